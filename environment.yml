@@ -1,0 +1,12 @@
+# What pip cannot supply: LLVM, a C compiler and a PyTorch without CUDA.
+# `make env` then installs the project, with its Python dependencies, into this environment.
+name: surrogatelib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - llvm-tools=22
+  - c-compiler
+  - pytorch-cpu=2.13

@@ -1,0 +1,1 @@
+"""What every technique and domain shares."""

@@ -1,0 +1,101 @@
+"""Where things are kept on disk, under what keys, and how they are written safely."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surrogatelib.core.errors import UserError
+
+
+def cache_folder(kind: str) -> Path:
+    """The folder for one kind of cached work, under `SURROGATELIB_CACHE` or the user's cache."""
+    import platformdirs
+
+    root = os.environ.get("SURROGATELIB_CACHE") or platformdirs.user_cache_path("surrogatelib")
+    folder = Path(root) / kind
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"{folder}: {error.strerror}; set SURROGATELIB_CACHE to a folder you can write to"
+        ) from error
+    return folder
+
+
+def download_folder() -> Path:
+    """The user's data folder, into which public datasets are fetched."""
+    import platformdirs
+
+    return platformdirs.user_data_path("surrogatelib")
+
+
+def data_folders() -> list[Path]:
+    """The folders that may hold public datasets, in the order they are searched."""
+    given = os.environ.get("SURROGATELIB_DATA")
+    return [*([Path(given)] if given else []), download_folder()]
+
+
+def cache_key(*parts: Any) -> str:
+    """A digest of arrays and of anything whose `repr` is stable."""
+    digest = hashlib.blake2b(digest_size=16)
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(part.tobytes())
+        else:
+            digest.update(repr(part).encode())
+        digest.update(b"\0")
+    return digest.hexdigest()
+
+
+def _beside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` if the block ends without error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = _beside(path)
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder, which takes the place of `path` if the block ends without error."""
+    path = path.resolve()
+    temporary, previous = _beside(path), _beside(path)
+    temporary.mkdir(parents=True)
+    try:
+        yield temporary
+        if path.exists():
+            path.rename(previous)
+        temporary.rename(path)
+    finally:
+        if previous.exists() and not path.exists():
+            previous.rename(path)
+        for leftover in (temporary, previous):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def check_format(header: Mapping[str, Any], newest: int, source: object) -> None:
+    """Refuse a stored file whose `format_version` this release cannot read."""
+    version = header.get("format_version")
+    if not isinstance(version, int) or version < 1:
+        raise UserError(f"{source}: no valid format_version")
+    if version > newest:
+        raise UserError(
+            f"{source}: format version {version} is newer than this release reads ({newest}); "
+            "upgrade surrogatelib"
+        )

@@ -1,0 +1,1 @@
+"""x86 basic blocks, llvm-mca and its surrogates."""

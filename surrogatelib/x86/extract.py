@@ -3,7 +3,8 @@
 Code sections hold data too, so we first follow control flow from every function that the symbols
 or unwind tables name. What that does not reach (switch cases, stripped assembly, constants) counts
 as code only if it decodes like code. Jump tables are not read, so two cases of a switch may come
-out as one block where the first falls into the second. Object files are not relocated.
+out as one block where the first falls into the second, and a case that falls into code reached
+otherwise is missed. Object files are not relocated.
 """
 
 import re
@@ -226,13 +227,15 @@ def _is_plausible(instruction: Instruction) -> bool:
 
 
 def _runs_like_code(code: bytes, start: int, end: int) -> Iterator[list[Instruction]]:
-    """The stretches of `code[start:end]` that decode as code does, each ending in control flow."""
+    """The stretches of `code[start:end]` that decode as code does."""
     for plausible, group in groupby(Decoder(64, code[start:end], ip=start), _is_plausible):
         if not plausible:
             continue
         run = list(group)
         at_start, at_end = run[0].ip == start, run[-1].next_ip == end
-        if len(run) >= _CONVINCING_RUN or (at_start and at_end):
+        if run[-1].next_ip - run[0].ip == len(code):
+            yield run  # a whole section: a snippet that someone assembled need not end in `ret`
+        elif len(run) >= _CONVINCING_RUN or (at_start and at_end):
             # Beside data, trust only what lies between two instructions that end the flow.
             ends = _ends_block if at_end else _ends_flow
             if stops := [index + 1 for index, instruction in enumerate(run) if ends(instruction)]:

@@ -1,1 +1,20 @@
+"""Learned stand-ins for programs."""
+
+from surrogatelib.core.exports import lazy_exports
+
 __version__ = "0.1.0"
+
+_HOMES = {
+    "compile": ".techniques.compilation",
+    "Compilation": ".techniques.compilation",
+    "load": ".loading",
+    "Surrogate": ".core.surrogate",
+    "Candidate": ".core.surrogate",
+    "Program": ".core.program",
+    "Outputs": ".core.program",
+    "Examples": ".core.examples",
+    "Box": ".core.spaces",
+    "UserError": ".core.errors",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_exports(__name__, _HOMES)

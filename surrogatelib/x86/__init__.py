@@ -1,1 +1,19 @@
 """x86 basic blocks, llvm-mca and its surrogates."""
+
+from surrogatelib.core.exports import lazy_exports
+
+_HOMES = {
+    "LlvmMca": ".mca",
+    "Bag": ".bag",
+    "Bert": ".bert",
+    "load_model": ".models",
+    "BlockSurrogate": ".surrogate",
+    "Predictions": ".surrogate",
+    "assemble": ".assembler",
+    "intel_text": ".decoding",
+    "extract_blocks": ".extract",
+    "load_blocks": ".datasets",
+    "BlockDataset": ".datasets",
+}
+__all__ = list(_HOMES)
+__getattr__ = lazy_exports(__name__, _HOMES)

@@ -1,0 +1,31 @@
+# Each target does its own set-up, into .venv/.
+BIN := $(CURDIR)/.venv/bin
+RUN := PATH="$(BIN):$$PATH"
+PROFILE ?= quick
+
+.PHONY: book env test check-release clean
+
+book: env
+	$(RUN) surrogatelib book --profile $(PROFILE)
+
+env: .venv/.ready
+
+.venv/.ready: environment.yml pyproject.toml scripts/make_env.sh
+	sh scripts/make_env.sh
+	touch $@
+
+# nbval runs the executed smoke chapters again, and compares each cell's output with the first run's.
+test: env
+	$(RUN) ruff check .
+	$(RUN) ruff format --check .
+	$(RUN) mypy
+	$(RUN) lint-imports
+	$(RUN) pytest
+	$(RUN) surrogatelib book --profile smoke
+	$(RUN) SURROGATELIB_PROGRESS=/dev/null pytest --nbval --nbval-current-env _build/stage/*.ipynb
+
+check-release: env
+	$(RUN) pytest -m release
+
+clean:
+	rm -rf _build

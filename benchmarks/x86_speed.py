@@ -1,0 +1,214 @@
+"""The shipped surrogate beside llvm-mca, on one core: `python benchmarks/x86_speed.py [--record]`.
+
+It takes about five minutes, and wants an idle machine. The page "Speed" of the book explains each
+row. Blocks are real and distinct: BHive's where it is on disk, and the bundled ones. Where those
+are too few, as for the million, pairs of them are joined into new distinct blocks.
+"""
+
+import argparse
+import collections
+import itertools
+import os
+import random
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from surrogatelib.core.timing import one_core, seconds
+from surrogatelib.publishing.claims import OURS, Claim, claims_table
+from surrogatelib.publishing.records import write_record
+from surrogatelib.x86.answers import predict_batch
+from surrogatelib.x86.datasets import bhive_blocks, has_bhive, load_blocks
+from surrogatelib.x86.decoding import fault, instructions
+from surrogatelib.x86.llvm import disassemble
+from surrogatelib.x86.mca import SUMMARY_ONLY, LlvmMca, as_regions
+from surrogatelib.x86.models import load_model
+from surrogatelib.x86.reading import read_blocks
+
+SEED = 0
+MCA = "llvm-mca, whole process"
+DECODING = "decoding alone"
+STEADY = "surrogate from hex, steady state"
+PROCESS = "surrogate from hex, whole process"
+ASSEMBLY = "surrogate from assembly, whole process"
+TARGETS = {STEADY: 100, PROCESS: 50, ASSEMBLY: 20}
+
+# Run the command in a small parent of its own: a child's peak memory starts from its parent's.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def distinct_blocks(real: list[bytes], count: int) -> list[bytes]:
+    """`count` distinct blocks: the real ones, then joined pairs of them."""
+    choose = random.Random(SEED).choice
+    blocks = dict.fromkeys(real[:count])
+    while len(blocks) < count:
+        blocks[choose(real) + choose(real)] = None
+    return list(blocks)
+
+
+def hex_file(path: Path, blocks: list[bytes]) -> Path:
+    """Write blocks one a line."""
+    path.write_text("".join(f"{block.hex()}\n" for block in blocks))
+    return path
+
+
+def predict_command(file: Path) -> list[str]:
+    """What a user would type."""
+    return [sys.executable, "-m", "surrogatelib", "x86", "predict", str(file)]
+
+
+def run(command: list[str], output: Path) -> None:
+    """Run a command to its end, with what it prints going to a file."""
+    with output.open("wb") as file:
+        subprocess.run(command, stdout=file, stderr=subprocess.DEVNULL, check=True)
+
+
+def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.DataFrame:
+    """The median, least and greatest speed of each route. They take turns."""
+    hexes, assembly = hex_file(folder / "blocks.hex", blocks), folder / "blocks.s"
+    assembly.write_text(as_regions(map(str, disassemble(blocks, mca.llvm))))
+    surrogate = load_model()
+    routes: dict[str, Callable[[], object]] = {
+        MCA: partial(run, mca.command(*SUMMARY_ONLY, str(assembly)), folder / "mca.txt"),
+        ASSEMBLY: partial(run, predict_command(assembly), folder / "assembly.csv"),
+        PROCESS: partial(run, predict_command(hexes), folder / "hex.csv"),
+        STEADY: lambda: [predict_batch(surrogate, batch) for batch in read_blocks(str(hexes))],
+        DECODING: lambda: collections.deque(instructions(blocks), 0),
+    }
+    surrogate.predict(blocks[:1])  # Numba compiles its kernels once after installation
+    times = collections.defaultdict(list)
+    for _, (name, route) in itertools.product(range(rounds), routes.items()):
+        times[name].append(seconds(route))
+        print(f"{name}: {times[name][-1]:.2f} s", file=sys.stderr)
+
+    answers = [
+        pd.read_csv(folder / name).cycles_per_iteration for name in ("hex.csv", "assembly.csv")
+    ]
+    counts = [
+        *(each.count() for each in answers),
+        (folder / "mca.txt").read_text().count("Total Cycles"),
+    ]
+    if counts != [len(blocks)] * 3:
+        raise SystemExit(f"expected {len(blocks)} answers from each route, got {counts}")
+    table = pd.DataFrame(times)
+    speed_ups = table.rdiv(table[MCA], axis=0)
+    return pd.DataFrame(
+        {
+            "blocks": len(blocks),
+            "seconds": table.median(),
+            "blocks_per_second": len(blocks) / table.median(),
+            "speed_up": speed_ups.median(),
+            "least": speed_ups.min(),
+            "greatest": speed_ups.max(),
+        }
+    ).rename_axis("route")
+
+
+def scale(real: list[bytes], count: int, rounds: int, folder: Path) -> pd.DataFrame:
+    """The whole process's median time and peak memory, on `count` blocks and ten times as many."""
+    many = distinct_blocks(real, 10 * count)
+    random.Random(SEED).shuffle(many)
+    files = {size: hex_file(folder / f"{size}.hex", many[:size]) for size in (count, 10 * count)}
+    rows = []
+    for _, (size, file) in itertools.product(range(rounds), files.items()):
+        started = time.perf_counter()
+        peak = int(
+            subprocess.check_output(
+                [sys.executable, "-c", PEAK, *predict_command(file)], stderr=subprocess.DEVNULL
+            )
+        )
+        megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+        rows.append(
+            {"blocks": size, "seconds": time.perf_counter() - started, "peak_megabytes": megabytes}
+        )
+    return pd.DataFrame(rows).groupby("blocks").agg({"seconds": "median", "peak_megabytes": "max"})
+
+
+def judge(speeds: pd.DataFrame, scaling: pd.DataFrame) -> pd.DataFrame:
+    """Our targets, as rows of the scorecard."""
+
+    def target(statement: str, rule: str, test: Callable[[float], bool], form: str) -> Claim:
+        return Claim(
+            OURS,
+            "speed benchmark",
+            statement,
+            f"target: {rule}",
+            rule,
+            test,
+            form,
+            "Our own method.",
+        )
+
+    rows = [
+        target(
+            f"Speed-up of our {route}", f"{least}× or more", float(least).__le__, "{:.0f}×"
+        ).judge(*speeds.loc[route, ["speed_up", "least", "greatest"]])
+        for route, least in TARGETS.items()
+    ]
+    few, many = scaling.index
+    growth = target(
+        f"Time for {many:,} blocks over that for {few:,}",
+        "10× or less",
+        lambda x: x <= 10,
+        "{:.1f}×",
+    )
+    memory = target(
+        f"Peak memory for {many:,} blocks", "under 500 MB", lambda x: x < 500, "{:.0f} MB"
+    )
+    rows += [
+        growth.judge(scaling.seconds[many] / scaling.seconds[few]),
+        memory.judge(scaling.peak_megabytes[many]),
+    ]
+    return claims_table(rows)
+
+
+def main() -> None:
+    """Measure, print and, if asked, record."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--blocks", type=int, default=100_000)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--record", action="store_true", help="write book/results/speed")
+    options, started, mca = parser.parse_args(), time.monotonic(), LlvmMca()
+
+    sources = {"BHive": bhive_blocks()} if has_bhive() else {}
+    sources["the bundled dataset"] = load_blocks("bundled").blocks
+    real = [
+        block for block in dict.fromkeys(itertools.chain(*sources.values())) if not fault(block)
+    ]
+    random.Random(SEED).shuffle(real)
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with tempfile.TemporaryDirectory() as folder, one_core():
+        speeds = compare(mca, distinct_blocks(real, options.blocks), options.rounds, Path(folder))
+        scaling = scale(real, options.blocks, options.rounds, Path(folder))
+    tables = {"speeds": speeds, "scaling": scaling, "claims": judge(speeds, scaling)}
+    print(
+        speeds.round(2).to_string(),
+        scaling.round(2),
+        tables["claims"][["ours", "verdict"]],
+        sep="\n\n",
+    )
+    if options.record:
+        write_record(
+            "speed",
+            tables,
+            command=shlex.join(["python", "benchmarks/x86_speed.py", *sys.argv[1:]]),
+            seed=SEED,
+            dataset=f"sampled from {len(real):,} distinct blocks of {' and '.join(sources)}.",
+            tools={"llvm-mca": mca.llvm.version},
+            wall_seconds=time.monotonic() - started,
+        )
+
+
+if __name__ == "__main__":
+    main()

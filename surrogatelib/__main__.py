@@ -1,0 +1,5 @@
+import sys
+
+from surrogatelib.cli import main
+
+sys.exit(main())

@@ -1,0 +1,42 @@
+"""The `surrogatelib` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+
+from surrogatelib import __version__
+from surrogatelib.cli import book, data, x86
+from surrogatelib.core.errors import UserError
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """Every command and flag. Each command imports what it needs only when it runs."""
+    parser = argparse.ArgumentParser(
+        prog="surrogatelib",
+        description="Learned stand-ins for programs.",
+        epilog="Exit status: 0 done, 1 a specification was not met, 2 bad input or a missing tool.",
+    )
+    parser.add_argument("--version", action="version", version=f"surrogatelib {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for group in (book, data, x86):
+        group.add_commands(commands)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    options = build_parser().parse_args(arguments)
+    try:
+        status = options.run(options)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # the reader, `head` for one, has all it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (UserError, OSError) as error:
+        print(f"surrogatelib: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("\nsurrogatelib: interrupted; finished work is kept", file=sys.stderr)
+        return 130

@@ -1,0 +1,137 @@
+"""`surrogatelib x86`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from surrogatelib.core.errors import UserError
+
+_BLOCKS_A_PROCESS = 1000
+
+
+def add_commands(commands: argparse._SubParsersAction) -> None:
+    """Add this group to the parser."""
+    group = commands.add_parser(
+        "x86", help="basic blocks, llvm-mca and its surrogates"
+    ).add_subparsers(required=True, metavar="COMMAND")
+    predict = group.add_parser("predict", help="predict blocks' cycles with a surrogate")
+    simulate = group.add_parser("simulate", help="simulate blocks with the real llvm-mca")
+    extract = group.add_parser("extract", help="cut ELF binaries into basic blocks")
+    compile_ = group.add_parser("compile", help="make a surrogate of llvm-mca for a CPU")
+
+    for command in (predict, simulate):
+        command.add_argument("file", metavar="FILE", help="hex or assembly; - reads standard input")
+    compile_.add_argument(
+        "file", metavar="FILE", nargs="?", help="blocks (default: the bundled ones)"
+    )
+    for command in (predict, simulate, compile_):
+        command.add_argument("--format", choices=["hex", "asm"], help="of FILE (default: detected)")
+
+    cpu = {"type": str.lower, "metavar": "NAME"}
+    predict.add_argument("--cpu", **cpu, help="haswell (default), skylake, ivybridge or znver4")
+    predict.add_argument("--model", default="compiled", help="compiled (default) or a folder")
+    predict.set_defaults(run=_predict)
+
+    simulate.add_argument(
+        "--cpu", **cpu, default="haswell", help="as llvm-mca names it (default: haswell)"
+    )
+    simulate.add_argument("--engine", choices=["llvm-mca"], default="llvm-mca")
+    simulate.set_defaults(run=_simulate)
+
+    extract.add_argument("binaries", metavar="BINARY", nargs="+")
+    extract.set_defaults(run=_extract)
+
+    compile_.add_argument("--cpu", **cpu, required=True, help="as llvm-mca names it")
+    compile_.add_argument(
+        "--max-error", type=float, default=0.03, help="MAPE as a fraction (default: 0.03)"
+    )
+    compile_.add_argument("-o", dest="output", metavar="DIR", type=Path, required=True)
+    compile_.set_defaults(run=_compile)
+
+
+def _predict(options: argparse.Namespace) -> int:
+    from surrogatelib.cli.rows import write_answers
+    from surrogatelib.x86.answers import predict_batch
+    from surrogatelib.x86.models import load_model
+    from surrogatelib.x86.reading import read_blocks
+
+    surrogate = load_model(options.model, options.cpu)
+    batches = read_blocks(options.file, options.format)
+    return write_answers(options.file, (predict_batch(surrogate, b) for b in batches), "unseen")
+
+
+def _simulate(options: argparse.Namespace) -> int:
+    from surrogatelib.cli.rows import write_answers
+    from surrogatelib.core.executor import available_cores, run_jobs
+    from surrogatelib.x86.answers import simulate_batch
+    from surrogatelib.x86.mca import LlvmMca
+    from surrogatelib.x86.reading import read_blocks
+
+    mca = LlvmMca(options.cpu)
+    batches = read_blocks(options.file, options.format)
+    parts = (part for batch in batches for part in batch.parts(_BLOCKS_A_PROCESS))
+    answers = run_jobs(lambda part: simulate_batch(mca, part), parts, available_cores())
+    return write_answers(options.file, answers, "simulator")
+
+
+def _extract(options: argparse.Namespace) -> int:
+    from surrogatelib.core.progress import progress
+    from surrogatelib.x86.extract import extract_blocks
+
+    seen: set[bytes] = set()
+    status = 0
+    print("block")
+    with progress("extracting", len(options.binaries), "files") as advance:
+        for binary in options.binaries:
+            try:
+                blocks = extract_blocks(binary)
+            except UserError as error:
+                print(f"surrogatelib: {error}", file=sys.stderr)
+                status = 2
+            else:
+                if not blocks:
+                    print(f"surrogatelib: {binary}: holds no basic blocks", file=sys.stderr)
+                sys.stdout.writelines(f"{block.hex()}\n" for block in blocks if block not in seen)
+                seen.update(blocks)
+            advance(1)
+    return status
+
+
+def _compile(options: argparse.Namespace) -> int:
+    from surrogatelib.cli.rows import report_bad_rows
+    from surrogatelib.core.executor import available_cores
+    from surrogatelib.core.surrogate import check_destination
+    from surrogatelib.techniques.compilation import compile
+    from surrogatelib.x86.bag import default_candidates
+    from surrogatelib.x86.batch import Batch
+    from surrogatelib.x86.datasets import load_blocks
+    from surrogatelib.x86.decoding import fault
+    from surrogatelib.x86.mca import LlvmMca
+    from surrogatelib.x86.reading import read_blocks
+
+    check_destination(options.output)
+    mca = LlvmMca(options.cpu)
+    lines: dict[bytes, int] = {}
+    bad_rows = 0
+    for batch in read_blocks(options.file, options.format) if options.file else []:
+        errors = {row: cause for row, cause in enumerate(map(fault, batch.blocks)) if cause}
+        report_bad_rows(options.file, batch, errors)
+        bad_rows += len(errors)
+        lines |= {
+            block: batch.lines[row] for row, block in enumerate(batch.blocks) if row not in errors
+        }
+    blocks = list(lines) if options.file else load_blocks("bundled").blocks
+
+    candidates = default_candidates(len(blocks))
+    result = compile(
+        mca, blocks, candidates, max_error=options.max_error, workers=available_cores()
+    )
+    result.surrogate.save(options.output)
+    if options.file:
+        refused = Batch(blocks, list(lines.values()))
+        report_bad_rows(options.file, refused, result.failures)
+        bad_rows += len(result.failures)
+    table = result.candidates.assign(chosen=result.candidates.index == result.chosen)
+    table.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    print(f"{result} It is saved in {options.output}.", file=sys.stderr)
+    return 2 if bad_rows else 0 if result.met else 1

@@ -1,0 +1,65 @@
+"""Run a program over many inputs: in batches, and never twice on the same one."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+
+from surrogatelib.core.examples import item_bytes, take
+from surrogatelib.core.executor import run_jobs
+from surrogatelib.core.program import Inputs, Outputs, Program
+from surrogatelib.core.progress import progress
+from surrogatelib.core.store import cache_folder, cache_key
+
+_STEP_VERSION = 1
+_BATCH_SIZE = 1000
+
+
+def _open_labels(identity: str | None) -> sqlite3.Connection:
+    name = f"{cache_key(identity, _STEP_VERSION)}.sqlite"
+    database = sqlite3.connect(cache_folder("labels") / name if identity else ":memory:", 60)
+    database.execute("CREATE TABLE IF NOT EXISTS labels (input BLOB PRIMARY KEY, output BLOB)")
+    return database
+
+
+def label(program: Program, inputs: Inputs, *, workers: int = 1) -> Outputs:
+    """The program's output for each input.
+
+    Each batch goes into the cache as it ends, so an interrupted run carries on where it stopped.
+    Failures are not cached: their cause may have passed.
+    """
+    keys = [item_bytes(item) for item in inputs]
+    found: dict[bytes, np.ndarray] = {}
+    failed: dict[bytes, str] = {}
+    with closing(_open_labels(program.identity)) as database:
+        missing = []
+        for key, row in {key: row for row, key in enumerate(keys)}.items():
+            hit = database.execute("SELECT output FROM labels WHERE input = ?", (key,)).fetchone()
+            if hit:
+                found[key] = np.frombuffer(hit[0], "<f8")
+            else:
+                missing.append(row)
+        batches = [
+            np.array(missing[at : at + _BATCH_SIZE]) for at in range(0, len(missing), _BATCH_SIZE)
+        ]
+        answers = run_jobs(lambda rows: program(take(inputs, rows)), batches, workers)
+        with progress("labelling", len(found) + len(missing), "inputs", len(found)) as advance:
+            for rows, outputs in zip(batches, answers, strict=True):
+                values = np.asarray(outputs.values, "<f8").reshape(len(rows), -1)
+                fresh = {}
+                for at, row in enumerate(rows):
+                    if at not in outputs.errors and np.isfinite(values[at]).all():
+                        fresh[keys[row]] = values[at]
+                    else:
+                        failed[keys[row]] = outputs.errors.get(at, "the output is not finite")
+                with database:
+                    database.executemany(
+                        "INSERT OR REPLACE INTO labels VALUES (?, ?)",
+                        [(key, value.tobytes()) for key, value in fresh.items()],
+                    )
+                found |= fresh
+                advance(len(rows))
+    blank = np.full_like(next(iter(found.values()), np.zeros(1)), np.nan)
+    table = np.array([found.get(key, blank) for key in keys]).reshape(len(keys), len(blank))
+    errors = {row: failed[key] for row, key in enumerate(keys) if key in failed}
+    return Outputs(table[:, 0] if len(blank) == 1 else table, errors)

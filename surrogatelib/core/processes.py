@@ -1,0 +1,31 @@
+"""Child processes: no shell, and a limit on their time."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from surrogatelib.core.errors import MissingToolError, UserError
+
+
+def run_tool(
+    command: Sequence[str | Path],
+    text: str = "",
+    seconds: float | None = 600,
+    environment: Mapping[str, str] | None = None,
+) -> subprocess.CompletedProcess[str]:
+    """Run a command on `text`, with these further variables, and capture what it prints."""
+    try:
+        return subprocess.run(
+            command,
+            input=text,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=seconds,
+            env={**os.environ, **(environment or {})},
+        )
+    except subprocess.TimeoutExpired:
+        raise UserError(f"{command[0]} did not finish within {seconds:g} seconds") from None
+    except OSError as error:
+        raise MissingToolError(f"cannot run {command[0]}: {error.strerror}") from error

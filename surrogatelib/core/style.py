@@ -1,0 +1,49 @@
+"""How figures look: Okabe and Ito's colour-blind-safe palette, and a colour for each method."""
+
+from typing import Any
+
+COLOURS = {
+    "program": "#000000",
+    "ours": "#0072B2",
+    "paper": "#D55E00",
+    "measured": "#009E73",
+    "baseline": "#999999",
+    "bound": "#CC79A7",
+    "other": "#E69F00",
+}
+
+STYLE: dict[Any, Any] = {
+    "figure.figsize": (6.8, 3.6),
+    "figure.dpi": 130,
+    "figure.constrained_layout.use": True,
+    "figure.facecolor": "white",
+    "font.size": 9.5,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#E8E8E8",
+    "legend.frameon": False,
+}
+
+
+def use_style() -> None:
+    """Give every later matplotlib figure the book's look."""
+    import matplotlib
+    from cycler import cycler
+
+    matplotlib.rcParams.update(STYLE)
+    matplotlib.rcParams["axes.prop_cycle"] = cycler(color=list(COLOURS.values())[1:])
+
+
+def log_axis(axis: Any, unit: str = "") -> None:
+    """Make `axes.xaxis` or `axes.yaxis` logarithmic, with plain numbers for ticks."""
+    from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    low, high = axis.get_view_interval()
+    steps = (1, 2, 3, 5, 7) if high < 10 * low else (1, 2, 5) if high < 200 * low else (1,)
+    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}{unit}"))
+    axis.set_minor_formatter(NullFormatter())

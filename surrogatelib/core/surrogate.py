@@ -1,0 +1,130 @@
+"""A trained surrogate, and the folder that stores one."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, TypeVar
+
+import numpy as np
+import safetensors.numpy
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.examples import Examples
+from surrogatelib.core.graphs import load_graph
+from surrogatelib.core.program import Inputs
+from surrogatelib.core.store import atomic_folder, check_format
+
+FORMAT_VERSION = 1
+_HEADER, _WEIGHTS, _GRAPH = "surrogate.json", "weights.safetensors", "network.onnx"
+_HEADER_FIELDS = ("input_space", "normalisation", "metrics", "provenance", "spec", "settings")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Surrogate(ABC):
+    """A learned stand-in for a program. Each pair of encoder and network is one subclass."""
+
+    encoder: ClassVar[str]
+    network: ClassVar[str]
+
+    input_space: dict[str, Any]
+    settings: dict[str, Any]
+    weights: dict[str, np.ndarray]
+    graph: bytes | None = None
+    normalisation: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
+    spec: dict[str, Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<surrogate: {self.encoder} → {self.network}, {self.size:,} weights>"
+
+    @property
+    def size(self) -> int:
+        """The number of weights."""
+        return sum(value.size for value in self.weights.values())
+
+    @cached_property
+    def _run_graph(self) -> Callable[[np.ndarray], np.ndarray]:
+        if self.graph is None:
+            raise UserError(f"this surrogate has lost its {_GRAPH}")
+        return load_graph(self.graph)
+
+    @abstractmethod
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        """The prediction for each input, in order; NaN for an input that is not valid."""
+
+    def save(self, folder: str | Path) -> None:
+        """Write the surrogate as a folder, all at once. Only another surrogate is replaced."""
+        check_destination(Path(folder))
+        files = {_WEIGHTS: safetensors.numpy.save(self.weights)}
+        if self.graph:
+            files[_GRAPH] = self.graph
+        header = {
+            "format_version": FORMAT_VERSION,
+            "encoder": self.encoder,
+            "network": self.network,
+            "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
+        } | {name: getattr(self, name) for name in _HEADER_FIELDS}
+        files[_HEADER] = json.dumps(header, indent=1).encode() + b"\n"
+        with atomic_folder(Path(folder)) as temporary:
+            for name, data in files.items():
+                (temporary / name).write_bytes(data)
+
+
+class Candidate(Protocol):
+    """A model that a technique may train: an encoder, a network and a schedule."""
+
+    @property
+    def name(self) -> str:
+        """What reports call it."""
+
+    def fit(self, training: Examples, validation: Examples, seed: int) -> Surrogate:
+        """Train on `training`, and stop by `validation`."""
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place where saving a surrogate would destroy something else."""
+    if not folder.exists():
+        if not (parent := next(p for p in folder.resolve().parents if p.exists())).is_dir():
+            raise UserError(f"{folder}: {parent} is a file, not a folder")
+    elif not folder.is_dir():
+        raise UserError(f"{folder}: is a file; a surrogate is saved as a folder")
+    elif others := {path.name for path in folder.iterdir()} - {_HEADER, _WEIGHTS, _GRAPH}:
+        raise UserError(
+            f"{folder}: holds {min(others)}, which is no part of a surrogate; choose another folder"
+        )
+
+
+Kind = TypeVar("Kind", bound=Surrogate)
+
+
+def read_surrogate(folder: Path, kinds: Iterable[type[Kind]]) -> Kind:
+    """Open a stored surrogate, which must be of one of these kinds. No stored code is run."""
+    path = folder / _HEADER
+    try:
+        header = json.loads(path.read_bytes())
+        check_format(header, FORMAT_VERSION, path)
+        names = header["encoder"], header["network"]
+        kind = next((kind for kind in kinds if (kind.encoder, kind.network) == names), None)
+        if kind is None:
+            raise UserError(f"{folder}: a surrogate of kind {'/'.join(names)} cannot be used here")
+        files = {}
+        for name in {_WEIGHTS, _GRAPH} & set(header["sha256"]):
+            files[name] = (folder / name).read_bytes()
+            if hashlib.sha256(files[name]).hexdigest() != header["sha256"][name]:
+                raise UserError(f"{folder / name}: damaged; it is not the file that was saved")
+        return kind(
+            weights=safetensors.numpy.load(files[_WEIGHTS]),
+            graph=files.get(_GRAPH),
+            **{name: header[name] for name in _HEADER_FIELDS},
+        )
+    except OSError as error:
+        raise UserError(f"{error.filename}: {error.strerror}; not a stored surrogate") from error
+    except KeyError as error:
+        raise UserError(f"{path}: the field {error} is missing") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UserError(f"{path}: damaged ({error})") from error

@@ -1,0 +1,40 @@
+"""A Python function as a program."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surrogatelib.core.program import Inputs, Outputs
+from surrogatelib.core.spaces import Box
+
+
+@dataclass(frozen=True)
+class Function:
+    """A function that returns one number, called with the inputs of `space` as keywords.
+
+    A call that raises, or returns no finite number, costs its own row. Labels are cached only if
+    you give an `identity`, which you must then change whenever the function's results do.
+    """
+
+    function: Callable[..., float]
+    space: Box
+    identity: str | None = None
+
+    def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
+        """Call the function on each row, with `parameters` as further keywords."""
+        outputs = Outputs(np.full(len(inputs), np.nan))
+        for row, values in enumerate(np.asarray(inputs).tolist()):
+            arguments = dict(zip(self.space.ranges, values, strict=True))
+            try:
+                value = float(self.function(**arguments, **(parameters or {})))
+            except Exception as error:
+                outputs.errors[row] = f"{type(error).__name__}: {error}"
+                continue
+            if math.isfinite(value):
+                outputs.values[row] = value
+            else:
+                outputs.errors[row] = f"it returned {value}"
+        return outputs

@@ -1,0 +1,1 @@
+"""Building the book: running chapters, recording results and judging claims."""

@@ -1,0 +1,174 @@
+"""A chapter's source, its parameters, and one run of it."""
+
+import ast
+import difflib
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jupytext
+import nbformat
+import yaml
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.processes import run_tool
+
+PROFILES = ("smoke", "quick", "full")
+# Side by side with others; alone, to take timings; after those, to read what they recorded.
+SCHEDULES = ("parallel", "alone", "last")
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt name."""
+    names = sorted(known)
+    close = difflib.get_close_matches(word, names, 1)
+    return f"did you mean {close[0]!r}?" if close else f"choose from: {', '.join(names) or 'none'}"
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """A page with code cells.
+
+    The cell tagged `parameters` holds the `quick` profile's values. Under `surrogatelib`, the
+    front matter may give other values for `smoke` and `full`, and a `schedule`.
+    """
+
+    path: Path
+    notebook: nbformat.NotebookNode
+
+    @property
+    def name(self) -> str:
+        """The file's name without its ending."""
+        return self.path.stem
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The `surrogatelib` part of the front matter."""
+        return self.notebook.metadata.get("surrogatelib", {})
+
+    @property
+    def schedule(self) -> str:
+        """One of `SCHEDULES`."""
+        return self.settings.get("schedule", SCHEDULES[0])
+
+    def _place(self, number: int) -> str:
+        """Where the code cell with this number, from 1, is in the source."""
+        lines = self.path.read_text(encoding="utf-8").split("\n")
+        starts = [at for at, line in enumerate(lines, 1) if re.match(r"`{3,}\{code-cell\}", line)]
+        return f"{self.path.parent.name}/{self.path.name}:{starts[number - 1]}: cell {number}"
+
+    def _parameter_cell(self) -> tuple[str, dict[str, Any]]:
+        for number, cell in enumerate(_code_cells(self.notebook), 1):
+            if "parameters" in cell.metadata.get("tags", []):
+                place = f"{self._place(number)} (parameters)"
+                try:
+                    lines: list[Any] = ast.parse(cell.source).body
+                    return place, {
+                        each.targets[0].id: ast.literal_eval(each.value) for each in lines
+                    }
+                except (SyntaxError, ValueError, AttributeError):
+                    raise UserError(f"{place}: each line must be `name = literal`") from None
+        return f"{self.path.parent.name}/{self.path.name} (no parameters cell)", {}
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """The parameters, with their values in the parameters cell."""
+        return self._parameter_cell()[1]
+
+    def parameters(self, profile: str, overrides: Mapping[str, str]) -> dict[str, Any]:
+        """The values for a run. papermill would only warn of a name that the chapter lacks."""
+        place, defaults = self._parameter_cell()
+        for word, known in [
+            *((key, (*PROFILES, "schedule")) for key in self.settings),
+            (self.schedule, SCHEDULES),
+        ]:
+            if word not in known:
+                raise UserError(
+                    f"{self.path}: {word!r} in the front matter; {suggest(word, known)}"
+                )
+        for name in [
+            *overrides,
+            *(name for each in PROFILES for name in self.settings.get(each, {})),
+        ]:
+            if name not in defaults:
+                raise UserError(f"{place}: no parameter {name!r}; {suggest(name, defaults)}")
+        values = dict(self.settings.get(profile, {}))
+        for name, text in overrides.items():
+            values[name] = _parse(text, defaults[name], f"{place}: {name}")
+        return values | ({"profile": profile} if "profile" in defaults else {})
+
+    def run(
+        self, parameters: Mapping[str, Any], output: Path, environment: Mapping[str, str]
+    ) -> None:
+        """Execute the chapter with papermill. `output` is replaced only if every cell succeeds."""
+        running = output.parents[1] / "running" / output.name
+        running.parent.mkdir(exist_ok=True)
+        nbformat.write(self.notebook, running)
+        command = [sys.executable, "-m", "papermill", str(running), str(running)]
+        command += [
+            "--cwd",
+            str(output.parent),
+            "--no-progress-bar",
+            "-y",
+            yaml.safe_dump(json.loads(json.dumps(parameters))),
+        ]
+        result = run_tool(command, seconds=None, environment=environment)
+
+        notebook, number = nbformat.read(running, 4), 0
+        for cell in _code_cells(notebook):
+            if "injected-parameters" in cell.metadata.get("tags", []):
+                cell.metadata.tags = ["injected-parameters"]
+                continue
+            number += 1
+            for shown in list(cell.outputs):
+                if shown.output_type == "error":
+                    raise UserError(
+                        f"{self._place(number)} failed: {shown.ename}: {shown.evalue}\n"
+                        f"The notebook up to there, with the traceback, is {running}"
+                    )
+                if shown.get("name") == "stderr":  # for the builder's eyes, not the reader's
+                    print(f"{self._place(number)} warned: {shown.text.strip()}", file=sys.stderr)
+                    cell.outputs.remove(shown)
+        if result.returncode:
+            cells = [
+                c for c in _code_cells(notebook) if "injected-parameters" not in c.metadata.tags
+            ]
+            done = sum(cell.metadata.papermill.get("status") == "completed" for cell in cells)
+            cause = result.stderr.strip().rpartition("\n")[2]
+            raise UserError(f"{self._place(min(done + 1, number))} did not finish: {cause}")
+        nbformat.write(notebook, running)
+        running.replace(output)
+
+
+def _code_cells(notebook: nbformat.NotebookNode) -> list[nbformat.NotebookNode]:
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
+
+
+def _parse(text: str, default: Any, what: str) -> Any:
+    """A value from the command line, of the same type as the default."""
+    if isinstance(default, str):
+        return text
+    try:
+        value = ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        value = None
+    if type(value) is not type(default) and (type(value), type(default)) != (int, float):
+        raise UserError(f"{what} takes a value like {default!r}, not {text!r}")
+    return value
+
+
+def read_chapters(folder: Path) -> list[Chapter]:
+    """The pages in a folder that have code to run."""
+    chapters = []
+    for path in sorted(folder.glob("*.md")):
+        text = path.read_text(encoding="utf-8-sig")
+        if text.startswith("---") and "\nkernelspec:" in text:
+            try:
+                chapters.append(Chapter(path, jupytext.reads(text, "md:myst")))
+            except Exception as error:  # jupytext has no class of its own for bad metadata
+                raise UserError(f"{path}: {error}") from error
+    return chapters

@@ -1,0 +1,1 @@
+"""The three techniques. They know no domain."""

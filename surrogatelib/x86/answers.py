@@ -1,0 +1,52 @@
+"""Answer a batch of rows from a file, with a surrogate or with llvm-mca."""
+
+from typing import NamedTuple
+
+from surrogatelib.core.program import Outputs
+from surrogatelib.x86.assembler import encodings
+from surrogatelib.x86.batch import Batch
+from surrogatelib.x86.decoding import fault
+from surrogatelib.x86.mca import LlvmMca
+from surrogatelib.x86.surrogate import BlockSurrogate
+
+_STAND_IN = bytes.fromhex("4d01fe")  # add r14, r15: the commonest cost, on registers seldom used
+
+
+class Answers(NamedTuple):
+    """A batch, with cycles per iteration and a note for each row."""
+
+    batch: Batch
+    outputs: Outputs
+    notes: list[str]
+
+
+def predict_batch(surrogate: BlockSurrogate, batch: Batch) -> Answers:
+    """Predictions, noting unseen instructions. What llvm-mc assembled always gets one.
+
+    LLVM knows extensions that are newer than the decoder, such as APX. A plain instruction
+    stands in for each of those, and the row is flagged.
+    """
+    result = surrogate.explain(batch.blocks)
+    if batch.listings and (rows := sorted(result.errors.keys() - batch.bad.keys())):
+        parts = [encodings(batch.listings[row]) for row in rows]
+        again = surrogate.explain(
+            [b"".join(_STAND_IN if fault(p) else p for p in each) for each in parts]
+        )
+        for at, row in enumerate(rows):
+            lines = [line for line in batch.listings[row].split("\n") if "# encoding:" in line]
+            unknown = [
+                line.split()[0] for line, part in zip(lines, parts[at], strict=True) if fault(part)
+            ]
+            result.values[row] = again.values[at]
+            result.unseen[row] = list(dict.fromkeys(unknown + again.unseen.get(at, [])))
+            del result.errors[row]
+    notes = [""] * len(batch.blocks)
+    for row, mnemonics in result.unseen.items():
+        notes[row] = " ".join(mnemonics)
+    return Answers(batch, result, notes)
+
+
+def simulate_batch(mca: LlvmMca, batch: Batch) -> Answers:
+    """llvm-mca's answers, noting its version. Assembly reaches it as text, not as bytes."""
+    outputs = mca.simulate_texts(batch.listings) if batch.listings else mca(batch.blocks)
+    return Answers(batch, outputs, [f"llvm-mca {mca.llvm.version}"] * len(batch.blocks))

@@ -1,0 +1,50 @@
+"""The fast surrogate's network, as it is trained. `bag.py` runs the same sums without torch."""
+
+import torch
+from torch import nn
+
+from surrogatelib.x86.bag import CHAIN_WIDTH, NAMES, PATH_SHARE
+
+
+class BagNetwork(nn.Module):
+    """From a padded batch (blocks, instructions, 3 names and 4 roles) to cycles per iteration.
+
+    Each instruction puts pressure on `width` learned resources, and adds latency to the chains
+    that it is on. The largest sum bounds the block's time, and an MLP corrects that bound.
+    """
+
+    forget: torch.Tensor
+
+    def __init__(self, forget: torch.Tensor, width: int) -> None:
+        """`forget[i]` is how often name i is hidden in training, which teaches the fallback."""
+        super().__init__()
+        self.width = width
+        self.register_buffer("forget", forget, persistent=False)
+        self.names = nn.Embedding(len(forget), width + 2 * CHAIN_WIDTH, padding_idx=0)
+        self.names.weight.data *= 0.1
+        self.base = nn.Parameter(
+            torch.cat([torch.full((width,), -2.0), torch.zeros(2 * CHAIN_WIDTH)])
+        )
+        self.head = nn.Sequential(
+            nn.Linear(width + 2 * CHAIN_WIDTH + 1, 2 * width),
+            nn.ReLU(),
+            nn.Linear(2 * width, width),
+            nn.ReLU(),
+            nn.Linear(width, 1),
+        )
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        """An instruction's vector is the sum of its form's, its mnemonic's and its family's."""
+        names, roles = batch[..., :NAMES].long(), batch[..., NAMES:]
+        present = (names[..., -1:] > 0).float()
+        if self.training:
+            # One draw for all three names: a form is hidden whenever its mnemonic is.
+            names = names * (torch.rand_like(present) >= self.forget[names])
+        costs = (self.names(names).sum(2) + self.base).exp() * present
+        pressure, by_data, by_address = costs.split([self.width, CHAIN_WIDTH, CHAIN_WIDTH], -1)
+        loop = roles[..., 0:1] * by_data + roles[..., 1:2] * by_address
+        path = roles[..., 2:3] * by_data + roles[..., 3:4] * by_address
+        sums = torch.cat([pressure, loop, PATH_SHARE * path], -1).sum(1)
+        bound = sums.amax(1, keepdim=True)
+        correction = self.head(torch.cat([sums / bound, bound.log()], 1))
+        return (bound * correction.exp())[:, 0]

@@ -1,0 +1,114 @@
+"""llvm-mca, the program under study."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.processes import run_tool
+from surrogatelib.core.program import Inputs, Outputs
+from surrogatelib.x86.decoding import fault
+from surrogatelib.x86.llvm import TRIPLE, Llvm, disassemble, find_llvm
+
+ITERATIONS = 100
+SUMMARY_ONLY = ("--all-views=0", "--summary-view")
+
+_TOTAL_CYCLES = re.compile(r"^Total Cycles:\s+(\d+)", re.MULTILINE)
+_ERROR = re.compile(r"error: (.*)")
+_ENDS_IN_PREFIX = re.compile(r"^\t(lock|rep|repne|data16|addr32|rex64|[c-gs]s)\s*\Z", re.MULTILINE)
+
+
+def as_regions(texts: Iterable[str]) -> str:
+    """One assembly file in which llvm-mca analyses each text on its own."""
+    return "".join(f"# LLVM-MCA-BEGIN\n{text}# LLVM-MCA-END\n" for text in texts)
+
+
+@dataclass(frozen=True)
+class LlvmMca:
+    """The real llvm-mca as a program from blocks (bytes) to cycles per iteration.
+
+    Its answer is Total Cycles over 100 iterations, divided by 100.
+    """
+
+    cpu: str = "haswell"
+    llvm: Llvm = field(default_factory=find_llvm)
+
+    def __post_init__(self) -> None:
+        # Some versions only warn of an unknown CPU, and then simulate another.
+        probe = run_tool(self.command(*SUMMARY_ONLY), "nop\n")
+        if self.cpu in ("", "native", "help") or "not a recognized" in probe.stderr:
+            raise UserError(
+                f"llvm-mca {self.llvm.version} knows no CPU called {self.cpu!r}; "
+                "`llvm-mca -mtriple=x86_64 -mcpu=help` lists its names"
+            )
+        if probe.returncode:
+            cause = _cause(probe.stderr)
+            raise UserError(f"llvm-mca {self.llvm.version} cannot simulate {self.cpu}: {cause}")
+
+    @property
+    def identity(self) -> str:
+        """The tool's version and all of its settings."""
+        return f"llvm-mca {self.llvm.version} -mcpu={self.cpu} -iterations={ITERATIONS}"
+
+    def command(self, *options: str) -> list[str]:
+        """The command line that simulates the assembly on its standard input."""
+        settings = [f"-mtriple={TRIPLE}", f"-mcpu={self.cpu}", f"-iterations={ITERATIONS}"]
+        return [str(self.llvm.mca), *settings, *options]
+
+    def report(self, block: bytes, *options: str) -> str:
+        """What llvm-mca prints for one block, given these options."""
+        text = disassemble([block], self.llvm)[0]
+        if text is None:
+            raise UserError(f"{block.hex()}: LLVM cannot decode this block")
+        result = run_tool(self.command(*options), text)
+        if result.returncode:
+            raise UserError(f"llvm-mca: {_cause(result.stderr)}")
+        return result.stdout
+
+    def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
+        """Simulate all the blocks in one llvm-mca process."""
+        if parameters:
+            raise UserError("llvm-mca takes its parameters from the CPU's name")
+        texts = [
+            "" if text is None or _ENDS_IN_PREFIX.search(text) else text
+            for text in disassemble(list(inputs), self.llvm)
+        ]
+        outputs = self.simulate_texts(texts)
+        for row, text in enumerate(texts):
+            if not text:
+                outputs.errors[row] = fault(inputs[row]) or "LLVM cannot decode this block"
+        return outputs
+
+    def simulate_texts(self, texts: Sequence[str]) -> Outputs:
+        """The same for blocks in AT&T syntax, each of which ends in a line break."""
+        answers = iter(self._simulate(list(filter(None, texts))))
+        outputs = Outputs(np.full(len(texts), np.nan))
+        for row, text in enumerate(texts):
+            answer = next(answers) if text else "the block is empty"
+            if isinstance(answer, str):
+                outputs.errors[row] = answer
+            else:
+                outputs.values[row] = answer
+        return outputs
+
+    def _simulate(self, texts: Sequence[str]) -> list[float | str]:
+        """Cycles, or the reason for none, for each text."""
+        if not texts:
+            return []
+        result = run_tool(self.command(*SUMMARY_ONLY), as_regions(texts))
+        totals = _TOTAL_CYCLES.findall(result.stdout)
+        # llvm-mca may skip what it cannot parse and still exit with 0, so count and listen too.
+        if not result.returncode and len(totals) == len(texts) and "error:" not in result.stderr:
+            return [int(total) / ITERATIONS for total in totals]
+        if len(texts) == 1:
+            return [f"llvm-mca: {_cause(result.stderr)}"]
+        half = len(texts) // 2
+        return self._simulate(texts[:half]) + self._simulate(texts[half:])
+
+
+def _cause(stderr: str) -> str:
+    found = _ERROR.search(stderr)
+    return found[1].rstrip(".") if found else "it stopped without an answer"

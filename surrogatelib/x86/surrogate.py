@@ -1,0 +1,37 @@
+"""What all surrogates of basic blocks have in common."""
+
+import re
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from surrogatelib.core.program import Inputs, Outputs
+from surrogatelib.core.surrogate import Surrogate
+
+BLOCK_SPACE = {"kind": "x86-64 basic block"}
+
+
+@dataclass(frozen=True)
+class Predictions(Outputs):
+    """Cycles per iteration; `unseen` has, by row, the instructions that got a fallback."""
+
+    unseen: dict[int, list[str]] = field(default_factory=dict)
+
+
+class BlockSurrogate(Surrogate):
+    """A surrogate from blocks (bytes) to cycles per iteration."""
+
+    @property
+    def cpu(self) -> str | None:
+        """The CPU that the program simulated, if that program was llvm-mca."""
+        named = re.search(r"-mcpu=(\S+)", self.provenance.get("program") or "")
+        return named[1] if named else None
+
+    @abstractmethod
+    def explain(self, blocks: Inputs) -> Predictions:
+        """Predict, and say which blocks are invalid and which hold unfamiliar instructions."""
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        """Cycles per iteration of each block; NaN for one that does not decode."""
+        return self.explain(inputs).values

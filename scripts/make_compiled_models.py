@@ -1,7 +1,8 @@
 """Make the shipped surrogates of llvm-mca: `python scripts/make_compiled_models.py [CPU...]`.
 
-It needs BHive on disk and LLVM 22. The inputs are all of BHive's blocks and the bundled ones. They
-are split by the usual hash, so no shipped model has trained on a test block of either dataset.
+It needs BHive on disk and LLVM 22. The inputs are all of BHive's blocks, the bundled ones, and
+training blocks generated from those. They are split by the usual hash, so no shipped model has
+trained on a test block of either dataset.
 """
 
 import sys
@@ -12,11 +13,11 @@ from surrogatelib.core.executor import available_cores
 from surrogatelib.x86.bag import Bag
 from surrogatelib.x86.datasets import bhive_blocks, load_blocks
 from surrogatelib.x86.decoding import fault
+from surrogatelib.x86.generated import with_generated
 from surrogatelib.x86.mca import LlvmMca
 from surrogatelib.x86.models import SHIPPED_CPUS, SHIPPED_FOLDER
 
-distinct = dict.fromkeys(bhive_blocks() + load_blocks("bundled").blocks)
-blocks = [block for block in distinct if not fault(block)]
+blocks = with_generated([b for b in bhive_blocks() + load_blocks("bundled").blocks if not fault(b)])
 for cpu in sys.argv[1:] or SHIPPED_CPUS:
     result = surrogatelib.compile(
         LlvmMca(cpu), blocks, [Bag(48, epochs=30)], max_error=0.03, workers=available_cores()
@@ -24,6 +25,7 @@ for cpu in sys.argv[1:] or SHIPPED_CPUS:
     print(f"{cpu}: {result}", flush=True)
     provenance = result.surrogate.provenance | {
         "command": f"python scripts/make_compiled_models.py {cpu}",
-        "inputs": "BHive (Chen et al., IISWC 2019; an excerpt) and the bundled blocks",
+        "inputs": "BHive (Chen et al., IISWC 2019; an excerpt); "
+        "the bundled blocks; training blocks generated from both",
     }
     replace(result.surrogate, provenance=provenance).save(SHIPPED_FOLDER / cpu)

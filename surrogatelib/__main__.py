@@ -1,5 +1,3 @@
-import sys
+from surrogatelib.cli import run
 
-from surrogatelib.cli import main
-
-sys.exit(main())
+run()

@@ -1,6 +1,7 @@
 """The `surrogatelib` command."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -40,3 +41,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nsurrogatelib: interrupted; finished work is kept", file=sys.stderr)
         return 130
+
+
+def run() -> None:
+    """`main` as a process of its own."""
+    # Importing Numba and reading a file make many objects and little garbage. Searching them for
+    # cycles as often as Python would, and again at exit, takes a quarter of `x86 predict`'s time.
+    gc.set_threshold(500_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

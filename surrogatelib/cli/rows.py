@@ -1,6 +1,7 @@
 """Write one CSV row for each block of a file, and a message for each bad one."""
 
 import csv
+import io
 import sys
 from collections.abc import Iterable
 
@@ -27,7 +28,7 @@ def report_bad_rows(file: str, batch: Batch, errors: dict[int, str]) -> None:
 
 def write_answers(file: str, answers: Iterable[Answers], column: str) -> int:
     """Print each block with its cycles and one further column. Return the exit status."""
-    writer, status = csv.writer(sys.stdout, lineterminator="\n"), 0
+    status = 0
     with progress("answering", None, "blocks") as advance:
         for number, (batch, outputs, notes) in enumerate(answers):
             blocks = list(map(bytes.hex, batch.blocks))
@@ -37,13 +38,14 @@ def write_answers(file: str, answers: Iterable[Answers], column: str) -> int:
             for row, bad in batch.bad.items():
                 blocks[row] = bad.text.encode("ascii", "backslashreplace").decode()
             report_bad_rows(file, batch, outputs.errors)
+            columns = {"block": blocks, "cycles_per_iteration": cycles, column: notes}
+            if batch.regions:
+                columns["region"] = [region.name for region in batch.regions]
+            # One write a batch: on its own, csv would take longer than the surrogate does.
+            writer = csv.writer(text := io.StringIO(), lineterminator="\n")
             if number == 0:
-                writer.writerow(
-                    ["block", "cycles_per_iteration", column] + ["region"] * bool(batch.regions)
-                )
-            writer.writerows(
-                zip(blocks, cycles, notes, *filter(None, [batch.regions]), strict=True)
-            )
-            sys.stdout.flush()
+                writer.writerow(columns)
+            writer.writerows(zip(*columns.values(), strict=True))
+            print(text.getvalue(), end="", flush=True)
             advance(len(blocks))
     return status

@@ -106,6 +106,7 @@ def _compile(options: argparse.Namespace) -> int:
     from surrogatelib.x86.batch import Batch
     from surrogatelib.x86.datasets import load_blocks
     from surrogatelib.x86.decoding import fault
+    from surrogatelib.x86.generated import with_generated
     from surrogatelib.x86.mca import LlvmMca
     from surrogatelib.x86.reading import read_blocks
 
@@ -120,7 +121,7 @@ def _compile(options: argparse.Namespace) -> int:
         lines |= {
             block: batch.lines[row] for row, block in enumerate(batch.blocks) if row not in errors
         }
-    blocks = list(lines) if options.file else load_blocks("bundled").blocks
+    blocks = with_generated(list(lines) if options.file else load_blocks("bundled").blocks)
 
     candidates = default_candidates(len(blocks))
     result = compile(
@@ -128,9 +129,9 @@ def _compile(options: argparse.Namespace) -> int:
     )
     result.surrogate.save(options.output)
     if options.file:
-        refused = Batch(blocks, list(lines.values()))
-        report_bad_rows(options.file, refused, result.failures)
-        bad_rows += len(result.failures)
+        refused = {row: cause for row, cause in result.failures.items() if row < len(lines)}
+        report_bad_rows(options.file, Batch(blocks, list(lines.values())), refused)
+        bad_rows += len(refused)
     table = result.candidates.assign(chosen=result.candidates.index == result.chosen)
     table.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
     print(f"{result} It is saved in {options.output}.", file=sys.stderr)

@@ -28,6 +28,12 @@ STYLE: dict[Any, Any] = {
 }
 
 
+def method_colour(name: str) -> str:
+    """The colour that a method has throughout the book, by the name that reports call it."""
+    roles = {"llvm": "program", "BERT": "paper"}
+    return COLOURS[roles.get(name.partition("-")[0], "ours")]
+
+
 def use_style() -> None:
     """Give every later matplotlib figure the book's look."""
     import matplotlib

@@ -98,9 +98,8 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
         if '"' not in text:
             yield number, text.split(delimiter)
             continue
-        reader = csv.reader(
-            texts(text.rstrip()), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
+        first = text if text.count('"') % 2 else text.rstrip()
+        reader = csv.reader(texts(first), delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             cells = next(reader)
         except csv.Error:

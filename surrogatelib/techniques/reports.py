@@ -3,10 +3,10 @@
 import base64
 import html
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from surrogatelib.core.style import COLOURS, STYLE, log_axis
+from surrogatelib.core.style import COLOURS, STYLE, log_axis, method_colour
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,16 +22,12 @@ _COLUMNS = {
 
 
 def plot_candidates(
-    axes: "Axes",
-    table: "pd.DataFrame",
-    max_error: float,
-    chosen: str,
-    colours: Mapping[str, str] | None = None,
+    axes: "Axes", table: "pd.DataFrame", max_error: float, chosen: str = ""
 ) -> None:
     """Draw each candidate's speed against its error, with the bound, and ring the chosen one."""
     for name, row in table.iterrows():
         point = 100 * row.validation_mape, row.speed_up
-        axes.plot(*point, "o", color=(colours or {}).get(name, COLOURS["ours"]), markersize=5)
+        axes.plot(*point, "o", color=method_colour(name), markersize=5)
         axes.annotate(name, point, (7, 0), textcoords="offset points", fontsize=8, va="center")
         if name == chosen:
             axes.plot(*point, "o", color=COLOURS["program"], markersize=10, fillstyle="none")

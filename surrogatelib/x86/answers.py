@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from surrogatelib.core.program import Outputs
-from surrogatelib.x86.assembler import encodings
+from surrogatelib.x86.assembler import listings_of
 from surrogatelib.x86.batch import Batch
 from surrogatelib.x86.decoding import fault
+from surrogatelib.x86.listings import encodings
 from surrogatelib.x86.mca import LlvmMca
 from surrogatelib.x86.surrogate import BlockSurrogate
 
@@ -27,13 +28,14 @@ def predict_batch(surrogate: BlockSurrogate, batch: Batch) -> Answers:
     stands in for each of those, and the row is flagged.
     """
     result = surrogate.explain(batch.blocks)
-    if batch.listings and (rows := sorted(result.errors.keys() - batch.bad.keys())):
-        parts = [encodings(batch.listings[row]) for row in rows]
+    if batch.regions and (rows := sorted(result.errors.keys() - batch.bad.keys())):
+        listings = listings_of([batch.regions[row] for row in rows])
+        parts = [encodings(listing) for listing in listings]
         again = surrogate.explain(
             [b"".join(_STAND_IN if fault(p) else p for p in each) for each in parts]
         )
         for at, row in enumerate(rows):
-            lines = [line for line in batch.listings[row].split("\n") if "# encoding:" in line]
+            lines = [line for line in listings[at].split("\n") if "# encoding:" in line]
             unknown = [
                 line.split()[0] for line, part in zip(lines, parts[at], strict=True) if fault(part)
             ]
@@ -48,5 +50,9 @@ def predict_batch(surrogate: BlockSurrogate, batch: Batch) -> Answers:
 
 def simulate_batch(mca: LlvmMca, batch: Batch) -> Answers:
     """llvm-mca's answers, noting its version. Assembly reaches it as text, not as bytes."""
-    outputs = mca.simulate_texts(batch.listings) if batch.listings else mca(batch.blocks)
+    if batch.regions:
+        good = iter(listings_of([r for row, r in enumerate(batch.regions) if row not in batch.bad]))
+        outputs = mca.simulate_texts([next(good) if block else "" for block in batch.blocks])
+    else:
+        outputs = mca(batch.blocks)
     return Answers(batch, outputs, [f"llvm-mca {mca.llvm.version}"] * len(batch.blocks))

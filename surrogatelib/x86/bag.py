@@ -43,7 +43,7 @@ class BagSurrogate(BlockSurrogate):
     """A trained `Bag`. It needs neither torch nor LLVM.
 
     A form that it never trained on is costed by its mnemonic or, failing that, by its family
-    (scalar or vector; loading, storing or neither).
+    (scalar or vector; loading or storing; quick or slow).
     """
 
     encoder = "x86-forms"

@@ -41,9 +41,9 @@ class BagNetwork(nn.Module):
             # One draw for all three names: a form is hidden whenever its mnemonic is.
             names = names * (torch.rand_like(present) >= self.forget[names])
         costs = (self.names(names).sum(2) + self.base).exp() * present
-        pressure, by_data, by_address = costs.split([self.width, CHAIN_WIDTH, CHAIN_WIDTH], -1)
-        loop = roles[..., 0:1] * by_data + roles[..., 1:2] * by_address
-        path = roles[..., 2:3] * by_data + roles[..., 3:4] * by_address
+        pressure, in_full, overlapped = costs.split([self.width, CHAIN_WIDTH, CHAIN_WIDTH], -1)
+        loop = roles[..., 0:1] * in_full + roles[..., 1:2] * overlapped
+        path = roles[..., 2:3] * in_full + roles[..., 3:4] * overlapped
         sums = torch.cat([pressure, loop, PATH_SHARE * path], -1).sum(1)
         bound = sums.amax(1, keepdim=True)
         correction = self.head(torch.cat([sums / bound, bound.log()], 1))

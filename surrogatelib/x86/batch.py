@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from surrogatelib.x86.regions import Region
 
 
 @dataclass(frozen=True)
@@ -17,14 +21,13 @@ class BadRow:
 class Batch:
     """Consecutive rows, each with its line number. A `bad` row's block is empty.
 
-    Assembly also gives each row its region's name, and llvm-mc's listing of it.
+    Rows of assembly also have their `regions`.
     """
 
     blocks: list[bytes] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     bad: dict[int, BadRow] = field(default_factory=dict)
-    regions: list[str] | None = None
-    listings: list[str] | None = None
+    regions: "list[Region] | None" = None
 
     def parts(self, size: int) -> Iterator["Batch"]:
         """The same rows, in batches of at most `size`."""
@@ -35,5 +38,4 @@ class Batch:
                 self.lines[rows],
                 {row - start: bad for row, bad in self.bad.items() if start <= row < rows.stop},
                 self.regions and self.regions[rows],
-                self.listings and self.listings[rows],
             )

@@ -28,9 +28,8 @@ _READS = {
 _WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 _STACK = re.compile(r"(push|pop)(f[dq]?)?")
 
-# Rough latencies in cycles, the same for every CPU. They only decide which chain of dependences is
-# called the longest; the network learns what each form on that chain costs.
-LOAD_LATENCY = 5
+# Rough latencies in cycles, the same for every CPU. They decide which chain of dependences is
+# called the longest, and sort forms into families; the network learns what each form costs.
 _LATENCIES = [
     (re.compile(r"i?div|.*(div|sqrt)[ps][sd]|f.*(div|sqrt).*"), 20),
     (re.compile(r"v?(pmul.*|pmadd.*|psadbw|mul[ps][sd]|fn?m(add|sub).*|rcp.*|rsqrt.*|dpp.)"), 5),
@@ -74,7 +73,7 @@ EFFECTS = np.dtype(
         ("implicit_writes", "i8"),
         ("implicit_address", "i8"),
         ("latency", "i8"),
-        ("load_latency", "i8"),
+        ("loads", "i8"),
     ]
 )
 
@@ -145,7 +144,7 @@ def describe(form: int, example: Instruction) -> Form:
     return Form(
         _names(iced_x86.Code)[example.code] + variant,
         mnemonic,
-        family + " special" * special,
+        f"{family} {latency}" + " special" * special,
         (
             0 if idiom else operands(_READS),
             operands(_WRITES),
@@ -153,6 +152,6 @@ def describe(form: int, example: Instruction) -> Form:
             writes,
             address,
             latency,
-            LOAD_LATENCY * loads,
+            loads,
         ),
     )

@@ -77,9 +77,10 @@ def _find_column(rows: Sequence[tuple[int, list[str]]], name: str) -> tuple[int,
     column = max(columns, key=lambda at: (merit(at), len(blocks(at))))
     for other in columns:
         if other != column and merit(other)[0] and 2 * merit(other)[1] > merit(column)[1]:
+            left, right = sorted([column + 1, other + 1])
             raise UserError(
-                f"{name}:{rows[0][0]}: columns {min(column, other) + 1} and {max(column, other) + 1} "
-                "both hold hex; add a header row that calls one of them `block`"
+                f"{name}:{rows[0][0]}: columns {left} and {right} both hold hex; "
+                "add a header row that calls one of them `block`"
             )
     # A bad first row must not vanish as a title. Only a column of numbers tells them apart.
     skipped = 0

@@ -8,63 +8,62 @@ from numba.cpython.unsafe import numbers
 
 trailing_zeros: Any = numbers.trailing_zeros  # one machine instruction
 
-# What an instruction does on the longest chains: the columns that `find_chains` returns.
-ON_LOOP, ON_LOOP_BY_ADDRESS, ON_PATH, ON_PATH_BY_ADDRESS = range(4)
+# An instruction's place on the longest chains: the columns that `find_chains` returns. It is
+# *overlapped* if the next one on the chain loads from memory first, and only then needs its result.
+ON_LOOP, ON_LOOP_OVERLAPPED, ON_PATH, ON_PATH_OVERLAPPED = range(4)
 ROLES = 4
+LOAD_LATENCY = 5
 
 _REGISTERS = 64
 _MAX_LAPS = 3
 _NEVER = -(10**9)
-# Columns of `find_chains`'s table of a block's instructions.
-_DATA, _ADDRESS, _WRITES, _LATENCY, _LOAD_LATENCY = range(5)
+# Columns of the table of a block's instructions: registers needed at once, after the load, written.
+_NEEDS, _NEEDS_LATER, _WRITES, _LATENCY = range(4)
+# Columns of the table of registers: when an instruction that needs it, or needs it later, can
+# start; and the step that wrote it. The first two line up with those above.
+_WRITER = 2
 
 
 @njit(cache=True, inline="always")
-def _latest(mask: int, ready: np.ndarray, time: int) -> tuple[int, int]:
-    """Of the registers in `mask`, the one that is ready last after `time` (or -1), and when."""
-    register = -1
+def _write(registers: np.ndarray, mask: int, step: int, start: int, latency: int) -> None:
     while mask:
-        bit = trailing_zeros(mask)
+        register = trailing_zeros(mask)
         mask &= mask - 1
-        if ready[bit] > time:
-            register, time = bit, ready[bit]
-    return register, time
+        registers[register, _NEEDS] = start + latency
+        registers[register, _NEEDS_LATER] = start + max(latency - LOAD_LATENCY, 0)
+        registers[register, _WRITER] = step
+
+
+@njit(cache=True, inline="always")
+def _reset(registers: np.ndarray, mask: int) -> None:
+    _write(registers, mask, -1, _NEVER, 0)
 
 
 @njit(cache=True, inline="always")
 def _lap(
-    block: np.ndarray,
-    size: int,
-    first: int,
-    begin: int,
-    ready: np.ndarray,
-    writer: np.ndarray,
-    trail: np.ndarray,
+    block: np.ndarray, size: int, first: int, begin: int, registers: np.ndarray, trail: np.ndarray
 ) -> int:
     """Run a block once on a CPU with unlimited units, and return the step that ends last.
 
-    `ready` and `writer` say when and by which step each register was written. Steps are numbered
-    from `first`, and none starts before `begin`. `trail[step]` becomes the step that it waited
-    for, and whether it waited for an address.
+    Steps are numbered from `first`, and none starts before `begin`. `trail[step]` becomes the step
+    that it waited for, and whether it overlapped that one.
     """
-    last, last_time = -1, -1
+    last, last_end = -1, _NEVER
     for at in range(size):
-        register, time = _latest(block[at, _DATA], ready, begin)
-        base, loaded = _latest(block[at, _ADDRESS], ready, begin)
-        loaded += block[at, _LOAD_LATENCY]
-        by_address = loaded > time
-        if by_address:
-            register, time = base, loaded
-        time += block[at, _LATENCY]
-        trail[first + at, 0] = writer[register] if register >= 0 else -1
-        trail[first + at, 1] = by_address
-        mask = block[at, _WRITES]
-        while mask:
-            bit = trailing_zeros(mask)
-            mask &= mask - 1
-            ready[bit], writer[bit] = time, first + at
-        if time >= last_time:
-            last, last_time = first + at, time
+        start, waited_for, overlapped = begin - 1, -1, 0
+        for need in range(2):
+            mask = block[at, need]
+            while mask:
+                register = trailing_zeros(mask)
+                mask &= mask - 1
+                if registers[register, need] > start:
+                    start, waited_for = registers[register, need], registers[register, _WRITER]
+                    overlapped = need
+        start = max(start, begin)
+        trail[first + at, 0], trail[first + at, 1] = waited_for, overlapped
+        _write(registers, block[at, _WRITES], first + at, start, block[at, _LATENCY])
+        if start + block[at, _LATENCY] >= last_end:
+            last, last_end = first + at, start + block[at, _LATENCY]
     return last
 
 
@@ -83,52 +82,59 @@ def find_chains(
     longest = 0
     for number in range(len(starts) - 1):
         longest = max(longest, starts[number + 1] - starts[number])
-    block = np.empty((longest, 5), np.int64)
+    block = np.empty((longest, 4), np.int64)
     trail = np.empty((_MAX_LAPS * longest, 2), np.int64)
-    ready, writer = np.empty(_REGISTERS, np.int64), np.empty(_REGISTERS, np.int64)
+    registers = np.empty((_REGISTERS, 3), np.int64)
+    last_writer = np.empty(_REGISTERS, np.int64)
 
     for number in range(len(starts) - 1):
-        start, size = starts[number], starts[number + 1] - starts[number]
+        first, size = starts[number], starts[number + 1] - starts[number]
         written = inputs = 0
         for at in range(size):
-            record, effect = records[start + at], effects[rows[start + at]]
+            record, effect = records[first + at], effects[rows[first + at]]
             data, writes = effect.implicit_reads, effect.implicit_writes
             for operand in range(4):
                 bit = bits[record.registers[operand]]
                 data |= bit if effect.reads >> operand & 1 else 0
                 writes |= bit if effect.writes >> operand & 1 else 0
             address = effect.implicit_address | bits[record.base] | bits[record.index]
-            block[at, _DATA], block[at, _ADDRESS], block[at, _WRITES] = data, address, writes
-            block[at, _LATENCY], block[at, _LOAD_LATENCY] = effect.latency, effect.load_latency
+            block[at, _NEEDS] = address if effect.loads else address | data
+            block[at, _NEEDS_LATER] = data if effect.loads else 0
+            block[at, _WRITES] = writes
+            block[at, _LATENCY] = effect.latency + LOAD_LATENCY * effect.loads
             inputs |= (data | address) & ~written
             written |= writes
 
-        for register in range(_REGISTERS):
-            ready[register], writer[register] = 0, -1
-        step = _lap(block, size, 0, 0, ready, writer, trail)
+        _reset(registers, inputs)
+        step, overlapped = _lap(block, size, 0, 0, registers, trail), 0
         while step >= 0:
-            roles[start + step, ON_PATH + trail[step, 1]] = 1
-            step = trail[step, 0]
+            roles[first + step, ON_PATH + overlapped] = 1
+            step, overlapped = trail[step, 0], trail[step, 1]
+        for register in range(_REGISTERS):
+            last_writer[register] = registers[register, _WRITER]
 
-        carried = inputs & written
+        # Follow each carried register alone, from its last writer, until it comes round again.
+        carried, best = inputs & written, -1.0
         laps = 1 if carried & (carried - 1) == 0 else _MAX_LAPS
-        best = 0.0
         while carried:
             origin = trailing_zeros(carried)
             carried &= carried - 1
-            for register in range(_REGISTERS):
-                ready[register], writer[register] = _NEVER, -1
-            ready[origin] = 0
+            latency = block[last_writer[origin], _LATENCY]
+            _reset(registers, inputs)
+            _write(registers, 1 << origin, -1, 0, latency)
             for lap in range(laps):
-                _lap(block, size, lap * size, _NEVER, ready, writer, trail)
-                if ready[origin] > best * (lap + 1):
-                    best = ready[origin] / (lap + 1)
-                    for at in range(start, start + size):
-                        roles[at, ON_LOOP] = roles[at, ON_LOOP_BY_ADDRESS] = 0
-                    step = writer[origin]
+                _lap(block, size, lap * size, _NEVER, registers, trail)
+                cycles = (registers[origin, _NEEDS] - latency) / (lap + 1)
+                if cycles > best:
+                    best = cycles
+                    for at in range(first, first + size):
+                        roles[at, ON_LOOP] = roles[at, ON_LOOP_OVERLAPPED] = 0
+                    step = end = registers[origin, _WRITER]
                     while step >= 0:
-                        roles[start + step % size, ON_LOOP + trail[step, 1]] += 1 / (lap + 1)
-                        step = trail[step, 0]
+                        earlier, overlapped = trail[step, 0], trail[step, 1]
+                        awaited = earlier if earlier >= 0 else end  # the chain closes on its end
+                        roles[first + awaited % size, ON_LOOP + overlapped] += 1 / (lap + 1)
+                        step = earlier
     return roles
 
 

@@ -10,11 +10,10 @@ from surrogatelib.x86.batch import BadRow
 MAX_STATEMENTS = 200_000
 ATT, INTEL = ".att_syntax", ".intel_syntax noprefix"
 
-_NOT_PLAIN = re.compile(r"[#;:./=]").search
+_NOT_PLAIN = re.compile(r"[;:./=\"']").search
 _MARKER = re.compile(r"\s*LLVM-MCA-(BEGIN|END)(.*)")
 _COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|\'.\'|(#|//|/\*|^\s*;)')
 _LABELS = re.compile(r'\s*(?:(?![c-gs]s\s*:)(?:[\w.$@?]+|"[^"]*")\s*:\s*)*')
-_LOCAL_TARGET = re.compile(r"(?i)^((?:j|loop|call|xbegin)\w*\s+)\d+[bf]$|\b\d+[bf](?=\(%rip\))")
 _ASSIGNMENT = re.compile(r"(?i)[\w.$]+\s*=|\.(set|equ|equiv)\s")
 _CONTROL = re.compile(r"\.(rept|irpc?|endr|if\w*|else|elseif|endif)")
 
@@ -61,8 +60,11 @@ class _Scanner:
         self.active = [self.whole]
         self.unreported = [self.whole]
 
-    def mark(self, line: int, kind: str, name: str) -> None:
-        if kind == "END":
+    def comment(self, line: int, text: str) -> None:
+        if not (marker := _MARKER.match(text)):
+            return
+        name = marker[2].strip()
+        if marker[1] == "END":
             alone = len(self.active) == 1 and (not name or not self.active[0].name)
             self.active = [] if alone else [each for each in self.active if each.name != name]
             return
@@ -71,11 +73,12 @@ class _Scanner:
         # Regions may overlap if their names differ. Otherwise the earlier one lacks its END.
         for each in self.active:
             if each.name == name:
+                self.active = [other for other in self.active if other is not each]
                 each.fault = BadRow(
                     each.line, name, f"no LLVM-MCA-END before the BEGIN on line {line}"
                 )
         region = Region(name, line, self.syntax, self.definitions)
-        self.active = [*(each for each in self.active if each.name != name), region]
+        self.active.append(region)
         self.unreported.append(region)
 
     def split_comment(self, text: str) -> tuple[str, str]:
@@ -93,10 +96,7 @@ class _Scanner:
             self.in_comment = True
 
     def scan(self, line: int, text: str) -> None:
-        if text[0] == "#" and not self.in_comment:
-            code, comment = "", text[1:]
-        else:
-            code, comment = self.split_comment(text)
+        code, comment = self.split_comment(text)
         if code:
             maybe_comment = False
             for piece in re.sub(r'"(?:[^"\\]|\\.)*"', lambda s: s[0].replace(";", ""), code).split(
@@ -105,8 +105,7 @@ class _Scanner:
                 if statement := piece[_LABELS.match(piece).end() :].strip():  # type: ignore[union-attr]
                     self.statement(line, statement, maybe_comment)
                 maybe_comment |= piece[-1:].isspace()
-        if marker := _MARKER.match(comment):
-            self.mark(line, marker[1], marker[2].strip())
+        self.comment(line, comment)
 
     def statement(self, line: int, text: str, maybe_comment: bool) -> None:
         word = text.split(None, 1)[0].lower()
@@ -128,8 +127,6 @@ class _Scanner:
             plain = False
         elif word[0] == ".":
             return  # data, alignment and debugging information, which llvm-mca passes over too
-        else:
-            text = _LOCAL_TARGET.sub(r"\1.Lelsewhere", text)
         for region in self.active:
             if maybe_comment:
                 region.maybe_comments.append(len(region.lines))
@@ -147,14 +144,18 @@ def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
     """The regions between `LLVM-MCA-BEGIN` and `-END`, in order; without any, the whole text."""
     scanner = _Scanner()
     for line, text in lines:
-        if not (text := text.strip()):
-            continue
-        if _NOT_PLAIN(text) or scanner.in_comment or scanner.macro:
+        # Most lines are a marker, or one instruction and perhaps a comment. Those go the short way.
+        code, _, comment = text.partition("#")
+        if scanner.in_comment or scanner.macro or _NOT_PLAIN(code):
             scanner.scan(line, text)
-            if not scanner.active and not scanner.whole:
-                yield from scanner.unreported
-                scanner.unreported = []
         else:
-            for region in scanner.active:
-                region.add(line, text)
+            if code := code.strip():
+                for region in scanner.active:
+                    region.add(line, code)
+            if not comment:
+                continue
+            scanner.comment(line, comment)
+        if not scanner.active and not scanner.whole:
+            yield from scanner.unreported
+            scanner.unreported = []
     yield from scanner.unreported

@@ -1,0 +1,42 @@
+"""The reference pages keep up with the code."""
+
+import argparse
+import importlib
+import re
+from pathlib import Path
+
+import pytest
+
+from surrogatelib.cli import build_parser
+
+BOOK = Path(__file__).parents[2] / "book"
+
+
+def commands(parser):
+    groups = [each for each in parser._actions if isinstance(each, argparse._SubParsersAction)]
+    return (
+        [leaf for each in groups[0].choices.values() for leaf in commands(each)]
+        if groups
+        else [parser]
+    )
+
+
+@pytest.mark.parametrize("command", commands(build_parser()), ids=lambda command: command.prog)
+def test_each_commands_flags_are_those_in_the_manual(command):
+    usage = re.search(rf"^{command.prog} .*", (BOOK / "commands.md").read_text(), re.MULTILINE)[0]
+    flags = {flag for action in command._actions for flag in action.option_strings}
+    assert set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", usage)) == flags - {"-h", "--help"}
+
+
+def test_the_public_names_are_those_in_the_manual():
+    modules = map(
+        importlib.import_module, ["surrogatelib", "surrogatelib.numeric", "surrogatelib.x86"]
+    )
+    public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
+    assert set(re.findall(r"\.\. auto\w+:: ([\w.]+)", (BOOK / "api.md").read_text())) == public
+
+
+def test_the_example_in_the_manual_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"```python\n(.*?)```", (BOOK / "api.md").read_text(), re.DOTALL)[1], {})
+    assert "is the fastest candidate within 10% MAPE" in capsys.readouterr().out

@@ -1,0 +1,48 @@
+"""The package works from a wheel and from a git URL, away from the checkout."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.release
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_predicts_straight_after_installation(source, tmp_path):
+    venv.create(tmp_path / "env", with_pip=True)
+    python = tmp_path / "env" / "bin" / "python"
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+        # Every dependency comes from the wheel's own list.
+        run(python, "-m", "pip", "install", "--quiet", "--no-compile", *tmp_path.glob("*.whl"))
+    else:
+        # The same list again would only be slow, so this one borrows our packages. A folder named
+        # in a .pth file does not have its own .pth files read, so the checkout stays out of sight.
+        run(python, "-m", "pip", "install", "--quiet", "--no-deps", f"git+{ROOT.as_uri()}")
+        packages = next(tmp_path.glob("env/lib/python*/site-packages"))
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+    away = {"cwd": tmp_path, "env": {"HOME": str(tmp_path), "PATH": os.devnull}}
+    for cpu in ("haswell", "skylake", "ivybridge", "znver4"):
+        command = python.with_name("surrogatelib"), "x86", "predict", "-", "--cpu", cpu
+        row = run(*command, input="480fafc1\n", **away).split()[1]
+        assert float(row.split(",")[1]) == pytest.approx(3.03, rel=0.05)
+    script = """
+from surrogatelib import x86
+from surrogatelib.publishing.claims import recorded_claims
+print(x86.__file__, len(x86.load_blocks().blocks), len(recorded_claims()))
+"""
+    file, blocks, claims = run(python, "-c", script, **away).split()
+    assert Path(file).is_relative_to(tmp_path)
+    assert int(blocks) >= 40_000
+    assert int(claims) > 0

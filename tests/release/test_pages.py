@@ -1,0 +1,60 @@
+"""The built book, in a real browser with no network."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from urllib.parse import urlparse
+from urllib.request import url2pathname
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+pytestmark = pytest.mark.release
+ROOT = Path(__file__).parents[2]
+HTML = ROOT / "_build" / "html"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = (
+        shutil.which("chromium")
+        or shutil.which("chromium-browser")
+        or shutil.which("google-chrome")
+    )
+    assert chromium, "these checks need Chromium on PATH"
+    if not HTML.exists():
+        subprocess.run(
+            [sys.executable, "-m", "surrogatelib", "book", "--profile", "smoke"],
+            cwd=ROOT,
+            check=True,
+        )
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (ROOT / "book").glob("*.md")))
+def test_a_page_is_whole(browser, name):
+    page, problems = browser.new_page(offline=True), []
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    page.on("requestfailed", lambda request: problems.append(request.url))
+    page.goto((HTML / f"{name}.html").as_uri(), wait_until="networkidle")
+    if page.locator(".math").count():
+        page.wait_for_function(
+            "[...document.querySelectorAll('.math')].every(e => e.querySelector('mjx-container'))"
+        )
+    assert problems == []
+
+    assert page.locator("mjx-merror, .stderr, .output.traceback").count() == 0
+    text = page.locator("article").inner_text()
+    for litter in ("{glue", "np.float", "nan%", "%|", "<Figure", str(ROOT)):
+        assert litter not in text
+    for width, alt in page.eval_on_selector_all(
+        "article img", "all => all.map(e => [e.naturalWidth, e.alt])"
+    ):
+        assert width > 0
+        assert " " in alt
+    for link in page.eval_on_selector_all("article a[href]", "all => all.map(e => e.href)"):
+        assert not link.startswith("file:") or Path(url2pathname(urlparse(link).path)).exists()
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.close()

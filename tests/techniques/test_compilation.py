@@ -1,0 +1,103 @@
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import surrogatelib
+from surrogatelib import Box, Surrogate, UserError
+from surrogatelib.core.examples import sides
+from surrogatelib.numeric import Function, Mlp
+
+SPACE = Box({"a": (1, 4), "b": (1, 5)})
+HYPOTENUSE = Function(lambda a, b: math.hypot(a, b), SPACE)
+INPUTS = SPACE.sample(600)
+
+
+class Scaled(Surrogate):
+    """The true answer times a factor, after a pause: its error and its speed are known."""
+
+    def predict(self, inputs):
+        time.sleep(self.settings["pause"])
+        factor = np.where(
+            sides(inputs) == "test", self.settings["on_test"], self.settings["factor"]
+        )
+        return np.hypot(*inputs.T) * factor
+
+
+@dataclass
+class Known:
+    name: str
+    factor: float
+    pause: float
+    on_test: float = 1.0
+
+    def fit(self, training, validation, seed):
+        assert set(sides(training.inputs)) == {"train"}
+        assert set(sides(validation.inputs)) == {"validation"}
+        return Scaled({}, vars(self), {})
+
+
+KNOWN = [
+    Known("exact", 1.001, 0.1),
+    Known("middling", 1.04, 0.03, on_test=1.5),
+    Known("rough", 1.2, 0),
+]
+
+
+@pytest.mark.parametrize(
+    ("bound", "chosen", "met"),
+    [
+        (0.3, "rough", True),
+        (0.05, "middling", True),
+        (0.01, "exact", True),
+        (0.0001, "exact", False),
+    ],
+)
+def test_chooses_the_fastest_within_the_bound_by_validation_alone(bound, chosen, met):
+    result = surrogatelib.compile(HYPOTENUSE, INPUTS, KNOWN, max_error=bound)
+    assert (result.chosen, result.met) == (chosen, met)
+    assert result.test_error == pytest.approx(0.5 * (chosen == "middling"))
+    assert list(result.candidates.validation_mape) == pytest.approx([0.001, 0.04, 0.2])
+    assert ("No candidate" in str(result)) == (not met)
+
+
+def test_learns_a_function_and_stores_it(tmp_path):
+    result = surrogatelib.compile(HYPOTENUSE, INPUTS, [Mlp(16)], max_error=0.01)
+    assert result.met
+    assert "<img" in result._repr_html_()
+    result.surrogate.save(tmp_path / "model")
+    loaded = surrogatelib.load(tmp_path / "model")
+    assert loaded.predict([[3, 4]]) == pytest.approx([5], rel=0.01)
+    assert (loaded.metrics, loaded.spec["max_error"]) == (result.surrogate.metrics, 0.01)
+    bare = onnxruntime.InferenceSession(tmp_path / "model" / "network.onnx")
+    assert bare.run(None, {"input": np.float32([[3, 4]])})[0] == pytest.approx([5], rel=0.01)
+    with pytest.raises(UserError, match="rows of 2 numbers"):
+        loaded.predict([3, 4])
+
+
+def test_inputs_that_fail_are_left_out_and_reported():
+    program = Function(lambda a, b: math.hypot(a, b) if a < 3 else math.nan, SPACE)
+    result = surrogatelib.compile(program, INPUTS, KNOWN[2:], max_error=0.3)
+    assert list(result.failures) == list(np.flatnonzero(INPUTS[:, 0] >= 3))
+    assert result.met
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"max_error": 0}, "positive fraction"),
+        ({"max_error": math.nan}, "positive fraction"),
+        ({"candidates": []}, "at least one"),
+        ({"candidates": KNOWN * 2}, "different name"),
+        ({"inputs": INPUTS[:2]}, "too few"),
+        ({"program": Function(lambda a, b: 1 / 0, SPACE)}, "the first: ZeroDivisionError"),
+        ({"program": Function(lambda a, b: 0, SPACE)}, "MAPE is undefined"),
+    ],
+)
+def test_a_task_that_cannot_be_done_gets_a_clear_error(changes, message):
+    task = {"program": HYPOTENUSE, "inputs": INPUTS, "candidates": KNOWN, "max_error": 0.1}
+    with pytest.raises(UserError, match=message):
+        surrogatelib.compile(**task | changes)

@@ -1,0 +1,54 @@
+import random
+
+import pytest
+from iced_x86 import OpKind
+
+from surrogatelib.x86.decoding import LOCK_OR_REP, decode, fault, instructions, intel_text
+
+
+def test_records_hold_what_iceds_public_interface_says(bundled):
+    blocks = [*bundled[:3000], bytes.fromhex("f0480fc107f3a4f2ae62f17c4958c1")]
+    records, starts = decode(blocks)
+    assert starts[-1] == len(records)
+    for record, each in zip(records, instructions(blocks), strict=True):
+        assert (record["code"], record["length"]) == (each.code, each.len)
+        assert (record["base"], record["index"]) == (each.memory_base, each.memory_index)
+        prefixed = each.has_lock_prefix or each.has_rep_prefix or each.has_repne_prefix
+        assert bool(record["flags"] & LOCK_OR_REP) == prefixed
+        for at in range(min(each.op_count, 4)):
+            assert record["kinds"][at] == each.op_kind(at)
+            is_register = each.op_kind(at) == OpKind.REGISTER
+            assert record["registers"][at] == (each.op_register(at) if is_register else 0)
+            if each.op_kind(at) == OpKind.MEMORY:
+                assert record["displacement"] == each.memory_displacement
+
+
+def test_random_bytes_never_disturb_their_neighbours():
+    chance = random.Random(0)
+    blocks = [chance.randbytes(chance.randrange(20)) for _ in range(3000)]
+    records, starts = decode(blocks)
+    for row, block in enumerate(blocks):
+        own = records[starts[row] : starts[row + 1]]
+        assert own["length"].sum() == len(block)
+        assert (fault(block) is None) == (bool(block) and own["code"].all())
+
+
+@pytest.mark.parametrize(
+    ("digits", "cause"),
+    [
+        ("4801c3", None),
+        ("", "the block is empty"),
+        ("90488b", "the instruction at byte 1 is truncated"),
+        ("900f", "the instruction at byte 1 is truncated"),
+        ("9006", "invalid instruction at byte 1"),
+        ("ffff90", "invalid instruction at byte 0"),
+    ],
+)
+def test_faults_are_named(digits, cause):
+    assert fault(bytes.fromhex(digits)) == cause
+
+
+def test_intel_text():
+    assert (
+        intel_text(bytes.fromhex("4803448b10ffc1")) == "add rax, qword ptr [rbx+rcx*4+16]\ninc ecx"
+    )

@@ -1,0 +1,52 @@
+import random
+import re
+
+import numpy as np
+import pytest
+
+from surrogatelib import UserError
+from surrogatelib.core.errors import MissingToolError
+from surrogatelib.x86 import LlvmMca, assemble, llvm
+
+
+def test_chains_take_their_published_latencies(mca):
+    blocks = [assemble(text) for text in ("add rax, rbx", "imul rax, rbx", "mov rax, [rax]")]
+    assert mca(blocks).values == pytest.approx([1.03, 3.03, 5.03])
+
+
+def test_a_batch_with_bad_blocks_gives_what_each_gives_alone(mca, bundled):
+    chance = random.Random(0)
+    blocks = [*bundled[:15], *(block[:-1] for block in bundled[15:30]), b"", b"\x06", b"\x90\xf0"]
+    blocks += [chance.randbytes(6) for _ in range(15)]
+    chance.shuffle(blocks)
+    together = mca(blocks)
+    np.testing.assert_array_equal(together.values, [mca([block]).values[0] for block in blocks])
+    assert sorted(together.errors) == list(np.flatnonzero(np.isnan(together.values)))
+    assert 15 < len(together.errors) < 34
+    for row in np.flatnonzero(np.isfinite(together.values)):
+        assert (
+            together.values[row]
+            == int(re.search(r"Total Cycles: +(\d+)", mca.report(blocks[row]))[1]) / 100
+        )
+
+
+def test_a_block_that_llvm_mca_refuses_costs_only_its_row():
+    outputs = LlvmMca("btver2")(
+        [assemble(t) for t in ("add rax, 1", "vaddps zmm0, zmm1, zmm2", "add rbx, 1")]
+    )
+    assert list(outputs.errors) == [1]
+    assert "unsupported instruction" in outputs.errors[1]
+    assert outputs.values[[0, 2]] == pytest.approx([1.03, 1.03])
+
+
+def test_an_unknown_cpu_is_an_error_in_every_installed_version():
+    for each in llvm.installed_llvms():
+        with pytest.raises(UserError, match="knows no CPU called 'haswel'"):
+            LlvmMca("haswel", each)
+
+
+def test_says_how_to_get_llvm(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("sys.executable", str(tmp_path / "python"))
+    with pytest.raises(MissingToolError, match="llvm-tools=22"):
+        LlvmMca()

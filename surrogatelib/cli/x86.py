@@ -7,6 +7,7 @@ from pathlib import Path
 from surrogatelib.core.errors import UserError
 
 _BLOCKS_A_PROCESS = 1000
+_FEWEST_BLOCKS = 100
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -121,6 +122,10 @@ def _compile(options: argparse.Namespace) -> int:
         lines |= {
             block: batch.lines[row] for row, block in enumerate(batch.blocks) if row not in errors
         }
+    if options.file and len(lines) < _FEWEST_BLOCKS:
+        raise UserError(
+            f"{options.file}: {len(lines)} distinct blocks are too few; need {_FEWEST_BLOCKS}"
+        )
     blocks = with_generated(list(lines) if options.file else load_blocks("bundled").blocks)
 
     candidates = default_candidates(len(blocks))

@@ -1,10 +1,12 @@
 """Run a program over many inputs: in batches, and never twice on the same one."""
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import numpy as np
 
+from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import item_bytes, take
 from surrogatelib.core.executor import run_jobs
 from surrogatelib.core.program import Inputs, Outputs, Program
@@ -15,11 +17,18 @@ _STEP_VERSION = 1
 _BATCH_SIZE = 1000
 
 
-def _open_labels(identity: str | None) -> sqlite3.Connection:
+@contextmanager
+def _open_labels(identity: str | None) -> Iterator[sqlite3.Connection]:
     name = f"{cache_key(identity, _STEP_VERSION)}.sqlite"
-    database = sqlite3.connect(cache_folder("labels") / name if identity else ":memory:", 60)
-    database.execute("CREATE TABLE IF NOT EXISTS labels (input BLOB PRIMARY KEY, output BLOB)")
-    return database
+    path = cache_folder("labels") / name if identity else ":memory:"
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS labels (input BLOB PRIMARY KEY, output BLOB)"
+            )
+            yield database
+    except sqlite3.Error as error:
+        raise UserError(f"{path}: {error}; this is a cache, so you may delete it") from error
 
 
 def label(program: Program, inputs: Inputs, *, workers: int = 1) -> Outputs:
@@ -31,7 +40,7 @@ def label(program: Program, inputs: Inputs, *, workers: int = 1) -> Outputs:
     keys = [item_bytes(item) for item in inputs]
     found: dict[bytes, np.ndarray] = {}
     failed: dict[bytes, str] = {}
-    with closing(_open_labels(program.identity)) as database:
+    with _open_labels(program.identity) as database:
         missing = []
         for key, row in {key: row for row, key in enumerate(keys)}.items():
             hit = database.execute("SELECT output FROM labels WHERE input = ?", (key,)).fetchone()

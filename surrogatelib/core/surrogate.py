@@ -93,6 +93,8 @@ def check_destination(folder: Path) -> None:
             raise UserError(f"{folder}: {parent} is a file, not a folder")
     elif not folder.is_dir():
         raise UserError(f"{folder}: is a file; a surrogate is saved as a folder")
+    elif folder.samefile(Path.cwd()):
+        raise UserError(f"{folder}: the working folder cannot be replaced; name one inside it")
     elif others := {path.name for path in folder.iterdir()} - {_HEADER, _WEIGHTS, _GRAPH}:
         raise UserError(
             f"{folder}: holds {min(others)}, which is no part of a surrogate; choose another folder"

@@ -45,6 +45,8 @@ def read_lines(file: str) -> Iterator[Line]:
     """Each line with its number. `-` is standard input."""
 
     name = source_name(file)
+    if file == "-" and sys.stdin is None:
+        raise UserError("standard input is closed")
     try:
         with ExitStack() as stack:
             raw = sys.stdin.buffer if file == "-" else stack.enter_context(Path(file).open("rb"))
@@ -101,7 +103,8 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
         first = text if text.count('"') % 2 else text.rstrip()
         reader = csv.reader(texts(first), delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
-            cells = next(reader)
+            # A lone `""` is how a table of one column writes an empty cell: it is no blank line.
+            cells = [text] if text == '""' else next(reader)
         except csv.Error:
             cells = text.split(delimiter)
         else:

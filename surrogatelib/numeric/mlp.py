@@ -20,12 +20,12 @@ class MlpSurrogate(Surrogate):
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """The prediction for each row of numbers."""
-        rows, columns = np.asarray(inputs, np.float32), len(self.input_space["low"])
+        rows, columns = np.asarray(inputs, float), len(self.input_space["low"])
         if rows.ndim != 2 or rows.shape[1] != columns:
             raise UserError(
                 f"expected rows of {columns} numbers, got an array of shape {rows.shape}"
             )
-        return self._run_graph(rows).astype(float)
+        return self._run_graph(rows)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Mlp:
         from surrogatelib.numeric.mlp_network import MlpNetwork
 
         def encode(examples: Examples) -> tuple[Ragged, np.ndarray]:
-            rows = np.asarray(examples.inputs, np.float32)
+            rows = np.asarray(examples.inputs, float)
             return Ragged.of_lengths(
                 rows.ravel(), np.full(len(rows), rows.shape[1])
             ), examples.labels
@@ -64,13 +64,13 @@ class Mlp:
             Schedule(self.epochs, 128, learning_rate=0.02),
             seed=seed,
             name=self.name,
-            version=1,
+            version=2,
         )
         return MlpSurrogate(
             {"kind": "numbers", "low": rows.min(0).tolist(), "high": rows.max(0).tolist()},
             {"width": self.width},
             trained.weights,
-            export_graph(trained.network, rows[:1].astype(np.float32), "rows"),
+            export_graph(trained.network, rows[:1], "rows"),
             normalisation,
             {"history": trained.history},
         )

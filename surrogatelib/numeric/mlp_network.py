@@ -10,7 +10,7 @@ class MlpNetwork(nn.Module):
     def __init__(self, width: int, **normalisation: list[float] | float) -> None:
         super().__init__()
         for name, value in normalisation.items():
-            self.register_buffer(name, torch.tensor(value), persistent=False)
+            self.register_buffer(name, torch.tensor(value, dtype=torch.float64), persistent=False)
         self.layers = nn.Sequential(
             nn.Linear(self.get_buffer("input_mean").numel(), width),
             nn.SiLU(),
@@ -20,7 +20,7 @@ class MlpNetwork(nn.Module):
         )
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        """Standardise, run the layers, and scale back."""
+        """Standardise, run the layers, and scale back. Large offsets need the 64 bits."""
         mean, scale = self.get_buffer("output_mean"), self.get_buffer("output_scale")
         standard = (rows - self.get_buffer("input_mean")) / self.get_buffer("input_scale")
-        return self.layers(standard).reshape(-1, *mean.shape) * scale + mean
+        return self.layers(standard.float()).double().reshape(-1, *mean.shape) * scale + mean

@@ -15,13 +15,14 @@ from surrogatelib.core.metrics import mape
 from surrogatelib.core.program import Inputs, Program
 from surrogatelib.core.provenance import hardware, versions
 from surrogatelib.core.surrogate import Candidate, Surrogate
-from surrogatelib.core.timing import best_seconds
+from surrogatelib.core.timing import best_seconds, seconds
 from surrogatelib.techniques.reports import plot_candidates, report_html
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _TIMED_INPUTS = 2000
+_TIMED_SECONDS = 2
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,7 +128,7 @@ def compile(
     training, validation, test = parts = _split(Examples(inputs, outputs.values), outputs.errors)
     trained = {each.name: each.fit(training, validation, seed) for each in candidates}
 
-    timed = validation.inputs[:_TIMED_INPUTS]
+    timed = _timing_sample(program, validation.inputs)
     runners: list[Callable] = [program, *(surrogate.predict for surrogate in trained.values())]
     program_seconds, *times = best_seconds(*(partial(run, timed) for run in runners))
     provenance = {
@@ -139,13 +140,13 @@ def compile(
         "versions": versions(),
     }
     rows, surrogates = {}, {}
-    for (name, surrogate), seconds in zip(trained.items(), times, strict=True):
+    for (name, surrogate), taken in zip(trained.items(), times, strict=True):
         rows[name] = {
             "weights": surrogate.size,
             "validation_mape": mape(surrogate.predict(validation.inputs), validation.labels),
             "test_mape": mape(surrogate.predict(test.inputs), test.labels),
-            "inputs_per_second": len(timed) / seconds,
-            "speed_up": program_seconds / seconds,
+            "inputs_per_second": len(timed) / taken,
+            "speed_up": program_seconds / taken,
         }
         surrogates[name] = replace(
             surrogate,
@@ -157,6 +158,16 @@ def compile(
     chosen = choose(table, max_error)
     met = rows[chosen]["validation_mape"] <= max_error
     return Compilation(chosen, met, max_error, table, surrogates, test, outputs.errors)
+
+
+def _timing_sample(program: Program, inputs: Inputs) -> Inputs:
+    """Enough inputs to time fairly, but few if the program is slow."""
+    count = 1
+    while 4 * count < min(len(inputs), _TIMED_INPUTS):
+        if seconds(partial(program, inputs[:count])) > _TIMED_SECONDS:
+            return inputs[:count]
+        count *= 4
+    return inputs[:_TIMED_INPUTS]
 
 
 def _split(examples: Examples, failures: dict[int, str]) -> tuple[Examples, Examples, Examples]:

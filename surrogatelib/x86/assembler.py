@@ -77,8 +77,9 @@ def _other_readings(region: Region, guessed: bool) -> Iterator[Region]:
     """Further ways to read a region that did not assemble, the likeliest first."""
     if region.maybe_comments and (region.syntax == INTEL or INTEL in region.statements):
         yield _without_comments(region)
-    if guessed and region.syntax == INTEL:
-        yield replace(region, syntax=ATT)  # `cltq` and the like have no operand to tell by
+    if guessed and "%" not in "".join(region.statements):
+        # `cltq` has no operand to tell by, and `jmp $+2` is Intel.
+        yield replace(region, syntax=ATT if region.syntax == INTEL else INTEL)
 
 
 def _assemble_regions(regions: list[Region], known: Known) -> Batch:

@@ -11,7 +11,7 @@ from surrogatelib.core.graphs import export_graph
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.ragged import Ragged
 from surrogatelib.core.surrogate import Surrogate
-from surrogatelib.x86.decoding import fault
+from surrogatelib.x86.decoding import check_blocks, fault
 from surrogatelib.x86.features import Features, features
 from surrogatelib.x86.kernels import pool
 from surrogatelib.x86.surrogate import BLOCK_SPACE, BlockSurrogate, Predictions
@@ -55,6 +55,7 @@ class BagSurrogate(BlockSurrogate):
 
     def explain(self, blocks: Inputs) -> Predictions:
         """Predict, and name the instructions whose forms were not in the training set."""
+        check_blocks(blocks)
         result = Predictions(np.empty(len(blocks)))
         for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
             found = features(list(blocks[first : first + _BLOCKS_AT_ONCE]))

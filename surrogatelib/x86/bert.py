@@ -12,7 +12,7 @@ from surrogatelib.core.graphs import export_graph
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.ragged import Ragged
 from surrogatelib.core.surrogate import Surrogate
-from surrogatelib.x86.decoding import fault, intel_text
+from surrogatelib.x86.decoding import check_blocks, fault, intel_text
 from surrogatelib.x86.surrogate import BLOCK_SPACE, BlockSurrogate, Predictions
 
 MAX_TOKENS = 512
@@ -49,6 +49,7 @@ class BertSurrogate(BlockSurrogate):
 
     def explain(self, blocks: Inputs) -> Predictions:
         """Predict, and name the mnemonics that are not in the vocabulary."""
+        check_blocks(blocks)
         result = Predictions(np.full(len(blocks), np.nan))
         for row, block in enumerate(blocks):
             if cause := fault(block):

@@ -15,6 +15,8 @@ from iced_x86 import (
     MemorySizeOptions,
 )
 
+from surrogatelib.core.errors import UserError
+
 # iced-x86 1.21's own record of an instruction, which `__getstate__` hands over in one call.
 # Reading the same fields one property at a time takes several times as long as decoding.
 RECORD = np.dtype(
@@ -38,6 +40,15 @@ LOCK_OR_REP = 0xE000_0000  # in "flags"
 
 # LLVM accepts a prefix that a CPU would refuse, such as `lock` on a move, so we do too.
 _OPTIONS = DecoderOptions.NO_INVALID_CHECK
+
+
+def check_blocks(blocks: Iterable[object]) -> None:
+    """Refuse what is not a list of blocks, such as hex text or one bare block."""
+    if others := set(map(type, blocks)) - {bytes}:
+        raise UserError(
+            f"expected a list of blocks, each of them bytes, but found {others.pop().__name__}; "
+            "use bytes.fromhex or x86.assemble"
+        )
 
 
 def instructions(blocks: Iterable[bytes]) -> Iterable[Instruction]:

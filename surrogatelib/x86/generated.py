@@ -43,5 +43,8 @@ def with_generated(blocks: Sequence[bytes]) -> list[bytes]:
     """These valid blocks, and more for training only, made from those in the training set."""
     chance = random.Random(0)
     training = list(take(blocks, np.flatnonzero(sides(blocks) == "train")))
-    made = _branching(training, chance) + _excerpts(training, chance)
+    branching = _branching(training, chance)
+    # People also paste whole functions, with jumps and calls in the middle.
+    joined = [b"".join(chance.choices(branching, k=chance.randint(2, 6))) for _ in branching[::4]]
+    made = branching + joined + _excerpts(training + branching, chance)
     return list(dict.fromkeys([*blocks, *take(made, np.flatnonzero(sides(made) == "train"))]))

@@ -1,18 +1,26 @@
 """Read blocks in hex: one a line, or in one column of a table."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice, zip_longest
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.tables import Line, find_delimiter, split_rows
 from surrogatelib.x86.batch import BadRow, Batch
 from surrogatelib.x86.decoding import fault
 
+_MAX_COLUMNS = 1000
 _HEADING = re.compile(r"(basic|machine|hex|code|block|x86)?[ _-]?(hex|blocks?|code|bytes|encoding)")
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
-_DECORATION = re.compile(r"#.*|\b0[xX]|\\x|[\[\]']")
-_BYTE_LIST = re.compile(r"\s*\[?\s*0[xX]\w\w(\s*,\s*0[xX]\w\w)+[\s,\]]*")
+_NUMBER = re.compile(r"(?i)\s*([-+]?[\d.,]*\d[\d.,]*(e[-+]\d+)?|nan|inf|n/?a)\s*")
+_DIGITS = re.compile(r"[0-9a-fA-F\s]+")
+_DECORATION = re.compile(r"\b0[xX]|\\x|[\[\]']")
+# Two bare bytes, as in `c3,10`, are more likely a block and its cycles.
+_BYTE_LIST = re.compile(
+    r"(?i)[\s\[{]*(0x[0-9a-f]{1,2}(\s*,\s*0x[0-9a-f]{1,2})+|[0-9a-f]{2}([,:\t]\s*[0-9a-f]{2}){2,})"
+    r"[\s,\]};]*"
+)
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|sep=")  # but `#NAME?` is a spreadsheet's error
 
 
 def parse_hex(text: str) -> bytes:
@@ -20,11 +28,14 @@ def parse_hex(text: str) -> bytes:
 
     Raises ValueError, with the cause, for anything else.
     """
-    digits = _DECORATION.sub(" ", text.replace(",", " ") if _BYTE_LIST.fullmatch(text) else text)
+    text = text.partition("#")[0] or text
+    if _BYTE_LIST.fullmatch(text):
+        return bytes(int(number, 16) for number in re.findall(r"\w+", text))
+    digits = _DECORATION.sub(" ", text)
     try:
         block = bytes.fromhex(digits)
     except ValueError:
-        odd = re.fullmatch(r"[0-9a-fA-F\s]+", digits)
+        odd = _DIGITS.fullmatch(digits)
         raise ValueError("an odd number of hex digits" if odd else "not hex") from None
     if not block:
         raise ValueError("the block is empty")
@@ -46,53 +57,47 @@ def is_heading(cell: str) -> bool:
 
 def _is_filler(cells: Sequence[str]) -> bool:
     text = "".join(cells).strip()
-    return not text or text.startswith(("#", "sep="))
+    return not text or bool(_COMMENT.match(text))
+
+
+def _is_code(cell: str) -> bool:
+    """Counts and cycles can pass for hex too, but they have no letters."""
+    block = as_block(cell)
+    return block is not None and not block.hex().isdigit() and not fault(block)
 
 
 def _find_column(rows: Sequence[tuple[int, list[str]]], name: str) -> tuple[int, int]:
     """Which column holds the blocks, and the last line of the titles and headings above them."""
-
-    def blocks(column: int) -> list[bytes]:
-        cells = (cells[column] for _, cells in rows if column < len(cells))
-        return [block for block in map(as_block, cells) if block]
-
-    def merit(column: int) -> tuple[bool, int]:
-        # Counts and cycles can pass for hex too, but have no letters and seldom decode.
-        found = [block for block in blocks(column) if not fault(block)]
-        return any(not block.hex().isdigit() for block in found), len(found)
-
-    columns = range(min(max(len(cells) for _, cells in rows), 1000))
+    columns = list(islice(zip_longest(*(cells for _, cells in rows), fillvalue=""), _MAX_COLUMNS))
+    code = [sum(map(_is_code, column)) for column in columns]
     for line, cells in rows:
-        if named := [at for at, cell in enumerate(cells) if is_heading(cell)]:
-            column = max(named, key=merit)
-            if merit(column)[1] or not any(merit(other)[0] for other in columns):
-                return column, line
-        if any(
-            not fault(block)
-            for block in map(as_block, cells)
-            if block and not block.hex().isdigit()
-        ):
+        named = [at for at, cell in enumerate(cells[:_MAX_COLUMNS]) if is_heading(cell)]
+        if named and any(code[at] or not any(code) for at in named):
+            return max(named, key=code.__getitem__), line
+        if any(map(_is_code, cells)):
             break
 
-    column = max(columns, key=lambda at: (merit(at), len(blocks(at))))
-    for other in columns:
-        if other != column and merit(other)[0] and 2 * merit(other)[1] > merit(column)[1]:
-            left, right = sorted([column + 1, other + 1])
-            raise UserError(
-                f"{name}:{rows[0][0]}: columns {left} and {right} both hold hex; "
-                "add a header row that calls one of them `block`"
-            )
+    if len(rivals := [at + 1 for at, count in enumerate(code) if 2 * count > max(code)]) > 1:
+        raise UserError(
+            f"{name}:{rows[0][0]}: columns {rivals[0]} and {rivals[1]} both hold hex; "
+            "add a header row that calls one of them `block`"
+        )
+    numeric = [
+        2 * sum(not cell.strip() or bool(_NUMBER.fullmatch(cell)) for cell in column) >= len(rows)
+        for column in columns
+    ]
+    column = max(range(len(columns)), key=lambda at: (code[at], not numeric[at]))
+
     # A bad first row must not vanish as a title. Only a column of numbers tells them apart.
     skipped = 0
     if any(
-        _NUMBER.fullmatch(c.strip())
-        for _, cells in rows
-        for c in cells[:column] + cells[column + 1 :]
+        _NUMBER.fullmatch(cell) for at, each in enumerate(columns) if at != column for cell in each
     ):
         for line, cells in rows:
-            words = " ".join(cells).split()
-            if len(words) < 2 or any(as_block(c) or _NUMBER.fullmatch(c.strip()) for c in cells):
+            data = any(_DIGITS.fullmatch(cell.strip()) or _NUMBER.fullmatch(cell) for cell in cells)
+            if data or len(words := " ".join(cells).split()) < 2:
                 break
+            print(f"{name}:{line}: taken as a heading ({' '.join(words)[:60]!r})", file=sys.stderr)
             skipped = line
     return column, skipped
 
@@ -100,12 +105,14 @@ def _find_column(rows: Sequence[tuple[int, list[str]]], name: str) -> tuple[int,
 def read_hex(head: list[Line], rest: Iterable[Line], name: str, size: int) -> Iterator[Batch]:
     """Batches of about `size` bytes of code. `head`, the first lines, shows the file's layout."""
     sample = [line for line in head if not _is_filler([line[1]])]
-    bare = [text.partition("#")[0] for _, text in sample]
-    # Bare hex is not split at all: a stray comma there makes a bad row, not a shorter block.
-    whole = any(map(_BYTE_LIST.fullmatch, bare)) or 2 * sum(bool(as_block(t)) for t in bare) > len(
-        bare
+    texts = [text.partition("#")[0] or text for _, text in sample]
+    lists = [text for text in texts if _BYTE_LIST.fullmatch(text)]
+    bare = sum(
+        text in lists or ("\t" not in text.strip() and bool(as_block(text))) for text in texts
     )
-    delimiter = "\0" if whole and all("\t" not in t.strip() for t in bare) else find_delimiter(bare)
+    # Bare hex is not split at all: a stray comma there makes a bad row, not a shorter block.
+    unsplit = 2 * bare > len(texts) or any("0x" in text.lower() for text in lists)
+    delimiter = "\0" if unsplit else find_delimiter(texts)
     rows = [row for row in split_rows(sample, delimiter) if not _is_filler(row[1])]
     column, skipped = _find_column(rows, name) if rows else (0, 0)
 

@@ -40,7 +40,10 @@ def list_pieces(preamble: str, pieces: Sequence[str]) -> tuple[dict[str, str], d
     # Labels are gone, and LLVM minds that only for numbered ones (`jnz 1b`): put those at each end.
     labels = "".join(f"{number}:" for number in set(_NUMBERED_LABEL.findall(" ".join(pieces))))
     source = f"\n{_SEPARATOR}".join([labels + preamble, *pieces, labels + "\n"])
-    result = run_tool([find_llvm().mc, "--show-encoding", f"-triple={TRIPLE}"], source)
+    # llvm-mca too reads numbers such as `0FFh`.
+    result = run_tool(
+        [find_llvm().mc, "--show-encoding", "--masm-integers", f"-triple={TRIPLE}"], source
+    )
     listings = result.stdout.split(_SEPARATOR)[1:-1]
     errors = _ERROR.findall(result.stderr)
     if len(listings) != len(pieces):  # an open quote or `.rept` has run on into later pieces

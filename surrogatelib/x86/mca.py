@@ -10,7 +10,7 @@ import numpy as np
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.processes import run_tool
 from surrogatelib.core.program import Inputs, Outputs
-from surrogatelib.x86.decoding import fault
+from surrogatelib.x86.decoding import check_blocks, fault
 from surrogatelib.x86.llvm import TRIPLE, Llvm, disassemble, find_llvm
 
 ITERATIONS = 100
@@ -72,6 +72,7 @@ class LlvmMca:
         """Simulate all the blocks in one llvm-mca process."""
         if parameters:
             raise UserError("llvm-mca takes its parameters from the CPU's name")
+        check_blocks(inputs)
         texts = [
             "" if text is None or _ENDS_IN_PREFIX.search(text) else text
             for text in disassemble(list(inputs), self.llvm)

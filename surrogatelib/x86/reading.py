@@ -33,7 +33,7 @@ def _is_assembly(head: list[Line]) -> bool:
         text = line.strip()
         cells = [cell.strip('" ') for cell in re.split(f"[{DELIMITERS}]", text[:10_000])]
         word = text.partition(" ")[0].partition("\t")[0].lower()
-        if word not in _mnemonics() and as_block(cells[0]):
+        if word not in _mnemonics() and (as_block(cells[0]) or as_block(text)):
             table += 1
         elif _ASSEMBLY.match(text) or {word, word[:-1]} & _mnemonics():
             assembly += 1

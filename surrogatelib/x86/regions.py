@@ -1,6 +1,7 @@
 """Cut an assembly file into blocks, as llvm-mca does."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -11,11 +12,21 @@ MAX_STATEMENTS = 200_000
 ATT, INTEL = ".att_syntax", ".intel_syntax noprefix"
 
 _NOT_PLAIN = re.compile(r"[;:./=\"']").search
-_MARKER = re.compile(r"\s*LLVM-MCA-(BEGIN|END)(.*)")
+_MARKER = re.compile(r"[\s#]*LLVM-MCA-(BEGIN|END|LATENCY)(.*)")
 _COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|\'.\'|(#|//|/\*|^\s*;)')
-_LABELS = re.compile(r'\s*(?:(?![c-gs]s\s*:)(?:[\w.$@?]+|"[^"]*")\s*:\s*)*')
+_LABELS = re.compile(r'^\s*(?:(?![c-gs]s\s*:)(?:[\w.$@?]+|"[^"]*")\s*:\s*)*')
 _ASSIGNMENT = re.compile(r"(?i)[\w.$]+\s*=|\.(set|equ|equiv)\s")
-_CONTROL = re.compile(r"\.(rept|irpc?|endr|if\w*|else|elseif|endif)")
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"|\';\'')
+_OPENS = re.compile(r"\.(rept?|irpc?|if\w*)")
+_CLOSES = (".endr", ".endif")
+_CONTROL = re.compile(rf"{_OPENS.pattern}|\.(endr|endif|else|elseif|exitm)")
+_ENDS_MACRO = (".endm", ".endmacro")
+_TOO_LONG = f"a block holds at most {MAX_STATEMENTS:,} instructions"
+_REFUSED = {
+    ".include": "other files are not read; paste its text in",
+    ".code16": "only 64-bit code is read",
+    ".code32": "only 64-bit code is read",
+}
 
 
 @dataclass(slots=True)
@@ -43,9 +54,7 @@ class Region:
             self.statements.append(statement)
             self.lines.append(line)
         elif not self.fault:
-            self.fault = BadRow(
-                line, statement, f"a block holds at most {MAX_STATEMENTS:,} instructions"
-            )
+            self.fault = BadRow(line, statement, _TOO_LONG)
 
 
 class _Scanner:
@@ -54,7 +63,11 @@ class _Scanner:
     def __init__(self) -> None:
         self.syntax: str | None = None
         self.definitions = ""
-        self.in_comment = False
+        self.comment_line = 0  # where a `/*` is still open
+        self.macro_line = 0
+        self.depth = self.outer_depth = 0  # of `.if` and `.rept`: now, and at the last BEGIN
+        self.pending: list[str] = []  # those, and the definitions inside them
+        self.ended = False
         self.macro: list[str] = []
         self.whole: Region | None = Region("", 1, None, "")  # the block, until a marker is found
         self.active = [self.whole]
@@ -64,9 +77,18 @@ class _Scanner:
         if not (marker := _MARKER.match(text)):
             return
         name = marker[2].strip()
+        if marker[1] == "LATENCY":
+            print(f"line {line}: LLVM-MCA-LATENCY is ignored", file=sys.stderr)
+            return
         if marker[1] == "END":
             alone = len(self.active) == 1 and (not name or not self.active[0].name)
             self.active = [] if alone else [each for each in self.active if each.name != name]
+            if not self.active and self.depth > self.outer_depth:
+                # The region left an `.if` open and will be a bad row. That must not spoil the next.
+                self.depth, self.pending = (
+                    self.outer_depth,
+                    self.pending if self.outer_depth else [],
+                )
             return
         if self.whole:
             self.whole, self.active, self.unreported = None, [], []
@@ -78,66 +100,102 @@ class _Scanner:
                     each.line, name, f"no LLVM-MCA-END before the BEGIN on line {line}"
                 )
         region = Region(name, line, self.syntax, self.definitions)
+        self.outer_depth = self.depth
+        if self.depth:
+            region.fault = BadRow(line, name, "a region cannot begin inside .if or .rept")
         self.active.append(region)
         self.unreported.append(region)
 
-    def split_comment(self, text: str) -> tuple[str, str]:
-        code = ""
-        while True:
-            if self.in_comment:
-                _, closed, text = text.partition("*/")
-                self.in_comment = not closed
-            start = next((found for found in _COMMENT.finditer(text) if found[1]), None)
-            if start is None:
-                return code + text, ""
-            code, text = f"{code}{text[: start.start()]} ", text[start.end() :]
-            if start[1] != "/*":
-                return code, text
-            self.in_comment = True
-
     def scan(self, line: int, text: str) -> None:
-        code, comment = self.split_comment(text)
-        if code:
-            maybe_comment = False
-            for piece in re.sub(r'"(?:[^"\\]|\\.)*"', lambda s: s[0].replace(";", ""), code).split(
-                ";"
-            ):
-                if statement := piece[_LABELS.match(piece).end() :].strip():  # type: ignore[union-attr]
-                    self.statement(line, statement, maybe_comment)
-                maybe_comment |= piece[-1:].isspace()
-        self.comment(line, comment)
+        """Take a line apart into comments and code."""
+        while text:
+            if self.comment_line:
+                comment, closed, text = text.partition("*/")
+                self.comment_line = 0 if closed else self.comment_line
+                self.comment(line, comment)
+            start = next((found for found in _COMMENT.finditer(text) if found[1]), None)
+            if start and start[1] == "/*":
+                comment, closed, rest = text[start.end() :].partition("*/")
+                self.comment(line, comment)
+                text = f"{text[: start.start()]} {rest}"
+                if closed:
+                    continue
+                self.code(line, text)
+                self.comment_line = line
+            else:
+                self.code(line, text[: start.start()] if start else text)
+                self.comment(line, text[start.end() :] if start else "")
+            return
+
+    def code(self, line: int, text: str) -> None:
+        maybe_comment = False
+        for piece in _QUOTED.sub(
+            lambda q: "59" if q[0] == "';'" else q[0].replace(";", ""), text
+        ).split(";"):
+            if statement := _LABELS.sub("", piece, 1).strip():
+                self.statement(line, statement, maybe_comment)
+            maybe_comment |= piece[-1:].isspace()
+
+    def define(self, text: str) -> None:
+        """Keep a definition for later regions, along with any `.if` that governs it."""
+        self.pending.append(text)
+        if not self.depth:
+            if not all(_CONTROL.match(each.lower()) for each in self.pending):
+                self.definitions += "".join(f"{each}\n" for each in self.pending)
+            self.pending = []
 
     def statement(self, line: int, text: str, maybe_comment: bool) -> None:
         word = text.split(None, 1)[0].lower()
-        plain = True
+        plain = False
+        cause = (
+            _TOO_LONG
+            if word in (".rep", ".rept") and re.search(r"\d{7}", text)
+            else _REFUSED.get(word)
+        )
         if self.macro or word == ".macro":
-            if word[0] != "." or _CONTROL.fullmatch(word) or word in (".macro", ".endm", ".set"):
+            self.macro_line = self.macro_line if self.macro else line
+            if (
+                word[0] != "."
+                or _CONTROL.fullmatch(word)
+                or word in (".macro", ".set", *_ENDS_MACRO)
+            ):
                 self.macro.append(text)
-            if word != ".endm":
+            if word not in _ENDS_MACRO:
                 return
-            text, self.macro, plain = "\n".join(self.macro), [], False
-            self.definitions += text + "\n"
-        elif _ASSIGNMENT.match(text):
-            self.definitions += "" if maybe_comment else text + "\n"
-            plain = False
+            text, self.macro = "\n".join(self.macro), []
+            self.define(text)
+        elif _ASSIGNMENT.match(text) or word == ".purgem":
+            if not maybe_comment:
+                self.define(text)
         elif word in (".intel_syntax", ".att_syntax"):
             text = self.syntax = ATT if word == ATT else INTEL
-            plain = False
-        elif _CONTROL.fullmatch(word) or word == ".include":
-            plain = False
-        elif word[0] == ".":
+        elif _CONTROL.fullmatch(word):
+            self.depth = max(0, self.depth + bool(_OPENS.fullmatch(word)) - (word in _CLOSES))
+            self.define(".rept 0" if cause else text)
+        elif word[0] != ".":
+            plain = True
+        elif not cause:
+            self.ended |= word == ".end"
             return  # data, alignment and debugging information, which llvm-mca passes over too
         for region in self.active:
             if maybe_comment:
                 region.maybe_comments.append(len(region.lines))
             region.add(line, text)
             region.plain &= plain
-            if word == ".include":
-                region.fault = BadRow(line, text, "other files are not read; paste its text in")
-            elif word == ".rept" and re.search(r"\d{7}", text):
-                region.fault = BadRow(
-                    line, text, f"a block holds at most {MAX_STATEMENTS:,} instructions"
-                )
+            if cause:
+                region.fault = BadRow(line, text, cause)
+
+    def finish(self) -> list[Region]:
+        """The regions left at the end of the file. What was never closed makes a bad row."""
+        for line, opening in (
+            (self.comment_line, "/*"),
+            (self.macro and self.macro_line, ".macro"),
+        ):
+            if line:
+                if not self.active:
+                    self.unreported.append(Region("", line, None, ""))
+                self.unreported[-1].fault = BadRow(line, opening, "this is never closed")
+        return self.unreported
 
 
 def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
@@ -146,8 +204,10 @@ def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
     for line, text in lines:
         # Most lines are a marker, or one instruction and perhaps a comment. Those go the short way.
         code, _, comment = text.partition("#")
-        if scanner.in_comment or scanner.macro or _NOT_PLAIN(code):
+        if scanner.comment_line or scanner.macro or _NOT_PLAIN(code):
             scanner.scan(line, text)
+            if scanner.ended:
+                break
         else:
             if code := code.strip():
                 for region in scanner.active:
@@ -158,4 +218,4 @@ def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
         if not scanner.active and not scanner.whole:
             yield from scanner.unreported
             scanner.unreported = []
-    yield from scanner.unreported
+    yield from scanner.finish()

@@ -124,7 +124,8 @@ def test_a_misspelt_profile_fails_every_build(cli, book, new, message):
 def test_only_a_full_run_is_recorded(cli, book, monkeypatch):
     keep = """import pandas as pd, sys
 from surrogatelib.publishing.pages import Page
-Page("two", profile).keep({"claims": pd.DataFrame({"size": [size]})}, seed=7, dataset="none", tools={"t": "1"})"""
+tables = {"claims": pd.DataFrame({"size": [size]})}
+Page("two", profile).keep(tables, seed=7, dataset="none", tools={"t": "1"})"""
     edit(book, "import sys", keep)
     assert cli("book").status == 0
     assert not (book / "book" / "results").exists()

@@ -73,9 +73,15 @@ def test_learns_a_function_and_stores_it(tmp_path):
     assert loaded.predict([[3, 4]]) == pytest.approx([5], rel=0.01)
     assert (loaded.metrics, loaded.spec["max_error"]) == (result.surrogate.metrics, 0.01)
     bare = onnxruntime.InferenceSession(tmp_path / "model" / "network.onnx")
-    assert bare.run(None, {"input": np.float32([[3, 4]])})[0] == pytest.approx([5], rel=0.01)
+    assert bare.run(None, {"input": np.float64([[3, 4]])})[0] == pytest.approx([5], rel=0.01)
     with pytest.raises(UserError, match="rows of 2 numbers"):
         loaded.predict([3, 4])
+
+
+def test_inputs_far_from_zero_keep_their_precision():
+    space = Box({"time": (1.7e9, 1.7e9 + 100)})
+    program = Function(lambda time: time - 1.7e9 + 50, space)
+    assert surrogatelib.compile(program, space.sample(300), [Mlp(8)], max_error=0.02).met
 
 
 def test_inputs_that_fail_are_left_out_and_reported():

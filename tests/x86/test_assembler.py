@@ -48,6 +48,12 @@ def test_ways_to_write_one_block(text):
     [
         ("push rax", "50"),  # in AT&T syntax this would push the memory at a symbol `rax`
         ("cltq", "4898"),
+        ("and eax, 0FFh", "25ff000000"),
+        ("movb $';', %al", "b03b"),
+        ("jz 1f\nleaq 1f(%rip), %rax\n1:", "7400488d0500000000"),
+        ("nop\n.end\nret", "90"),
+        ("ret\n## LLVM-MCA-BEGIN\nnop\n/* LLVM-MCA-END */\nret", "90"),
+        (".if 1\nN=1\n.else\nN=5\n.endif\n# LLVM-MCA-BEGIN\n.rep N\nnop\n.endr", "90"),
         ("1: decl %ecx\njnz 1b", "ffc97500"),
         ("movq %fs:40, %rax", "64488b042528000000"),
         ("movss .LC0(%rip), %xmm0", "f30f100500000000"),
@@ -89,6 +95,14 @@ def test_a_bad_region_costs_only_its_own_row(bad):
     rows = read(as_regions(["pushq %rax\n", bad + "\n", "pop rax\n", "popq %rbx\n"]))
     assert [rows[0], *rows[2:]] == [("", "50"), ("", "58"), ("", "5b")]
     assert rows[1][0] in range(4, 8)
+
+
+@pytest.mark.parametrize("opening", ["/*", ".macro m"])
+def test_what_is_never_closed_is_reported(opening):
+    assert read(as_regions(["nop\n"]) + f"{opening}\nret") == [
+        ("", "90"),
+        (4, "this is never closed"),
+    ]
 
 
 def test_a_region_without_its_end_is_a_bad_row():

@@ -32,6 +32,10 @@ def read(tmp_path):
         "\\x48\\x01\\xc3\n\\x50\\x58\n",
         "# two blocks, by hand\n4801c3  # add rbx, rax\n5058\n",
         "4801c3,\n5058,\n",
+        "{0x48, 0x1, 0xc3}, # add\n{0x50, 0x58}\n",
+        "48,01,c3\n5058\n",
+        "48:01:C3\n5058\n",
+        "48\t01\tc3\n5058\n",
         "4801c3,100.0\n5058,90\n",
         "4801c3;100,5\n5058;90,0\n",
         "4801c3\t1000\n5058\t9090\n",
@@ -63,6 +67,17 @@ def test_a_bad_row_keeps_its_place(read):
 
 def test_a_first_line_that_may_be_a_title_is_reported_and_not_dropped(read):
     assert [line for line, _ in read("not hex\n4801c3\n5058\n")] == [1, 2, 3]
+
+
+@pytest.mark.parametrize("bad", ["48 01 c", "zz,nan", "#NAME?,100", "#N/A,100", "zz", '""'])
+def test_a_bad_first_row_of_a_table_is_not_a_title_or_a_comment(read, bad):
+    rows = read(f"{bad}\n4801c3,100\n5058,50\n")
+    assert (rows[0][0], rows[1:]) == (1, [(2, A), (3, B)])
+
+
+def test_cycles_are_never_taken_for_blocks(read):
+    assert read("4885,50\n") == [(1, b"\x48\x85")]
+    assert read("zz,50\n" * 300 + "4801c3,100\n")[-2:] == [(300, "not hex"), (301, A)]
 
 
 def test_a_stray_comma_does_not_shorten_a_block(read):

@@ -7,16 +7,13 @@ from dataclasses import dataclass, field
 
 from surrogatelib.core.tables import Line
 from surrogatelib.x86.batch import BadRow
+from surrogatelib.x86.statements import needs_lexing, split_comments, split_statements
 
 MAX_STATEMENTS = 200_000
 ATT, INTEL = ".att_syntax", ".intel_syntax noprefix"
 
-_NOT_PLAIN = re.compile(r"[;:./=\"']").search
 _MARKER = re.compile(r"[\s#]*LLVM-MCA-(BEGIN|END|LATENCY)(.*)")
-_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|\'.\'|(#|//|/\*|^\s*;)')
-_LABELS = re.compile(r'^\s*(?:(?![c-gs]s\s*:)(?:[\w.$@?]+|"[^"]*")\s*:\s*)*')
 _ASSIGNMENT = re.compile(r"(?i)[\w.$]+\s*=|\.(set|equ|equiv)\s")
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"|\';\'')
 _OPENS = re.compile(r"\.(rept?|irpc?|if\w*)")
 _CLOSES = (".endr", ".endif")
 _CONTROL = re.compile(rf"{_OPENS.pattern}|\.(endr|endif|else|elseif|exitm)")
@@ -35,7 +32,7 @@ class Region:
 
     `syntax` is None if no directive came before. `definitions` are the constants and macros that
     did. In a `plain` region each statement can be assembled alone. `maybe_comments` are the
-    statements that follow " ;", which is a separator to LLVM and a comment to other assemblers.
+    places of the statements that follow " ;".
     """
 
     name: str
@@ -65,7 +62,7 @@ class _Scanner:
         self.definitions = ""
         self.comment_line = 0  # where a `/*` is still open
         self.macro_line = 0
-        self.depth = self.outer_depth = 0  # of `.if` and `.rept`: now, and at the last BEGIN
+        self.depth = self.depth_at_begin = 0  # of `.if` and `.rept`
         self.pending: list[str] = []  # those, and the definitions inside them
         self.ended = False
         self.macro: list[str] = []
@@ -76,20 +73,21 @@ class _Scanner:
     def comment(self, line: int, text: str) -> None:
         if not (marker := _MARKER.match(text)):
             return
-        name = marker[2].strip()
-        if marker[1] == "LATENCY":
+        if marker[1] == "BEGIN":
+            self.begin(line, marker[2].strip())
+        elif marker[1] == "END":
+            self.end(marker[2].strip())
+        else:
             print(f"line {line}: LLVM-MCA-LATENCY is ignored", file=sys.stderr)
-            return
-        if marker[1] == "END":
-            alone = len(self.active) == 1 and (not name or not self.active[0].name)
-            self.active = [] if alone else [each for each in self.active if each.name != name]
-            if not self.active and self.depth > self.outer_depth:
-                # The region left an `.if` open and will be a bad row. That must not spoil the next.
-                self.depth, self.pending = (
-                    self.outer_depth,
-                    self.pending if self.outer_depth else [],
-                )
-            return
+
+    def end(self, name: str) -> None:
+        alone = len(self.active) == 1 and (not name or not self.active[0].name)
+        self.active = [] if alone else [each for each in self.active if each.name != name]
+        if not self.active and self.depth and not self.depth_at_begin:
+            # The region left an `.if` open and will be a bad row. That must not spoil the next.
+            self.depth, self.pending = 0, []
+
+    def begin(self, line: int, name: str) -> None:
         if self.whole:
             self.whole, self.active, self.unreported = None, [], []
         # Regions may overlap if their names differ. Otherwise the earlier one lacks its END.
@@ -100,41 +98,19 @@ class _Scanner:
                     each.line, name, f"no LLVM-MCA-END before the BEGIN on line {line}"
                 )
         region = Region(name, line, self.syntax, self.definitions)
-        self.outer_depth = self.depth
+        self.depth_at_begin = self.depth
         if self.depth:
             region.fault = BadRow(line, name, "a region cannot begin inside .if or .rept")
         self.active.append(region)
         self.unreported.append(region)
 
     def scan(self, line: int, text: str) -> None:
-        """Take a line apart into comments and code."""
-        while text:
-            if self.comment_line:
-                comment, closed, text = text.partition("*/")
-                self.comment_line = 0 if closed else self.comment_line
-                self.comment(line, comment)
-            start = next((found for found in _COMMENT.finditer(text) if found[1]), None)
-            if start and start[1] == "/*":
-                comment, closed, rest = text[start.end() :].partition("*/")
-                self.comment(line, comment)
-                text = f"{text[: start.start()]} {rest}"
-                if closed:
-                    continue
-                self.code(line, text)
-                self.comment_line = line
-            else:
-                self.code(line, text[: start.start()] if start else text)
-                self.comment(line, text[start.end() :] if start else "")
-            return
-
-    def code(self, line: int, text: str) -> None:
-        maybe_comment = False
-        for piece in _QUOTED.sub(
-            lambda q: "59" if q[0] == "';'" else q[0].replace(";", ""), text
-        ).split(";"):
-            if statement := _LABELS.sub("", piece, 1).strip():
-                self.statement(line, statement, maybe_comment)
-            maybe_comment |= piece[-1:].isspace()
+        code, comments, still_open = split_comments(text, bool(self.comment_line))
+        self.comment_line = (self.comment_line or line) if still_open else 0
+        for statement, maybe_comment in split_statements(code):
+            self.statement(line, statement, maybe_comment)
+        for comment in comments:
+            self.comment(line, comment)
 
     def define(self, text: str) -> None:
         """Keep a definition for later regions, along with any `.if` that governs it."""
@@ -204,7 +180,7 @@ def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
     for line, text in lines:
         # Most lines are a marker, or one instruction and perhaps a comment. Those go the short way.
         code, _, comment = text.partition("#")
-        if scanner.comment_line or scanner.macro or _NOT_PLAIN(code):
+        if scanner.comment_line or scanner.macro or needs_lexing(code):
             scanner.scan(line, text)
             if scanner.ended:
                 break

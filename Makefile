@@ -22,6 +22,7 @@ test: env
 	$(RUN) lint-imports
 	$(RUN) pytest
 	$(RUN) surrogatelib book --profile smoke
+	$(RUN) ruff check _build/stage/*.ipynb
 	$(RUN) SURROGATELIB_PROGRESS=/dev/null pytest --nbval --nbval-current-env _build/stage/*.ipynb
 
 check-release: env

@@ -8,16 +8,26 @@ bibtex_bibfiles:
 html:
   home_page_in_navbar: true
 sphinx:
-  extra_extensions:
-    - sphinx.ext.autodoc
-    - sphinx.ext.napoleon
-    - sphinx_exercise
-    - sphinx-mathjax-offline
   config:
+    # Named in full to leave out sphinx_thebe, whose script fails on every page.
+    extensions:
+      - jupyter_book
+      - myst_nb
+      - sphinx.ext.autodoc
+      - sphinx.ext.napoleon
+      - sphinx_book_theme
+      - sphinx_comments
+      - sphinx_copybutton
+      - sphinx_exercise
+      - sphinx_external_toc
+      - sphinx-mathjax-offline
+      - sphinx_togglebutton
+      - sphinxcontrib.bibtex
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year
-    napoleon_use_ivar: true
+    default_role: literal
+    napoleon_custom_sections: [[Fields, params_style]]
     html_theme_options:
       navbar_persistent: [] # the theme would show a second search bar
       use_download_button: false # it would serve notebooks with raw MyST markup

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+_SHORTEST_TURN_SECONDS = 0.03
+
 
 @contextmanager
 def one_core() -> Iterator[None]:
@@ -29,8 +31,17 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
+def _turn(work: Callable[[], object]) -> float:
+    """The least time of one call. A quick one is repeated: its first run finds cold caches."""
+    times = [seconds(work)]
+    started = time.perf_counter() - times[0]
+    while time.perf_counter() - started < _SHORTEST_TURN_SECONDS:
+        times.append(seconds(work))
+    return min(times)
+
+
 def best_seconds(*works: Callable[[], object], rounds: int = 3) -> list[float]:
     """Each call's least time on one core. They take turns, so that all meet the same noise."""
     with one_core():
-        times = [[seconds(work) for work in works] for _ in range(rounds)]
+        times = [[_turn(work) for work in works] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]

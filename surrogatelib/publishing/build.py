@@ -1,6 +1,7 @@
 """Build the book: jupytext, then papermill, then Jupyter Book."""
 
 import importlib.util
+import re
 import shlex
 import shutil
 import sys
@@ -126,11 +127,12 @@ def _render(stage: Path, html: Path) -> Path:
     print("rendering", file=sys.stderr)
     main = "from jupyter_book.cli.main import main; main()"
     result = run_tool(
-        [sys.executable, "-c", main, "build", "-W", "-n", "--keep-going", "-q", stage]
+        [sys.executable, "-c", main, "build", "-W", "-n", "--keep-going", "-q", stage],
     )
     if result.returncode:
-        warnings = result.stderr.partition("Traceback (most recent call last)")[0].strip()
-        raise UserError(f"Jupyter Book failed:\n{warnings or result.stderr}")
+        said = re.sub(r"\x1b\[[\d;]*m", "", result.stderr)
+        warnings = said.partition("Traceback (most recent call last)")[0].strip()
+        raise UserError(f"Jupyter Book failed:\n{warnings or said}")
     with atomic_folder(html) as fresh:
         shutil.copytree(stage / "_build" / "html", fresh, dirs_exist_ok=True)
     shutil.rmtree(stage / "_build")

@@ -12,7 +12,6 @@ from typing import Any
 
 import jupytext
 import nbformat
-import yaml
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.processes import run_tool
@@ -99,7 +98,9 @@ class Chapter:
         values = dict(self.settings.get(profile, {}))
         for name, text in overrides.items():
             values[name] = _parse(text, defaults[name], f"{place}: {name}")
-        return values | ({"profile": profile} if "profile" in defaults else {})
+        if defaults.get("profile", profile) != profile:
+            values["profile"] = profile
+        return values
 
     def run(
         self, parameters: Mapping[str, Any], output: Path, environment: Mapping[str, str]
@@ -114,14 +115,14 @@ class Chapter:
             str(output.parent),
             "--no-progress-bar",
             "-y",
-            yaml.safe_dump(json.loads(json.dumps(parameters))),
+            json.dumps(parameters),
         ]
         result = run_tool(command, seconds=None, environment=environment)
 
         notebook, number = nbformat.read(running, 4), 0
         for cell in _code_cells(notebook):
             if "injected-parameters" in cell.metadata.get("tags", []):
-                cell.metadata.tags = ["injected-parameters"]
+                cell.source = cell.source.replace("# Parameters", "# Changed for this run", 1)
                 continue
             number += 1
             for shown in list(cell.outputs):

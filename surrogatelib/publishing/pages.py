@@ -60,7 +60,9 @@ class Page:
     ) -> None:
         """Draw both runs' versions of a table with the same function, side by side."""
         runs = self.runs(table)
-        _, panels = plt.subplots(1, len(runs), figsize=(4.2 + 2 * len(runs), height), squeeze=False)
+        _, panels = plt.subplots(
+            1, len(runs), figsize=(5.6 + 0.8 * len(runs), height), squeeze=False
+        )
         for axes, (title, data) in zip(panels[0], runs.items(), strict=True):
             draw(axes, data)
             axes.set_title(title)

@@ -29,7 +29,7 @@ _TIMED_SECONDS = 2
 class Compilation:
     """What `compile` found. In a notebook it shows as a report with a plot.
 
-    Attributes:
+    Fields:
         chosen: The name of the fastest candidate within the bound or, if there is none, of the
             most accurate.
         met: Whether it is within the bound.

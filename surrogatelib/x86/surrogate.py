@@ -14,7 +14,7 @@ BLOCK_SPACE = {"kind": "x86-64 basic block"}
 
 @dataclass(frozen=True)
 class Predictions(Outputs):
-    """Cycles per iteration; `unseen` has, by row, the instructions that got a fallback."""
+    """`Outputs` in cycles per iteration. `unseen` lists, by row, mnemonics that got a fallback."""
 
     unseen: dict[int, list[str]] = field(default_factory=dict)
 

@@ -1,6 +1,6 @@
 """The shipped surrogate beside llvm-mca, on one core: `python benchmarks/x86_speed.py [--record]`.
 
-It takes about five minutes, and wants an idle machine. The page "Speed" of the book explains each
+It takes about a quarter of an hour, and wants an idle machine. The page "Speed" of the book explains each
 row. Blocks are real and distinct: BHive's where it is on disk, and the bundled ones. Where those
 are too few, as for the million, pairs of them are joined into new distinct blocks.
 """
@@ -33,7 +33,10 @@ from surrogatelib.x86.models import load_model
 from surrogatelib.x86.reading import read_blocks
 
 SEED = 0
-MCA = "llvm-mca, whole process"
+MCA = "llvm-mca, one process"
+# llvm-mca's time grows faster than the number of regions in a file, so short files suit it better.
+MCA_IN_PARTS = "llvm-mca, 2,000 blocks a process"
+PART = 2000
 DECODING = "decoding alone"
 STEADY = "surrogate from hex, steady state"
 PROCESS = "surrogate from hex, whole process"
@@ -68,19 +71,26 @@ def predict_command(file: Path) -> list[str]:
     return [sys.executable, "-m", "surrogatelib", "x86", "predict", str(file)]
 
 
-def run(command: list[str], output: Path) -> None:
+def run(command: list[str], output: Path) -> subprocess.CompletedProcess:
     """Run a command to its end, with what it prints going to a file."""
     with output.open("wb") as file:
-        subprocess.run(command, stdout=file, stderr=subprocess.DEVNULL, check=True)
+        return subprocess.run(command, stdout=file, stderr=subprocess.DEVNULL, check=True)
 
 
 def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.DataFrame:
-    """The median, least and greatest speed of each route. They take turns."""
+    """Each route's speed, and its speed-up over llvm-mca at its best. The routes take turns."""
     hexes, assembly = hex_file(folder / "blocks.hex", blocks), folder / "blocks.s"
-    assembly.write_text(as_regions(map(str, disassemble(blocks, mca.llvm))))
+    texts = list(map(str, disassemble(blocks, mca.llvm)))
+    assembly.write_text(as_regions(texts))
+    parts = {folder / f"{at}.s": texts[at : at + PART] for at in range(0, len(texts), PART)}
+    for path, part in parts.items():
+        path.write_text(as_regions(part))
     surrogate = load_model()
     routes: dict[str, Callable[[], object]] = {
         MCA: partial(run, mca.command(*SUMMARY_ONLY, str(assembly)), folder / "mca.txt"),
+        MCA_IN_PARTS: lambda: [
+            run(mca.command(*SUMMARY_ONLY, str(part)), folder / "part.txt") for part in parts
+        ],
         ASSEMBLY: partial(run, predict_command(assembly), folder / "assembly.csv"),
         PROCESS: partial(run, predict_command(hexes), folder / "hex.csv"),
         STEADY: lambda: [predict_batch(surrogate, batch) for batch in read_blocks(str(hexes))],
@@ -102,7 +112,7 @@ def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.
     if counts != [len(blocks)] * 3:
         raise SystemExit(f"expected {len(blocks)} answers from each route, got {counts}")
     table = pd.DataFrame(times)
-    speed_ups = table.rdiv(table[MCA], axis=0)
+    speed_ups = table.rdiv(table[[MCA, MCA_IN_PARTS]].min(axis=1), axis=0)
     return pd.DataFrame(
         {
             "blocks": len(blocks),
@@ -111,6 +121,7 @@ def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.
             "speed_up": speed_ups.median(),
             "least": speed_ups.min(),
             "greatest": speed_ups.max(),
+            "over_one_process": table.rdiv(table[MCA], axis=0).median(),
         }
     ).rename_axis("route")
 

@@ -43,7 +43,8 @@ class Record:
         tools = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
         return (
             f"Recorded on {run['date']} by “{run['command']}” at commit {run['commit']}, with seed "
-            f"{run['seed']}, in {run['wall_seconds'] / 60:.1f} minutes on {run['hardware']}. "
+            f"{run['seed']}, in {run['wall_seconds'] / 60:.1f} minutes (cached work aside) "
+            f"on {run['hardware']}. "
             f"Data: {run['dataset']} Tools: {tools}."
         )
 

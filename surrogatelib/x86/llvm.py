@@ -41,13 +41,17 @@ class Llvm:
 
 @functools.cache
 def _installed(search_path: str) -> list[Llvm]:
+    programs = dict.fromkeys(
+        path.resolve()
+        for folder in filter(None, search_path.split(os.pathsep))
+        for path in sorted(Path(folder).glob("llvm-mca*"))
+        if re.fullmatch(r"llvm-mca(-\d+|\.exe)?", path.name) and os.access(path, os.X_OK)
+    )
     found: dict[str, Llvm] = {}
-    for folder in filter(None, search_path.split(os.pathsep)):
-        for path in sorted(Path(folder).glob("llvm-mca*")):
-            if re.fullmatch(r"llvm-mca(-\d+|\.exe)?", path.name) and os.access(path, os.X_OK):
-                said = run_tool([path, "--version"]).stdout
-                if version := re.search(r"LLVM version (\d+\.\d+\.\d+)", said):
-                    found.setdefault(version[1], Llvm(path.resolve(), version[1]))
+    for path in programs:
+        said = run_tool([path, "--version"]).stdout
+        if version := re.search(r"LLVM version (\d+\.\d+\.\d+)", said):
+            found.setdefault(version[1], Llvm(path, version[1]))
     return sorted(found.values(), key=lambda llvm: [int(n) for n in llvm.version.split(".")])
 
 

@@ -16,7 +16,7 @@ from surrogatelib.x86.hex_files import as_block, is_heading, read_hex
 
 _HEAD_LINES = 200
 _BATCH_BYTES = 300_000
-_BATCH_STATEMENTS = 100_000
+_BATCH_STATEMENTS = 150_000
 _ASSEMBLY = re.compile(r"\.[a-zA-Z]|[\w.$]+:\s*$|(#|//)\s*LLVM-MCA-|[a-z]\w*\s[^\"]*%[a-z]")
 _PREFIXES = {"lock", "rep", "repe", "repz", "repne", "repnz"}
 

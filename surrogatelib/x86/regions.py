@@ -180,7 +180,7 @@ def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
     for line, text in lines:
         # Most lines are a marker, or one instruction and perhaps a comment. Those go the short way.
         code, _, comment = text.partition("#")
-        if scanner.comment_line or scanner.macro or needs_lexing(code):
+        if scanner.comment_line or scanner.macro or (code and needs_lexing(code)):
             scanner.scan(line, text)
             if scanner.ended:
                 break
@@ -188,7 +188,7 @@ def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
             if code := code.strip():
                 for region in scanner.active:
                     region.add(line, code)
-            if not comment:
+            if "LLVM-MCA-" not in comment:
                 continue
             scanner.comment(line, comment)
         if not scanner.active and not scanner.whole:

@@ -1,8 +1,8 @@
 """The shipped surrogate beside llvm-mca, on one core: `python benchmarks/x86_speed.py [--record]`.
 
-It takes about a quarter of an hour, and wants an idle machine. The page "Speed" of the book explains each
-row. Blocks are real and distinct: BHive's where it is on disk, and the bundled ones. Where those
-are too few, as for the million, pairs of them are joined into new distinct blocks.
+It takes about a quarter of an hour, and wants an idle machine. The page "Speed" of the book
+explains each row. Blocks are real and distinct: BHive's where it is on disk, and the bundled ones.
+Where those are too few, as for the million, pairs of them are joined into new distinct blocks.
 """
 
 import argparse

@@ -62,8 +62,16 @@ def _name_points(axes: "Axes", table: "pd.DataFrame") -> None:
             "relpos": (0, 0.5),
             "shrinkB": 3,
         }
+        backing = {"color": "white", "pad": 0.5}
         axes.annotate(
-            name, point, (x, y), "axes fraction", arrowprops=line, fontsize=8, va="center"
+            name,
+            point,
+            (x, y),
+            "axes fraction",
+            arrowprops=line,
+            bbox=backing,
+            fontsize=8,
+            va="center",
         )
 
 

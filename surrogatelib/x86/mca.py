@@ -18,6 +18,7 @@ SUMMARY_ONLY = ("--all-views=0", "--summary-view")
 
 _TOTAL_CYCLES = re.compile(r"^Total Cycles:\s+(\d+)", re.MULTILINE)
 _ERROR = re.compile(r"error: (.*)")
+_UNSUPPORTED = "unsupported instruction"
 _ENDS_IN_PREFIX = re.compile(r"^\t(lock|rep|repne|data16|addr32|rex64|[c-gs]s)\s*\Z", re.MULTILINE)
 
 
@@ -97,17 +98,23 @@ class LlvmMca:
 
     def _simulate(self, texts: Sequence[str]) -> list[float | str]:
         """Cycles, or the reason for none, for each text."""
-        if not texts:
-            return []
-        result = run_tool(self.command(*SUMMARY_ONLY), as_regions(texts))
-        totals = _TOTAL_CYCLES.findall(result.stdout)
-        # llvm-mca may skip what it cannot parse and still exit with 0, so count and listen too.
-        if not result.returncode and len(totals) == len(texts) and "error:" not in result.stderr:
-            return [int(total) / ITERATIONS for total in totals]
-        if len(texts) == 1:
-            return [f"llvm-mca: {_cause(result.stderr)}"]
-        half = len(texts) // 2
-        return self._simulate(texts[:half]) + self._simulate(texts[half:])
+        answers: list[float | str] = []
+        while rest := texts[len(answers) :]:
+            result = run_tool(self.command(*SUMMARY_ONLY), as_regions(rest))
+            cycles = [int(total) / ITERATIONS for total in _TOTAL_CYCLES.findall(result.stdout)]
+            errors = _ERROR.findall(result.stderr)
+            # llvm-mca may skip what it cannot parse and still exit with 0, so count and listen too.
+            if not result.returncode and not errors and len(cycles) == len(rest):
+                answers += cycles
+            elif len(errors) == 1 and _UNSUPPORTED in errors[0] and len(cycles) < len(rest):
+                # It stops at the first such block, and has answered those before.
+                answers += [*cycles, f"llvm-mca found an {_UNSUPPORTED} for {self.cpu}"]
+            elif len(rest) == 1:
+                answers.append(f"llvm-mca: {_cause(result.stderr)}")
+            else:
+                half = len(rest) // 2
+                answers += self._simulate(rest[:half]) + self._simulate(rest[half:])
+        return answers
 
 
 def _cause(stderr: str) -> str:

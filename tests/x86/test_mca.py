@@ -39,6 +39,16 @@ def test_a_block_that_llvm_mca_refuses_costs_only_its_row():
     assert outputs.values[[0, 2]] == pytest.approx([1.03, 1.03])
 
 
+def test_many_refused_blocks_shift_nothing(bundled):
+    old = LlvmMca("btver2")
+    blocks = bundled[:30]
+    for row in (0, 7, 8, 29):
+        blocks[row] = assemble("vaddps zmm0, zmm1, zmm2")
+    together = old(blocks)
+    assert {0, 7, 8, 29} <= together.errors.keys()
+    np.testing.assert_array_equal(together.values, [old([block]).values[0] for block in blocks])
+
+
 def test_an_unknown_cpu_is_an_error_in_every_installed_version():
     for each in llvm.installed_llvms():
         with pytest.raises(UserError, match="knows no CPU called 'haswel'"):

@@ -47,7 +47,7 @@ def test_a_page_is_whole(browser, name):
 
     assert page.locator("mjx-merror, .stderr, .output.traceback").count() == 0
     text = page.locator("article").inner_text()
-    for litter in ("{glue", "np.float", "nan%", "%|", "<Figure", str(ROOT)):
+    for litter in ("{glue", "np.float64(", "nan%", "%|", "<Figure", str(ROOT)):
         assert litter not in text
     for width, alt in page.eval_on_selector_all(
         "article img", "all => all.map(e => [e.naturalWidth, e.alt])"

@@ -26,6 +26,7 @@ sphinx:
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year
+    smartquotes_action: q # two hyphens may begin a flag
     default_role: literal
     napoleon_custom_sections: [[Fields, params_style]]
     html_theme_options:

@@ -15,7 +15,7 @@ from surrogatelib.x86.generated import with_generated
 from surrogatelib.x86.models import SHIPPED_CPUS
 
 
-@pytest.mark.parametrize("candidate", [Bag(16, 200), Bert(16, 200)], ids=lambda each: each.name)
+@pytest.mark.parametrize("candidate", [Bag(16, 200), Bert(16, 800)], ids=lambda each: each.name)
 def test_every_candidate_fits_a_tiny_dataset_and_survives_storage(
     candidate, mca, bundled, tmp_path
 ):

@@ -32,7 +32,6 @@ class Compilation:
     Fields:
         chosen: The name of the fastest candidate within the bound or, if there is none, of the
             most accurate.
-        met: Whether it is within the bound.
         max_error: The bound.
         candidates: A row for each candidate, by name: `weights`, `validation_mape`, `test_mape`,
             `inputs_per_second` and `speed_up`.
@@ -42,7 +41,6 @@ class Compilation:
     """
 
     chosen: str
-    met: bool
     max_error: float
     candidates: "pd.DataFrame"
     surrogates: dict[str, Surrogate]
@@ -53,6 +51,11 @@ class Compilation:
     def surrogate(self) -> Surrogate:
         """The chosen surrogate."""
         return self.surrogates[self.chosen]
+
+    @property
+    def met(self) -> bool:
+        """Whether it is within the bound on the validation inputs."""
+        return self.surrogate.metrics["validation_mape"] <= self.max_error
 
     @property
     def test_error(self) -> float:
@@ -156,8 +159,7 @@ def compile(
         )
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("candidate")
     chosen = choose(table, max_error)
-    met = rows[chosen]["validation_mape"] <= max_error
-    return Compilation(chosen, met, max_error, table, surrogates, test, outputs.errors)
+    return Compilation(chosen, max_error, table, surrogates, test, outputs.errors)
 
 
 def _timing_sample(program: Program, inputs: Inputs) -> Inputs:

@@ -6,7 +6,7 @@ from surrogatelib.core.program import Outputs
 from surrogatelib.x86.assembler import listings_of
 from surrogatelib.x86.batch import Batch
 from surrogatelib.x86.decoding import fault
-from surrogatelib.x86.listings import encodings
+from surrogatelib.x86.listings import listed_instructions
 from surrogatelib.x86.mca import LlvmMca
 from surrogatelib.x86.surrogate import BlockSurrogate
 
@@ -21,6 +21,17 @@ class Answers(NamedTuple):
     notes: list[str]
 
 
+def _with_stand_ins(listing: str) -> tuple[bytes, list[str]]:
+    """A listing's bytes with a stand-in for what does not decode, and the mnemonics replaced."""
+    block, replaced = bytearray(), []
+    for mnemonic, code in listed_instructions(listing):
+        if fault(code):
+            replaced.append(mnemonic)
+            code = _STAND_IN
+        block += code
+    return bytes(block), replaced
+
+
 def predict_batch(surrogate: BlockSurrogate, batch: Batch) -> Answers:
     """Predictions, noting unseen instructions. What llvm-mc assembled always gets one.
 
@@ -30,17 +41,11 @@ def predict_batch(surrogate: BlockSurrogate, batch: Batch) -> Answers:
     result = surrogate.explain(batch.blocks)
     if batch.regions and (rows := sorted(result.errors.keys() - batch.bad.keys())):
         listings = listings_of([batch.regions[row] for row in rows])
-        parts = [encodings(listing) for listing in listings]
-        again = surrogate.explain(
-            [b"".join(_STAND_IN if fault(p) else p for p in each) for each in parts]
-        )
+        blocks, unknown = zip(*map(_with_stand_ins, listings), strict=True)
+        again = surrogate.explain(blocks)
         for at, row in enumerate(rows):
-            lines = [line for line in listings[at].split("\n") if "# encoding:" in line]
-            unknown = [
-                line.split()[0] for line, part in zip(lines, parts[at], strict=True) if fault(part)
-            ]
             result.values[row] = again.values[at]
-            result.unseen[row] = list(dict.fromkeys(unknown + again.unseen.get(at, [])))
+            result.unseen[row] = list(dict.fromkeys(unknown[at] + again.unseen.get(at, [])))
             del result.errors[row]
     notes = [""] * len(batch.blocks)
     for row, mnemonics in result.unseen.items():

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -48,10 +47,6 @@ class BagSurrogate(BlockSurrogate):
 
     encoder = "x86-forms"
     network = "bag"
-
-    @cached_property
-    def _index(self) -> dict[str, int]:
-        return {name: at for at, name in enumerate(self.settings["vocabulary"])}
 
     def explain(self, blocks: Inputs) -> Predictions:
         """Predict, and name the instructions whose forms were not in the training set."""

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -38,10 +37,6 @@ class BertSurrogate(BlockSurrogate):
 
     encoder = "x86-intel-words"
     network = "bert"
-
-    @cached_property
-    def _index(self) -> dict[str, int]:
-        return {word: at for at, word in enumerate(self.settings["vocabulary"])}
 
     def predict_text(self, text: str) -> float:
         """Cycles per iteration of one block in Intel syntax, as `intel_text` writes it."""

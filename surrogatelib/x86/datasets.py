@@ -13,6 +13,7 @@ import numpy as np
 from surrogatelib.core.downloads import download, git_blob_id
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.store import check_format, data_folders, download_folder
+from surrogatelib.core.tables import read_lines
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -159,11 +160,7 @@ def _load_bhive(cpu: str) -> BlockDataset:
 
 def _rows(path: Path) -> Iterator[tuple[int, bytes, str]]:
     """The line number, block and remaining text of each row of a BHive file that has a block."""
-    try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from error
-    for line, row in enumerate(text.split("\n"), 1):
+    for line, row in read_lines(str(path)):
         digits, _, value = row.partition(",")
         try:
             block = bytes.fromhex(digits)

@@ -28,9 +28,9 @@ def code_of(listing: str) -> bytes:
     return _bytes(",".join(_ENCODING.findall(listing)))
 
 
-def encodings(listing: str) -> list[bytes]:
-    """The bytes of each instruction in a listing."""
-    return [_bytes(found) for found in _ENCODING.findall(listing)]
+def listed_instructions(listing: str) -> list[tuple[str, bytes]]:
+    """The mnemonic and bytes of each instruction in a listing."""
+    return [(line.split()[0], code) for line in listing.split("\n") if (code := code_of(line))]
 
 
 def list_pieces(preamble: str, pieces: Sequence[str]) -> tuple[dict[str, str], dict[str, Failure]]:

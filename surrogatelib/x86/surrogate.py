@@ -3,6 +3,7 @@
 import re
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -27,6 +28,10 @@ class BlockSurrogate(Surrogate):
         """The CPU that the program simulated, if that program was llvm-mca."""
         named = re.search(r"-mcpu=(\S+)", self.provenance.get("program") or "")
         return named[1] if named else None
+
+    @cached_property
+    def _index(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.settings["vocabulary"])}
 
     @abstractmethod
     def explain(self, blocks: Inputs) -> Predictions:

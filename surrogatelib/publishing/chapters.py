@@ -12,6 +12,7 @@ from typing import Any
 
 import jupytext
 import nbformat
+import yaml
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.processes import run_tool
@@ -115,7 +116,8 @@ class Chapter:
             str(output.parent),
             "--no-progress-bar",
             "-y",
-            json.dumps(parameters),
+            # Plain containers first. JSON alone will not do: to YAML, its 1e-05 is text.
+            yaml.safe_dump(json.loads(json.dumps(parameters))),
         ]
         result = run_tool(command, seconds=None, environment=environment)
 

@@ -67,6 +67,12 @@ def test_builds_reruns_one_chapter_and_is_checked_by_nbval(cli, book):
     assert subprocess.run(nbval, capture_output=True).returncode == 1
 
 
+def test_a_small_number_reaches_the_chapter_as_a_number(cli, book):
+    edit(book, "size = 3", "size = 3.0")
+    assert cli("book", "two", "-p", "size", "0.00001").status == 0
+    assert f"two has {60 // 0.00001}" in (book / "_build" / "html" / "two.html").read_text()
+
+
 def test_a_failing_cell_fails_the_build_and_is_named(cli, book):
     result = cli("book", "two", "-p", "size", "0")
     assert result.status == 2

@@ -7,8 +7,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "compile": ".techniques.compilation",
     "Compilation": ".techniques.compilation",
+    "adapt": ".techniques.adaptation",
+    "Adaptation": ".techniques.adaptation",
     "load": ".loading",
     "Surrogate": ".core.surrogate",
+    "Retraining": ".core.surrogate",
     "Candidate": ".core.surrogate",
     "Program": ".core.program",
     "Outputs": ".core.program",

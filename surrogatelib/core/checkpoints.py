@@ -30,6 +30,8 @@ class Checkpoint:
         except (FileNotFoundError, SafetensorError):
             return
         self.history, self.best = history, groups.pop("best")
+        if "latest" not in groups:
+            return
         network.load_state_dict(groups.pop("latest"))
         moments = {int(index): state for index, state in groups.items()}
         optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
@@ -38,10 +40,11 @@ class Checkpoint:
         """Remember the network's present weights as the best so far."""
         self.best = {name: value.clone() for name, value in self.network.state_dict().items()}
 
-    def save(self) -> None:
-        """Write everything that resuming needs."""
-        groups = {"latest": self.network.state_dict(), "best": self.best}
-        groups |= self.optimizer.state_dict()["state"]
+    def save(self, *, finished: bool) -> None:
+        """Write the best weights and, unless the run has finished, all that resuming needs."""
+        groups = {"best": self.best}
+        if not finished:
+            groups |= {"latest": self.network.state_dict(), **self.optimizer.state_dict()["state"]}
         tensors = {
             f"{group}/{name}": value.cpu().contiguous()
             for group, members in groups.items()

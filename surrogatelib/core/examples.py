@@ -31,6 +31,14 @@ def sides(inputs: Inputs) -> np.ndarray:
     return np.array([SIDES[0]] * 8 + [*SIDES[1:]])[np.array(tenths, dtype=int)]
 
 
+def folds(inputs: Inputs, count: int, seed: int) -> np.ndarray:
+    """A fold for each input, of `count` about equal ones. Equal inputs share a fold."""
+    keys = [item_bytes(item) for item in inputs]
+    distinct = sorted(set(keys))
+    fold = dict(zip(distinct, np.random.default_rng(seed).permutation(len(distinct)), strict=True))
+    return np.array([fold[key] % count for key in keys], int)
+
+
 def take(inputs: Inputs, rows: np.ndarray) -> Inputs:
     """The inputs at these row numbers."""
     return inputs[rows] if isinstance(inputs, np.ndarray) else [inputs[row] for row in rows]
@@ -49,6 +57,10 @@ class Examples:
     def where(self, keep: np.ndarray) -> "Examples":
         """The examples for which `keep` is true."""
         return Examples(take(self.inputs, np.flatnonzero(keep)), self.labels[keep])
+
+    def sample(self, count: int, seed: int) -> "Examples":
+        """This many of the examples, at random. With one seed, a larger sample holds a smaller."""
+        return self.where(np.random.default_rng(seed).permutation(len(self)) < count)
 
     def split(self) -> tuple["Examples", "Examples", "Examples"]:
         """The training, validation and test examples."""

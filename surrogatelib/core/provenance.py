@@ -8,14 +8,19 @@ from pathlib import Path
 from surrogatelib.core.executor import available_cores
 
 
-def hardware() -> str:
-    """The CPU's name and the number of cores in use."""
+def cpu_name() -> str:
+    """The CPU's name, with its family where the system tells it."""
     name = platform.processor() or platform.machine()
     if (cpuinfo := Path("/proc/cpuinfo")).exists():
         fields = dict(re.findall(r"^(.+?)\s*: (.*)$", cpuinfo.read_text(), re.MULTILINE))
         if "model name" in fields:
             name = f"{fields['model name']} (family {fields.get('cpu family')})"
-    return f"{name}, {available_cores()} cores"
+    return name
+
+
+def hardware() -> str:
+    """The CPU's name and the number of cores in use."""
+    return f"{cpu_name()}, {available_cores()} cores"
 
 
 def versions() -> dict[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 _POOL_BATCHES = 32
+_MOST_PADDED = 2**18  # one very long sequence must not make a batch too large for memory
 
 
 @dataclass(frozen=True)
@@ -43,5 +44,7 @@ class Ragged:
         for start in range(0, len(order), size * _POOL_BATCHES):
             pool = order[start : start + size * _POOL_BATCHES]
             pool = pool[np.argsort(lengths[pool], kind="stable")]
-            batches += [pool[at : at + size] for at in range(0, len(pool), size)]
+            for rows in (pool[at : at + size] for at in range(0, len(pool), size)):
+                parts = len(rows) * lengths[rows[-1]] // _MOST_PADDED + 1
+                batches += np.array_split(rows, min(parts, len(rows)))
         return [batches[at] for at in random.permutation(len(batches))]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -21,6 +21,29 @@ from surrogatelib.core.store import atomic_folder, check_format
 FORMAT_VERSION = 1
 _HEADER, _WEIGHTS, _GRAPH = "surrogate.json", "weights.safetensors", "network.onnx"
 _HEADER_FIELDS = ("input_space", "normalisation", "metrics", "provenance", "spec", "settings")
+
+
+@dataclass(frozen=True)
+class Retraining:
+    """What a technique asks of `Surrogate.retrain`.
+
+    Fields:
+        name: What progress messages call the run.
+        seed: Fixes the order of batches, and any random weights.
+        from_scratch: Keep the encoder and the network's shape, but none of the weights.
+        rows: Plan the run as for this many rows, so that folds and the whole share their epochs.
+        stop: End after this epoch.
+        anchors: Inputs with the outputs that the surrogate should stay close to.
+        drift_penalty: The weight of the error on the anchors, beside 1 for the training rows.
+    """
+
+    name: str
+    seed: int = 0
+    from_scratch: bool = False
+    rows: int | None = None
+    stop: int | None = None
+    anchors: Examples | None = None
+    drift_penalty: float = 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +79,13 @@ class Surrogate(ABC):
     @abstractmethod
     def predict(self, inputs: Inputs) -> np.ndarray:
         """The prediction for each input, in order; NaN for an input that is not valid."""
+
+    @abstractmethod
+    def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
+        """A copy trained on these examples, at the epoch that validates best or else the last.
+
+        Its `metrics["history"]` has a row for each epoch, with the `validation_mape`.
+        """
 
     def save(self, folder: str | Path) -> None:
         """Write the surrogate as a folder, all at once. Only another surrogate is replaced."""

@@ -3,6 +3,8 @@
 import codecs
 import csv
 import io
+import math
+import re
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +23,12 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "is a workbook; save it as CSV",
     b"\x1f\x8b": "is compressed; unpack it first",
 }
+
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 Line = tuple[int, str]
 
@@ -111,3 +119,25 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
             for _ in range(reader.line_num - 1):
                 waiting.popleft()
         yield number, cells
+
+
+def parse_numbers(cells: Sequence[str]) -> list[float]:
+    """The numbers in one column, NaN for a cell that holds none.
+
+    `1,234` can be read in two ways. The column's decimal mark is the one that makes numbers of more
+    of its cells. In a tie it is a point, unless no cell has one and every number has a comma.
+    """
+    texts = [re.sub(r"(?<=\d)[ '\u202f](?=\d{3}(?!\d))", "", cell.strip()) for cell in cells]
+
+    def read(mark: str, other: str) -> list[float]:
+        bare = (
+            text.replace(other, "" if _GROUPED[mark].fullmatch(text) else "?") for text in texts
+        )
+        pointed = (text.replace(mark, ".") for text in bare)
+        return [float(text) if _PLAIN.fullmatch(text) else math.nan for text in pointed]
+
+    point, comma = read(".", ","), read(",", ".")
+    lead = sum(map(math.isnan, point)) - sum(map(math.isnan, comma))
+    numbers = [text for text, value in zip(texts, comma, strict=True) if not math.isnan(value)]
+    all_commas = all("," in text and "." not in text for text in numbers)
+    return comma if lead > 0 or (lead == 0 and all_commas) else point

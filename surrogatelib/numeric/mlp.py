@@ -1,22 +1,44 @@
 """A multi-layer perceptron as a surrogate of a numeric program."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
-from surrogatelib.core.graphs import export_graph
+from surrogatelib.core.neural import NeuralSurrogate
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.ragged import Ragged
-from surrogatelib.core.surrogate import Surrogate
+from surrogatelib.core.schedules import Schedule, for_rows
+from surrogatelib.core.surrogate import Retraining, Surrogate
+
+if TYPE_CHECKING:
+    import torch
+
+_WARM = {20: Schedule(100, 32, 0.003), 10_000: Schedule(100, 128, 0.01)}
+_COLD = {20: Schedule(300, 32, 0.02), 10_000: Schedule(100, 128, 0.02)}
 
 
-class MlpSurrogate(Surrogate):
+class MlpSurrogate(NeuralSurrogate):
     """A trained `Mlp`. Its ONNX graph includes the normalisation."""
 
     encoder = "standardised"
     network = "mlp"
+    network_version = 2
+    free_axes = ("rows",)
+
+    def _build(self) -> "torch.nn.Module":
+        from surrogatelib.numeric.mlp_network import MlpNetwork
+
+        return MlpNetwork(self.settings["width"], **self.normalisation)
+
+    def _encode(self, inputs: Inputs) -> Ragged:
+        rows = np.asarray(inputs, float)
+        return Ragged.of_lengths(rows.ravel(), np.full(len(rows), rows.shape[1]))
+
+    def _schedule(self, rows: int, from_scratch: bool) -> Schedule:
+        return for_rows(rows, _COLD if from_scratch else _WARM)
 
     def predict(self, inputs: Inputs) -> np.ndarray:
         """The prediction for each row of numbers."""
@@ -42,35 +64,14 @@ class Mlp:
 
     def fit(self, training: Examples, validation: Examples, seed: int) -> Surrogate:
         """Train from random weights."""
-        from surrogatelib.core.training import Schedule, train
-        from surrogatelib.numeric.mlp_network import MlpNetwork
-
-        def encode(examples: Examples) -> tuple[Ragged, np.ndarray]:
-            rows = np.asarray(examples.inputs, float)
-            return Ragged.of_lengths(
-                rows.ravel(), np.full(len(rows), rows.shape[1])
-            ), examples.labels
-
         rows = np.asarray(training.inputs, float)
         normalisation = {}
         for side, values in (("input", rows), ("output", training.labels)):
             spread = values.std(0)
             normalisation[f"{side}_mean"] = values.mean(0).tolist()
             normalisation[f"{side}_scale"] = np.where(spread > 0, spread, 1).tolist()
-        trained = train(
-            lambda: MlpNetwork(self.width, **normalisation),
-            encode(training),
-            encode(validation),
-            Schedule(self.epochs, 128, learning_rate=0.02),
-            seed=seed,
-            name=self.name,
-            version=2,
-        )
-        return MlpSurrogate(
-            {"kind": "numbers", "low": rows.min(0).tolist(), "high": rows.max(0).tolist()},
-            {"width": self.width},
-            trained.weights,
-            export_graph(trained.network, rows[:1], "rows"),
-            normalisation,
-            {"history": trained.history},
-        )
+        space = {"kind": "numbers", "low": rows.min(0).tolist(), "high": rows.max(0).tolist()}
+        blank = MlpSurrogate(space, {"width": self.width}, {}, normalisation=normalisation)
+        schedule = Schedule(self.epochs, 128, learning_rate=0.02)
+        how = Retraining(self.name, seed)
+        return blank._train(blank._build, training, validation, schedule, how)

@@ -23,6 +23,13 @@ if TYPE_CHECKING:
 
 _TIMED_INPUTS = 2000
 _TIMED_SECONDS = 2
+_COLUMNS = {
+    "weights": ("weights", "{:,}"),
+    "validation_mape": ("validation MAPE", "{:.2%}"),
+    "test_mape": ("test MAPE", "{:.2%}"),
+    "inputs_per_second": ("inputs a second", "{:,.0f}"),
+    "speed_up": ("speed-up", "{:,.1f}×"),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,7 +93,7 @@ class Compilation:
             plot_candidates, table=self.candidates, max_error=self.max_error, chosen=self.chosen
         )
         return report_html(
-            repr(self), self.candidates, plot, "Each candidate's speed against its error"
+            repr(self), self.candidates, _COLUMNS, plot, "Each candidate's speed against its error"
         )
 
 

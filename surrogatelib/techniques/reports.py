@@ -3,8 +3,10 @@
 import base64
 import html
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from surrogatelib.core.style import COLOURS, STYLE, log_axis, method_colour
 
@@ -12,13 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_COLUMNS = {
-    "weights": ("weights", "{:,}"),
-    "validation_mape": ("validation MAPE", "{:.2%}"),
-    "test_mape": ("test MAPE", "{:.2%}"),
-    "inputs_per_second": ("inputs a second", "{:,.0f}"),
-    "speed_up": ("speed-up", "{:,.1f}×"),
-}
+_MOST_POINTS = 1500
 
 
 def plot_candidates(
@@ -75,10 +71,40 @@ def _name_points(axes: "Axes", table: "pd.DataFrame") -> None:
         )
 
 
+def plot_predictions(axes: "Axes", true: np.ndarray, predictions: Mapping[str, np.ndarray]) -> None:
+    """Draw two models' predictions against the measurements, the second in front."""
+    rows = slice(None, None, len(true) // _MOST_POINTS + 1)
+    for (name, values), role in zip(predictions.items(), ("baseline", "ours"), strict=True):
+        axes.plot(
+            true[rows].ravel(),
+            values[rows].ravel(),
+            ".",
+            color=COLOURS[role],
+            markersize=4,
+            alpha=0.6,
+            label=name,
+        )
+    ends = [true.min(), true.max()]
+    axes.plot(ends, ends, color=COLOURS["program"], linewidth=0.8, label="equal")
+    axes.set(xlabel="Measured", ylabel="Predicted")
+    if ends[1] > 10 * ends[0] > 0 and all(values.min() > 0 for values in predictions.values()):
+        axes.set(xscale="log", yscale="log")
+        log_axis(axes.xaxis)
+        log_axis(axes.yaxis)
+    axes.legend(loc="upper left")
+
+
 def report_html(
-    verdict: str, table: "pd.DataFrame", draw: Callable[["Axes"], None], alt: str
+    verdict: str,
+    table: "pd.DataFrame",
+    columns: Mapping[str, tuple[str, str]],
+    draw: Callable[["Axes"], None],
+    alt: str,
 ) -> str:
-    """A sentence, a table and a plot, as HTML that needs no other file."""
+    """A sentence, a table and a plot, as HTML that needs no other file.
+
+    `columns` gives a title and a format for each column to show.
+    """
     import matplotlib
     import pandas as pd
     from matplotlib.figure import Figure
@@ -89,10 +115,11 @@ def report_html(
         draw(figure.subplots())
         figure.savefig(picture, format="png")
     shown = pd.DataFrame(
-        {title: table[key].map(form.format) for key, (title, form) in _COLUMNS.items()}
+        {title: table[key].map(form.format, "ignore") for key, (title, form) in columns.items()}
     )
+    markup = shown.reset_index().to_html(border=0, index=False, na_rep="")
     return (
-        f"<p>{html.escape(verdict)}</p>{shown.reset_index().to_html(border=0, index=False)}"
+        f"<p>{html.escape(verdict)}</p>{markup}"
         f'<img alt="{html.escape(alt)}" style="max-width:100%" width="600" '
         f'src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
     )

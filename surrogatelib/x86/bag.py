@@ -1,71 +1,54 @@
 """Our surrogate, built for speed: a bag of instruction forms and a small network."""
 
-from collections import Counter
 from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from surrogatelib.core.examples import Examples
-from surrogatelib.core.graphs import export_graph
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.ragged import Ragged
-from surrogatelib.core.surrogate import Surrogate
-from surrogatelib.x86.decoding import check_blocks, fault
+from surrogatelib.core.schedules import Schedule, for_rows
+from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.x86.features import Features, features
 from surrogatelib.x86.kernels import pool
-from surrogatelib.x86.surrogate import BLOCK_SPACE, BlockSurrogate, Predictions
+from surrogatelib.x86.surrogate import BLOCK_SPACE
+from surrogatelib.x86.vocabulary import FormSurrogate, make_vocabulary
 
-NAMES = 3  # of an instruction: its form, mnemonic and family
+if TYPE_CHECKING:
+    import torch
+
 CHAIN_WIDTH = 4
 PATH_SHARE = 0.05  # the path is paid once in 100 iterations, so it starts as a small term
 
-_BLOCKS_AT_ONCE = 4096  # their records and sums then stay in the CPU's cache
-_SPECIAL = ["[none]", "[any family]"]
+_RETRAINING = {
+    10: Schedule(30, 32, 0.003),
+    1000: Schedule(30, 32, 0.01),
+    50_000: Schedule(30, 256, 0.015),
+}
 
 
-def _name_ids(found: Features, index: dict[str, int]) -> np.ndarray:
-    """A row for each form: the ids of its names, 0 for those not in the vocabulary."""
-    ids = [
-        (index.get(form.name, 0), index.get(form.mnemonic, 0), index.get(form.family, 1))
-        for form in found.forms
-    ]
-    return np.array(ids, np.intp).reshape(-1, NAMES)
-
-
-def encode(found: Features, vocabulary: list[str]) -> Ragged:
-    """The network's input: for each instruction, the ids of its names and then its roles."""
-    ids = _name_ids(found, {name: at for at, name in enumerate(vocabulary)})
-    return Ragged(np.hstack([ids[found.rows], found.roles], dtype=np.float32), found.starts)
-
-
-class BagSurrogate(BlockSurrogate):
-    """A trained `Bag`. It needs neither torch nor LLVM.
-
-    A form that it never trained on is costed by its mnemonic or, failing that, by its family
-    (scalar or vector; loading or storing; quick or slow).
-    """
+class BagSurrogate(FormSurrogate):
+    """A trained `Bag`."""
 
     encoder = "x86-forms"
     network = "bag"
+    network_version = 1
 
-    def explain(self, blocks: Inputs) -> Predictions:
-        """Predict, and name the instructions whose forms were not in the training set."""
-        check_blocks(blocks)
-        result = Predictions(np.empty(len(blocks)))
-        for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
-            found = features(list(blocks[first : first + _BLOCKS_AT_ONCE]))
-            ids = _name_ids(found, self._index)
-            result.values[first : first + _BLOCKS_AT_ONCE] = self._cycles(found, ids)
+    def _build(self, forget: list[float] | None = None) -> "torch.nn.Module":
+        from surrogatelib.x86.bag_network import BagNetwork
 
-            for row in (first + np.flatnonzero(found.invalid)).tolist():
-                result.values[row], result.errors[row] = np.nan, str(fault(blocks[row]))
-            unseen = np.flatnonzero((ids[:, 0] == 0)[found.rows])
-            for row, form in zip(first + found.blocks_of(unseen), found.rows[unseen], strict=True):
-                if row not in result.errors:
-                    names = result.unseen.setdefault(int(row), [])
-                    if found.forms[form].mnemonic not in names:
-                        names.append(found.forms[form].mnemonic)
-        return result
+        return BagNetwork(forget or [0.0] * len(self._index), self.settings["width"])
+
+    def _encode(self, inputs: Inputs) -> Ragged:
+        """For each instruction, the ids of its names and then its roles."""
+        found = features(list(inputs))
+        ids = self._name_ids(found)[found.rows]
+        return Ragged(np.hstack([ids, found.roles], dtype=np.float32), found.starts)
+
+    def _schedule(self, rows: int, from_scratch: bool) -> Schedule:
+        return for_rows(rows, _RETRAINING)
 
     def _cycles(self, found: Features, ids: np.ndarray) -> np.ndarray:
         weights, width = self.weights, self.settings["width"]
@@ -96,38 +79,11 @@ class Bag:
 
     def fit(self, training: Examples, validation: Examples, seed: int) -> Surrogate:
         """Train from random weights, with a vocabulary of the training blocks' forms."""
-        import torch
-
-        from surrogatelib.core.training import Schedule, train
-        from surrogatelib.x86.bag_network import BagNetwork
-
-        found = features(list(training.inputs))
-        counts: Counter[str] = Counter()
-        for form, count in zip(found.forms, np.bincount(found.rows).tolist(), strict=True):
-            counts.update({form.name: count, form.mnemonic: count, form.family: count})
-        vocabulary = _SPECIAL + sorted(counts)
-        # Rare names are the ones most like the unseen, so they are hidden most often.
-        families = {*_SPECIAL, *(form.family for form in found.forms)}
-        forget = [0.0 if name in families else 1 / (counts[name] + 4) for name in vocabulary]
-
-        encoded = encode(found, vocabulary)
-        trained = train(
-            lambda: BagNetwork(torch.tensor(forget), self.width),
-            (encoded, training.labels),
-            (encode(features(list(validation.inputs)), vocabulary), validation.labels),
-            Schedule(self.epochs, 256, learning_rate=0.015, weight_decay=0.01),
-            seed=seed,
-            name=self.name,
-            version=1,
-        )
-        example = encoded.padded(np.arange(1))
-        return BagSurrogate(
-            BLOCK_SPACE,
-            {"width": self.width, "vocabulary": vocabulary},
-            trained.weights,
-            export_graph(trained.network, example, "blocks", "instructions"),
-            metrics={"history": trained.history},
-        )
+        vocabulary, forget = make_vocabulary(training.inputs)
+        blank = BagSurrogate(BLOCK_SPACE, {"width": self.width, "vocabulary": vocabulary}, {})
+        schedule = Schedule(self.epochs, 256, learning_rate=0.015, weight_decay=0.01)
+        how = Retraining(self.name, seed)
+        return blank._train(partial(blank._build, forget), training, validation, schedule, how)
 
 
 def default_candidates(blocks: int) -> list[Bag]:

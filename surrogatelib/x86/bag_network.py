@@ -3,7 +3,27 @@
 import torch
 from torch import nn
 
-from surrogatelib.x86.bag import CHAIN_WIDTH, NAMES, PATH_SHARE
+from surrogatelib.x86.bag import CHAIN_WIDTH, PATH_SHARE
+from surrogatelib.x86.vocabulary import NAMES
+
+
+class Names(nn.Embedding):
+    """An instruction's vector: the sum of its form's, its mnemonic's and its family's."""
+
+    forget: torch.Tensor
+
+    def __init__(self, forget: list[float], width: int) -> None:
+        """`forget[i]` is how often name i is hidden in training, which teaches the fallback."""
+        super().__init__(len(forget), width, padding_idx=0)
+        self.weight.data *= 0.1
+        self.register_buffer("forget", torch.tensor(forget), persistent=False)
+
+    def forward(self, names: torch.Tensor) -> torch.Tensor:
+        """One draw serves all three names: a form is hidden whenever its mnemonic is."""
+        ids = names.long()
+        if self.training:
+            ids = ids * (torch.rand_like(names[..., :1]) >= self.forget[ids])
+        return super().forward(ids).sum(2)
 
 
 class BagNetwork(nn.Module):
@@ -13,15 +33,10 @@ class BagNetwork(nn.Module):
     that it is on. The largest sum bounds the block's time, and an MLP corrects that bound.
     """
 
-    forget: torch.Tensor
-
-    def __init__(self, forget: torch.Tensor, width: int) -> None:
-        """`forget[i]` is how often name i is hidden in training, which teaches the fallback."""
+    def __init__(self, forget: list[float], width: int) -> None:
         super().__init__()
         self.width = width
-        self.register_buffer("forget", forget, persistent=False)
-        self.names = nn.Embedding(len(forget), width + 2 * CHAIN_WIDTH, padding_idx=0)
-        self.names.weight.data *= 0.1
+        self.names = Names(forget, width + 2 * CHAIN_WIDTH)
         self.base = nn.Parameter(
             torch.cat([torch.full((width,), -2.0), torch.zeros(2 * CHAIN_WIDTH)])
         )
@@ -34,13 +49,10 @@ class BagNetwork(nn.Module):
         )
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
-        """An instruction's vector is the sum of its form's, its mnemonic's and its family's."""
-        names, roles = batch[..., :NAMES].long(), batch[..., NAMES:]
+        """Costs of instructions, their sums over the block, and the corrected bound."""
+        names, roles = batch[..., :NAMES], batch[..., NAMES:]
         present = (names[..., -1:] > 0).float()
-        if self.training:
-            # One draw for all three names: a form is hidden whenever its mnemonic is.
-            names = names * (torch.rand_like(present) >= self.forget[names])
-        costs = (self.names(names).sum(2) + self.base).exp() * present
+        costs = (self.names(names) + self.base).exp() * present
         pressure, in_full, overlapped = costs.split([self.width, CHAIN_WIDTH, CHAIN_WIDTH], -1)
         loop = roles[..., 0:1] * in_full + roles[..., 1:2] * overlapped
         path = roles[..., 2:3] * in_full + roles[..., 3:4] * overlapped

@@ -3,16 +3,20 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from surrogatelib.core.examples import Examples
-from surrogatelib.core.graphs import export_graph
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.ragged import Ragged
-from surrogatelib.core.surrogate import Surrogate
+from surrogatelib.core.schedules import Schedule, for_rows
+from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.x86.decoding import check_blocks, fault, intel_text
 from surrogatelib.x86.surrogate import BLOCK_SPACE, BlockSurrogate, Predictions
+
+if TYPE_CHECKING:
+    import torch
 
 MAX_TOKENS = 512
 _SPECIAL = ["[PAD]", "[UNK]", "[CLS]"]
@@ -21,6 +25,11 @@ _RAREST_WORD = 2
 _RAREST_NUMBER = 200
 # Commas, "ptr" and "]" follow from the other tokens, and would add a third to the training time.
 _TOKEN = re.compile(r"(?!ptr\b)\b\w+|[\[+*\-\n]")
+
+# By the number of rows. Each was chosen on BHive's Haswell validation blocks, at width 32.
+_PLENTY = {10_000: Schedule(30, 64, 0.0028), 50_000: Schedule(24, 64, 0.0028)}
+_WARM = {10: Schedule(20, 32, 0.0002), 100: Schedule(20, 32, 0.001), 1000: Schedule(30, 32, 0.0015)}
+_COLD = {10: Schedule(60, 32, 0.001), 100: Schedule(40, 32, 0.001), 1000: Schedule(40, 32, 0.0015)}
 
 
 def tokens(text: str) -> list[str]:
@@ -37,6 +46,20 @@ class BertSurrogate(BlockSurrogate):
 
     encoder = "x86-intel-words"
     network = "bert"
+    network_version = 1
+    free_axes = ("blocks", "tokens")
+
+    def _build(self) -> "torch.nn.Module":
+        from surrogatelib.x86.bert_network import BertNetwork
+
+        return BertNetwork(len(self._index), self.settings["width"], MAX_TOKENS)
+
+    def _encode(self, inputs: Inputs) -> Ragged:
+        ids = [_ids(tokens(intel_text(block)), self._index) for block in inputs]
+        return Ragged.of_lengths(np.concatenate(ids), np.array([len(row) for row in ids]))
+
+    def _schedule(self, rows: int, from_scratch: bool) -> Schedule:
+        return for_rows(rows, (_COLD if from_scratch else _WARM) | _PLENTY)
 
     def predict_text(self, text: str) -> float:
         """Cycles per iteration of one block in Intel syntax, as `intel_text` writes it."""
@@ -71,36 +94,14 @@ class Bert:
 
     def fit(self, training: Examples, validation: Examples, seed: int) -> Surrogate:
         """Train from random weights, with a vocabulary of the training blocks' words."""
-        from surrogatelib.core.training import Schedule, train
-        from surrogatelib.x86.bert_network import BertNetwork
-
-        words = [[tokens(intel_text(b)) for b in part.inputs] for part in (training, validation)]
-        counts = Counter(word for block in words[0] for word in block)
+        counts = Counter(word for block in training.inputs for word in tokens(intel_text(block)))
         vocabulary = _SPECIAL + sorted(
             word
             for word, count in counts.items()
             if count >= (_RAREST_NUMBER if word.isdigit() else _RAREST_WORD)
         )
-        index = {word: at for at, word in enumerate(vocabulary)}
-
-        def encode(blocks: list[list[str]]) -> Ragged:
-            ids = [_ids(block, index) for block in blocks]
-            return Ragged.of_lengths(np.concatenate(ids), np.array([len(row) for row in ids]))
-
-        trained = train(
-            lambda: BertNetwork(len(vocabulary), self.width, MAX_TOKENS),
-            (encode(words[0]), training.labels),
-            (encode(words[1]), validation.labels),
-            # Narrower layers take a higher rate.
-            Schedule(self.epochs, 64, learning_rate=0.016 / self.width**0.5, weight_decay=0.01),
-            seed=seed,
-            name=self.name,
-            version=1,
-        )
-        return BertSurrogate(
-            BLOCK_SPACE,
-            {"width": self.width, "vocabulary": vocabulary},
-            trained.weights,
-            export_graph(trained.network, np.full((1, 8), _START), "blocks", "tokens"),
-            metrics={"history": trained.history},
-        )
+        blank = BertSurrogate(BLOCK_SPACE, {"width": self.width, "vocabulary": vocabulary}, {})
+        # Narrower layers take a higher rate.
+        schedule = Schedule(self.epochs, 64, 0.016 / self.width**0.5, weight_decay=0.01)
+        how = Retraining(self.name, seed)
+        return blank._train(blank._build, training, validation, schedule, how)

@@ -9,7 +9,7 @@ from iced_x86 import OpKind
 
 from surrogatelib.x86 import forms
 from surrogatelib.x86.decoding import LOCK_OR_REP, decode, instructions
-from surrogatelib.x86.kernels import find_chains
+from surrogatelib.x86.kernels import dependences, find_chains
 
 _described: dict[int, forms.Form] = {}
 
@@ -18,7 +18,8 @@ _described: dict[int, forms.Form] = {}
 class Features:
     """Instruction i has the form `forms[rows[i]]` and the chain `roles[i]`.
 
-    Block b holds the instructions from `starts[b]` to `starts[b + 1]`.
+    Block b holds the instructions from `starts[b]` to `starts[b + 1]`. The last four fields
+    are what the roles were found from.
     """
 
     forms: list[forms.Form]
@@ -26,6 +27,10 @@ class Features:
     roles: np.ndarray
     starts: np.ndarray
     invalid: np.ndarray
+    blocks: Sequence[bytes]
+    records: np.ndarray
+    effects: np.ndarray
+    table: np.ndarray
 
     def blocks_of(self, marked: np.ndarray) -> np.ndarray:
         """The number of the block that holds each of these instructions."""
@@ -61,9 +66,10 @@ def features(blocks: Sequence[bytes]) -> Features:
     described = [_described[number] for number in present.tolist()]
     rows = (np.cumsum(example >= 0) - 1)[numbers]
     effects = np.array([form.effects for form in described], forms.EFFECTS)
-    roles = find_chains(records, starts, rows, effects, forms.REGISTER_BITS)
+    table = dependences(records, rows, effects, forms.REGISTER_BITS)
+    roles = find_chains(table, starts)
 
     invalid = np.diff(starts) == 0
-    result = Features(described, rows, roles, starts, invalid)
+    result = Features(described, rows, roles, starts, invalid, blocks, records, effects, table)
     invalid[result.blocks_of(np.flatnonzero(records["code"] == 0))] = True
     return result

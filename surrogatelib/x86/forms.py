@@ -7,7 +7,15 @@ from types import ModuleType
 
 import iced_x86
 import numpy as np
-from iced_x86 import Instruction, InstructionInfoFactory, OpAccess, OpKind, Register, RegisterExt
+from iced_x86 import (
+    Instruction,
+    InstructionInfoFactory,
+    MemorySizeExt,
+    OpAccess,
+    OpKind,
+    Register,
+    RegisterExt,
+)
 
 # A form's number is 4 * (iced-x86's code) + these two bits.
 MEMORY = 1
@@ -74,8 +82,20 @@ EFFECTS = np.dtype(
         ("implicit_address", "i8"),
         ("latency", "i8"),
         ("loads", "i8"),
+        ("stores", "i8"),
+        ("memory_bytes", "i8"),
+        ("operation", "i8"),
+        ("merges", "i8"),  # it writes 8 or 16 bits of a register, and keeps the rest
     ]
 )
+# The operations that `addresses.py` follows, since pointers are made with them.
+OTHER, MOVE, ADD, SUBTRACT, INCREMENT, DECREMENT, LEA, PUSH, POP, ZERO = range(10)
+_OPERATIONS = {
+    **dict.fromkeys(["mov", "movsxd", "movaps", "movapd", "movdqa", "movups", "movdqu"], MOVE),
+    **dict.fromkeys(["vmovaps", "vmovapd", "vmovdqa", "vmovups", "vmovdqu"], MOVE),
+    **{"add": ADD, "sub": SUBTRACT, "inc": INCREMENT, "dec": DECREMENT},
+    **{"lea": LEA, "push": PUSH, "pop": POP},
+}
 
 
 def _codes(pattern: str) -> np.ndarray:
@@ -138,6 +158,8 @@ def describe(form: int, example: Instruction) -> Form:
     latency = next((cycles for names, cycles in _LATENCIES if names.fullmatch(mnemonic)), 1)
     if loads and "mov" in mnemonic and not mnemonic.startswith("cmov"):
         latency = 0
+    first = example.op0_register
+    narrow = RegisterExt.is_gpr8(first) or RegisterExt.is_gpr16(first)
 
     variant = ("", " memory", " idiom", " memory special")[form & 3]
     family = ("vector" if vector else "scalar") + " load" * loads + " store" * stores
@@ -153,5 +175,9 @@ def describe(form: int, example: Instruction) -> Form:
             address,
             latency,
             loads,
+            stores,
+            max((MemorySizeExt.size(used.memory_size) for used in info.used_memory()), default=0),
+            ZERO if idiom else _OPERATIONS.get(mnemonic, OTHER),
+            narrow and info.op_access(0) in _WRITES,
         ),
     )

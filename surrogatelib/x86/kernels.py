@@ -18,7 +18,7 @@ _REGISTERS = 64
 _MAX_LAPS = 3
 _NEVER = -(10**9)
 # Columns of the table of a block's instructions: registers needed at once, after the load, written.
-_NEEDS, _NEEDS_LATER, _WRITES, _LATENCY = range(4)
+NEEDS, NEEDS_LATER, WRITES, LATENCY = range(4)
 # Columns of the table of registers: when an instruction that needs it, or needs it later, can
 # start; and the step that wrote it. The first two line up with those above.
 _WRITER = 2
@@ -29,8 +29,8 @@ def _write(registers: np.ndarray, mask: int, step: int, start: int, latency: int
     while mask:
         register = trailing_zeros(mask)
         mask &= mask - 1
-        registers[register, _NEEDS] = start + latency
-        registers[register, _NEEDS_LATER] = start + max(latency - LOAD_LATENCY, 0)
+        registers[register, NEEDS] = start + latency
+        registers[register, NEEDS_LATER] = start + max(latency - LOAD_LATENCY, 0)
         registers[register, _WRITER] = step
 
 
@@ -61,49 +61,56 @@ def _lap(
                     overlapped = need
         start = max(start, begin)
         trail[first + at, 0], trail[first + at, 1] = waited_for, overlapped
-        _write(registers, block[at, _WRITES], first + at, start, block[at, _LATENCY])
-        if start + block[at, _LATENCY] >= last_end:
-            last, last_end = first + at, start + block[at, _LATENCY]
+        _write(registers, block[at, WRITES], first + at, start, block[at, LATENCY])
+        if start + block[at, LATENCY] >= last_end:
+            last, last_end = first + at, start + block[at, LATENCY]
     return last
 
 
 @njit(cache=True)
-def find_chains(
-    records: np.ndarray, starts: np.ndarray, rows: np.ndarray, effects: np.ndarray, bits: np.ndarray
+def dependences(
+    records: np.ndarray, rows: np.ndarray, effects: np.ndarray, bits: np.ndarray
 ) -> np.ndarray:
-    """Mark the instructions on each block's two longest chains of register dependences.
+    """The table of instructions. `effects[rows[i]]` describes the form of `records[i]`."""
+    table = np.empty((len(records), 4), np.int64)
+    for at in range(len(records)):
+        record, effect = records[at], effects[rows[at]]
+        data, writes = effect.implicit_reads, effect.implicit_writes
+        for operand in range(4):
+            bit = bits[record.registers[operand]]
+            data |= bit if effect.reads >> operand & 1 else 0
+            writes |= bit if effect.writes >> operand & 1 else 0
+        address = effect.implicit_address | bits[record.base] | bits[record.index]
+        table[at, NEEDS] = address if effect.loads else address | data
+        table[at, NEEDS_LATER] = data if effect.loads else 0
+        table[at, WRITES] = writes
+        table[at, LATENCY] = effect.latency + LOAD_LATENCY * effect.loads
+    return table
+
+
+@njit(cache=True)
+def find_chains(table: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Mark the instructions on each block's two longest chains of `dependences`.
 
     The *loop* chain leads from a register back to itself in a later iteration, so it limits how
     fast iterations can follow one another. A chain that takes k iterations to close counts 1/k.
     The *path* is the longest chain within one iteration: the time to fill the pipeline.
-    `effects[rows[i]]` describes the form of `records[i]`.
     """
-    roles = np.zeros((len(records), ROLES), np.float32)
+    roles = np.zeros((len(table), ROLES), np.float32)
     longest = 0
     for number in range(len(starts) - 1):
         longest = max(longest, starts[number + 1] - starts[number])
-    block = np.empty((longest, 4), np.int64)
     trail = np.empty((_MAX_LAPS * longest, 2), np.int64)
     registers = np.empty((_REGISTERS, 3), np.int64)
     last_writer = np.empty(_REGISTERS, np.int64)
 
     for number in range(len(starts) - 1):
         first, size = starts[number], starts[number + 1] - starts[number]
+        block = table[first : first + size]
         written = inputs = 0
         for at in range(size):
-            record, effect = records[first + at], effects[rows[first + at]]
-            data, writes = effect.implicit_reads, effect.implicit_writes
-            for operand in range(4):
-                bit = bits[record.registers[operand]]
-                data |= bit if effect.reads >> operand & 1 else 0
-                writes |= bit if effect.writes >> operand & 1 else 0
-            address = effect.implicit_address | bits[record.base] | bits[record.index]
-            block[at, _NEEDS] = address if effect.loads else address | data
-            block[at, _NEEDS_LATER] = data if effect.loads else 0
-            block[at, _WRITES] = writes
-            block[at, _LATENCY] = effect.latency + LOAD_LATENCY * effect.loads
-            inputs |= (data | address) & ~written
-            written |= writes
+            inputs |= (block[at, NEEDS] | block[at, NEEDS_LATER]) & ~written
+            written |= block[at, WRITES]
 
         _reset(registers, inputs)
         step, overlapped = _lap(block, size, 0, 0, registers, trail), 0
@@ -119,12 +126,12 @@ def find_chains(
         while carried:
             origin = trailing_zeros(carried)
             carried &= carried - 1
-            latency = block[last_writer[origin], _LATENCY]
+            latency = block[last_writer[origin], LATENCY]
             _reset(registers, inputs)
             _write(registers, 1 << origin, -1, 0, latency)
             for lap in range(laps):
                 _lap(block, size, lap * size, _NEVER, registers, trail)
-                cycles = (registers[origin, _NEEDS] - latency) / (lap + 1)
+                cycles = (registers[origin, NEEDS] - latency) / (lap + 1)
                 if cycles > best:
                     best = cycles
                     for at in range(first, first + size):

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from surrogatelib.core.neural import NeuralSurrogate
 from surrogatelib.core.program import Inputs, Outputs
-from surrogatelib.core.surrogate import Surrogate
 
 BLOCK_SPACE = {"kind": "x86-64 basic block"}
 
@@ -20,14 +20,14 @@ class Predictions(Outputs):
     unseen: dict[int, list[str]] = field(default_factory=dict)
 
 
-class BlockSurrogate(Surrogate):
+class BlockSurrogate(NeuralSurrogate):
     """A surrogate from blocks (bytes) to cycles per iteration."""
 
     @property
     def cpu(self) -> str | None:
-        """The CPU that the program simulated, if that program was llvm-mca."""
+        """The CPU that it was adapted to, or that llvm-mca simulated for it, if that is known."""
         named = re.search(r"-mcpu=(\S+)", self.provenance.get("program") or "")
-        return named[1] if named else None
+        return self.provenance.get("cpu", named[1] if named else None)
 
     @cached_property
     def _index(self) -> dict[str, int]:

@@ -11,7 +11,7 @@ from surrogatelib.x86.models import SHIPPED_FOLDER, load_model
 
 @pytest.fixture
 def stored(tmp_path):
-    return shutil.copytree(SHIPPED_FOLDER / "haswell", tmp_path / "model")
+    return shutil.copytree(SHIPPED_FOLDER / "compiled" / "haswell", tmp_path / "model")
 
 
 def edit(**changes):

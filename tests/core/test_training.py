@@ -4,7 +4,8 @@ import torch
 
 from surrogatelib.core import training
 from surrogatelib.core.ragged import Ragged
-from surrogatelib.core.training import Schedule, train
+from surrogatelib.core.schedules import Schedule, for_rows
+from surrogatelib.core.training import train
 
 ROWS = np.random.default_rng(0).uniform(1, 2, (64, 2)).astype(np.float32)
 DATA = Ragged.of_lengths(ROWS.ravel(), np.full(64, 2)), ROWS @ [3.0, 0.5]
@@ -58,3 +59,32 @@ def test_a_finished_run_is_not_repeated_unless_its_checkpoint_is_damaged(cache):
     next(cache.glob("training/*")).write_bytes(b"junk")
     assert np.array_equal(fit().weights["weight"], first.weights["weight"])
     assert Line.calls > 0
+
+
+def test_stopping_early_follows_the_whole_runs_schedule():
+    def run(validation, stop):
+        schedule = Schedule(20, 16, 0.2, stop=stop)
+        Line.stop_at = None
+        return train(
+            lambda: Line(2, 1, False), DATA, validation, schedule, seed=0, name="", version=1
+        )
+
+    whole, stopped = run(DATA, None), run(None, 3)
+    assert len(stopped.history) == 3
+    error = np.mean(abs(ROWS @ stopped.weights["weight"][0] / DATA[1] - 1))
+    assert error == pytest.approx(whole.history[2]["validation_mape"], abs=1e-5)
+
+
+def test_schedules_are_interpolated_by_the_logarithm_of_the_rows():
+    known = {10: Schedule(40, 16, 0.001), 1000: Schedule(10, 64, 0.1)}
+    assert for_rows(100, known) == Schedule(20, 32, 0.01, weight_decay=0.01)
+    assert for_rows(10**6, known) == for_rows(1000, known)
+
+
+def test_one_very_long_sequence_does_not_pad_a_whole_batch():
+    lengths = np.array([1] * 255 + [50_000])
+    batches = Ragged.of_lengths(np.zeros(lengths.sum()), lengths).batches(
+        256, np.random.default_rng(0)
+    )
+    assert sorted(np.concatenate(batches)) == list(range(256))
+    assert max(len(rows) * lengths[rows].max() for rows in batches) < 400_000

@@ -26,6 +26,9 @@ class Scaled(Surrogate):
         )
         return np.hypot(*inputs.T) * factor
 
+    def retrain(self, training, validation, how):
+        raise AssertionError("compilation trains only candidates")
+
 
 @dataclass
 class Known:

@@ -1,0 +1,160 @@
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import surrogatelib
+from surrogatelib import Box, Examples, Surrogate, UserError
+from surrogatelib.core.examples import sides
+from surrogatelib.numeric import Function, Mlp
+
+SPACE = Box({"a": (1, 4), "b": (1, 5)})
+PROGRAM = Function(lambda a, b: math.hypot(a, b), SPACE)
+INPUTS = SPACE.sample(2000)
+FRESH = np.random.default_rng(1).uniform([1, 1], [4, 5], (200, 2))
+
+
+def measured(inputs, factor=1.25):
+    """The program is too low by a fifth of these."""
+    return Examples(inputs, np.hypot(*inputs.T) * factor)
+
+
+class Stepping(Surrogate):
+    """The program times a factor, which each epoch raises by 0.05 whatever the data say."""
+
+    def predict(self, inputs):
+        return np.hypot(*np.asarray(inputs).T) * self.settings["factor"]
+
+    def retrain(self, training, validation, how):
+        self.settings["seen"].append((training, validation))
+        factors = (0.5 if how.from_scratch else 1) + 0.05 * np.arange(1, (how.stop or 10) + 1)
+        models = [replace(self, settings=self.settings | {"factor": f}) for f in factors]
+        if validation is None:
+            return models[-1]
+        errors = [
+            np.mean(abs(m.predict(validation.inputs) / validation.labels - 1)) for m in models
+        ]
+        history = [{"validation_mape": error} for error in errors]
+        return replace(models[np.argmin(errors)], metrics={"history": history})
+
+
+@pytest.fixture
+def stepping():
+    return Stepping({}, {"factor": 1.0, "seen": []}, {})
+
+
+@pytest.fixture(scope="module")
+def mlp(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SURROGATELIB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        return Mlp(16).fit(*measured(INPUTS[:800], 1).split()[:2], seed=0)
+
+
+@pytest.mark.parametrize("count", [10, 100, 2000])
+def test_reports_four_predictors_on_the_same_rows(count, stepping):
+    result = surrogatelib.adapt(stepping, measured(INPUTS[:count]), program=PROGRAM)
+    assert result.errors.test_mape.to_dict() == pytest.approx(
+        {"program": 0.2, "before": 0.2, "after": 0, "from scratch": 0.2}
+    )
+    assert result.errors.drift["after"] == pytest.approx(0.25)
+    assert result.errors.kendall_tau["after"] == pytest.approx(1)
+    assert len(result.test) == (count if count < 2000 else (sides(INPUTS) == "test").sum())
+    assert result.improved
+
+
+@pytest.mark.parametrize("count", [20, 1000])
+def test_training_and_validation_share_the_budget_and_never_see_the_test_rows(count, stepping):
+    surrogatelib.adapt(stepping, measured(INPUTS[:count]), test=measured(FRESH))
+    for training, validation in stepping.settings["seen"]:
+        rows = np.vstack([training.inputs, *([validation.inputs] if validation else [])])
+        assert sorted(map(tuple, rows)) == sorted(map(tuple, INPUTS[:count]))
+
+
+def test_the_default_test_rows_are_never_trained_on(stepping):
+    surrogatelib.adapt(stepping, measured(INPUTS))
+    for training, validation in stepping.settings["seen"]:
+        assert (set(sides(training.inputs)), set(sides(validation.inputs))) == (
+            {"train"},
+            {"validation"},
+        )
+
+
+def test_repeated_measurements_of_one_input_stay_on_one_side(stepping):
+    surrogatelib.adapt(stepping, measured(np.repeat(INPUTS[:10], 3, 0)), test=measured(FRESH))
+    for training, validation in stepping.settings["seen"]:
+        if validation:
+            assert not set(map(tuple, training.inputs)) & set(map(tuple, validation.inputs))
+
+
+@pytest.mark.parametrize("count", [10, 1000])
+def test_training_that_only_hurts_leaves_the_original(count, stepping):
+    result = surrogatelib.adapt(stepping, measured(INPUTS[:count], 0.9), test=measured(FRESH, 0.9))
+    assert not result.improved
+    assert result.test_error == result.errors.test_mape["before"]
+    assert "unchanged" in str(result)
+
+
+def test_a_gain_that_could_be_luck_does_not_count(stepping):
+    # The first epochs gain a little on average: six rows want more, and four want less.
+    budget = measured(INPUTS[:10], np.array([1.1] * 6 + [0.9] * 4))
+    assert np.mean(abs(1.1 / np.array([1.1] * 6 + [0.9] * 4) - 1)) < 0.1
+    assert not surrogatelib.adapt(stepping, budget, test=measured(FRESH, 1)).improved
+
+
+def test_a_network_adapts_from_few_labels_and_is_stored(mlp, tmp_path):
+    result = surrogatelib.adapt(mlp, measured(INPUTS[:20]), test=measured(FRESH))
+    assert result.errors.test_mape["before"] == pytest.approx(0.2, abs=0.01)
+    assert result.test_error < 0.02
+    assert "<img" in result._repr_html_()
+    result.surrogate.save(tmp_path / "model")
+    loaded = surrogatelib.load(tmp_path / "model")
+    assert loaded.predict([[3, 4]]) == pytest.approx([6.25], rel=0.03)
+    assert (loaded.provenance["measurements"], loaded.metrics["test_mape"]) == (
+        20,
+        result.test_error,
+    )
+    assert mlp.predict([[3, 4]]) == pytest.approx([5], rel=0.02)
+
+
+def test_a_drift_penalty_keeps_what_was_not_measured(mlp):
+    near, far = INPUTS[INPUTS[:, 0] < 2], INPUTS[INPUTS[:, 0] > 3]
+    free, held = (
+        surrogatelib.adapt(
+            mlp, measured(near), remember=far, drift_penalty=penalty, from_scratch=False
+        ).errors.loc["after"]
+        for penalty in (0, 1)
+    )
+    assert held.drift < 0.03 < 0.1 < free.drift
+    assert held.test_mape < 0.05
+
+
+def test_rows_that_cannot_be_used_are_named_and_cost_only_themselves(stepping):
+    examples = measured(INPUTS[:50].copy())
+    examples.labels[[3, 7]], examples.inputs[9] = [0, np.nan], np.nan
+    program = Function(lambda a, b: math.hypot(a, b) if a < 3 else math.nan, SPACE)
+    result = surrogatelib.adapt(stepping, examples, program=program)
+    assert sorted(result.failures) == [3, 7, 9]
+    assert result.test.inputs[:, 0].max() < 3
+    assert {len(values) for values in result.predictions.values()} == {len(result.test)}
+    assert result.test_error == pytest.approx(0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"measurements": measured(INPUTS[:9])}, "9 usable measurements are too few"),
+        ({"measurements": measured(INPUTS[[0, 1] * 10])}, "5 different inputs"),
+        ({"measurements": Examples(INPUTS[:20], np.ones(19))}, "shape"),
+        ({"drift_penalty": -1}, "0 or more"),
+        ({"drift_penalty": 1}, "remember"),
+        ({"remember": INPUTS[:1]}, "too few"),
+        ({"test": measured(FRESH, 0)}, "none of the test"),
+        ({"program": Function(lambda a, b: 1 / 0, SPACE)}, "ZeroDivisionError"),
+    ],
+)
+def test_a_task_that_cannot_be_done_gets_a_clear_error(changes, message, stepping):
+    with pytest.raises(UserError, match=message):
+        surrogatelib.adapt(
+            **{"surrogate": stepping, "measurements": measured(INPUTS[:20])} | changes
+        )

@@ -7,15 +7,16 @@ import surrogatelib
 from surrogatelib import Examples
 from surrogatelib.core.examples import sides, take
 from surrogatelib.core.metrics import mape
-from surrogatelib.x86 import Bag, Bert, LlvmMca, assemble, load_model
-from surrogatelib.x86.bag import encode
+from surrogatelib.x86 import Bag, Bert, Flow, LlvmMca, assemble, load_model
 from surrogatelib.x86.bert_network import BertNetwork, EncoderLayer
 from surrogatelib.x86.features import features
 from surrogatelib.x86.generated import with_generated
-from surrogatelib.x86.models import SHIPPED_CPUS
+from surrogatelib.x86.models import SHIPPED
 
 
-@pytest.mark.parametrize("candidate", [Bag(16, 200), Bert(16, 800)], ids=lambda each: each.name)
+@pytest.mark.parametrize(
+    "candidate", [Bag(16, 200), Bert(16, 800), Flow(16, 200)], ids=lambda each: each.name
+)
 def test_every_candidate_fits_a_tiny_dataset_and_survives_storage(
     candidate, mca, bundled, tmp_path
 ):
@@ -58,17 +59,20 @@ def test_berts_training_shortcut_and_padding_change_nothing():
     torch.testing.assert_close(network.train()(ids), network.eval()(ids[:, :3]))
 
 
-@pytest.mark.parametrize("cpu", SHIPPED_CPUS)
-def test_shipped_models_follow_llvm_mca_22_on_test_blocks(cpu, mca, bundled):
+@pytest.mark.parametrize(
+    ("name", "cpu"), [(name, cpu) for name in ("compiled", "pretrained") for cpu in SHIPPED[name]]
+)
+def test_shipped_models_follow_llvm_mca_22_on_test_blocks(name, cpu, mca, bundled):
     if mca.llvm.major != 22:
         pytest.skip("the shipped models copy LLVM 22")
     test = take(bundled[:6000], np.flatnonzero(sides(bundled[:6000]) == "test"))
-    assert mape(load_model(cpu=cpu).predict(test), LlvmMca(cpu)(test).values) < 0.05
+    assert mape(load_model(name, cpu).predict(test), LlvmMca(cpu)(test).values) < 0.05
 
 
-def test_the_shipped_graph_gives_the_same_answers_in_a_bare_runtime(bundled):
-    model, blocks = load_model(), bundled[:5000]
-    batch = encode(features(blocks[-200:]), model.settings["vocabulary"]).padded(np.arange(200))
+@pytest.mark.parametrize("name", SHIPPED)
+def test_the_shipped_graph_gives_the_same_answers_in_a_bare_runtime(name, bundled):
+    model, blocks = load_model(name), bundled[:5000]
+    batch = model._encode(blocks[-200:]).padded(np.arange(200))
     from_graph = onnxruntime.InferenceSession(model.graph).run(None, {"input": batch})[0]
     assert model.predict(blocks)[-200:] == pytest.approx(from_graph, rel=1e-4)
 
@@ -82,9 +86,10 @@ def test_an_unseen_form_costs_about_what_its_mnemonic_does():
     assert 2 < answers.values[0] < 8
 
 
-def test_no_blocks_and_empty_blocks():
-    assert load_model().predict([]).shape == (0,)
-    assert load_model().explain([b""]).errors == {0: "the block is empty"}
+@pytest.mark.parametrize("name", SHIPPED)
+def test_no_blocks_and_empty_blocks(name):
+    assert load_model(name).predict([]).shape == (0,)
+    assert load_model(name).explain([b""]).errors == {0: "the block is empty"}
 
 
 def test_generated_blocks_are_valid_and_owe_nothing_to_held_out_ones(bundled):

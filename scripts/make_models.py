@@ -1,0 +1,58 @@
+"""Make shipped surrogates: `python scripts/make_models.py compiled|pretrained|adapted [CPU...]`.
+
+It needs BHive on disk and LLVM 22. The compiled and the pretrained models copy llvm-mca on all of
+BHive's blocks, the bundled ones, and training blocks generated from those. The adapted models are
+the pretrained ones after training on BHive's timings. All blocks are split by the usual hash, so no
+shipped model has trained on a test block of either dataset.
+"""
+
+import argparse
+from dataclasses import replace
+
+import surrogatelib
+from surrogatelib.core.executor import available_cores
+from surrogatelib.x86 import Bag, Flow, LlvmMca, load_blocks, load_model
+from surrogatelib.x86.datasets import bhive_blocks
+from surrogatelib.x86.decoding import fault
+from surrogatelib.x86.generated import with_generated
+from surrogatelib.x86.models import SHIPPED, SHIPPED_FOLDER
+
+CANDIDATES: dict[str, surrogatelib.Candidate] = {
+    "compiled": Bag(48, epochs=30),
+    "pretrained": Flow(32, epochs=12),
+}
+
+
+def make(model: str, cpu: str) -> tuple[surrogatelib.Surrogate, str]:
+    """The surrogate, and a description of its inputs."""
+    result: surrogatelib.Adaptation | surrogatelib.Compilation
+    if model == "adapted":
+        data = load_blocks("bhive", cpu)
+        start, inputs = load_model("pretrained", cpu), data.description
+        result = surrogatelib.adapt(start, data.timings, program=LlvmMca(cpu), from_scratch=False)
+    else:
+        blocks = [b for b in bhive_blocks() + load_blocks("bundled").blocks if not fault(b)]
+        result = surrogatelib.compile(
+            LlvmMca(cpu),
+            with_generated(blocks),
+            [CANDIDATES[model]],
+            max_error=0.03,
+            workers=available_cores(),
+        )
+        inputs = (
+            "BHive (Chen et al., IISWC 2019; an excerpt); the bundled blocks; "
+            "training blocks generated from both"
+        )
+    print(f"{cpu}: {result}", flush=True)
+    return result.surrogate, inputs
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model", choices=SHIPPED)
+parser.add_argument("cpus", nargs="*")
+options = parser.parse_args()
+for cpu in options.cpus or SHIPPED[options.model]:
+    surrogate, inputs = make(options.model, cpu)
+    command = f"python scripts/make_models.py {options.model} {cpu}"
+    provenance = surrogate.provenance | {"command": command, "inputs": inputs}
+    replace(surrogate, provenance=provenance).save(SHIPPED_FOLDER / options.model / cpu)

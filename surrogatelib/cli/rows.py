@@ -8,26 +8,35 @@ from collections.abc import Iterable
 from surrogatelib.core.progress import progress
 from surrogatelib.core.tables import source_name
 from surrogatelib.x86.answers import Answers
-from surrogatelib.x86.batch import Batch
+from surrogatelib.x86.batch import BadRow, Batch
 
 _SHOWN_CHARACTERS = 60
 
 
-def report_bad_rows(file: str, batch: Batch, errors: dict[int, str]) -> None:
-    """Print the file, line and cause of each row that the reader or a later step refused."""
+def report_bad_row(file: str, bad: BadRow) -> None:
+    """Print the file, line and cause, with the start of the text at fault."""
+    shown = bad.text[:_SHOWN_CHARACTERS] + "..." * (len(bad.text) > _SHOWN_CHARACTERS)
+    message = f"{source_name(file)}:{bad.line}: {bad.cause}" + f" ({shown!r})" * bool(shown)
+    print(message, file=sys.stderr)
+
+
+def report_bad_rows(file: str, batch: Batch, errors: dict[int, str]) -> dict[int, str]:
+    """Report each row that the reader or a later step refused, and return the causes by row."""
+    causes = {}
     for row in sorted(errors.keys() | batch.bad.keys()):
-        if bad := batch.bad.get(row):
-            line, text, cause = bad.line, bad.text, bad.cause
-        else:
-            line, text, cause = batch.lines[row], batch.blocks[row].hex(), errors[row]
-        shown = text[:_SHOWN_CHARACTERS] + "..." * (len(text) > _SHOWN_CHARACTERS)
-        print(
-            f"{source_name(file)}:{line}: {cause}" + f" ({shown!r})" * bool(text), file=sys.stderr
-        )
+        bad = batch.bad.get(row) or BadRow(batch.lines[row], batch.blocks[row].hex(), errors[row])
+        report_bad_row(file, bad)
+        causes[row] = bad.cause
+    return causes
 
 
-def write_answers(file: str, answers: Iterable[Answers], column: str) -> int:
-    """Print each block with its cycles and one further column. Return the exit status."""
+def write_answers(
+    file: str, answers: Iterable[Answers], column: str, *, with_reasons: bool = False
+) -> int:
+    """Print each block with its cycles, its note in `column` and, if asked, why it has no cycles.
+
+    Returns the exit status.
+    """
     status = 0
     with progress("answering", None, "blocks") as advance:
         for number, (batch, outputs, notes) in enumerate(answers):
@@ -37,8 +46,10 @@ def write_answers(file: str, answers: Iterable[Answers], column: str) -> int:
                 cycles[row], status = "", 2
             for row, bad in batch.bad.items():
                 blocks[row] = bad.text.encode("ascii", "backslashreplace").decode()
-            report_bad_rows(file, batch, outputs.errors)
+            causes = report_bad_rows(file, batch, outputs.errors)
             columns = {"block": blocks, "cycles_per_iteration": cycles, column: notes}
+            if with_reasons:
+                columns["reason"] = [causes.get(row, "") for row in range(len(blocks))]
             if batch.regions:
                 columns["region"] = [region.name for region in batch.regions]
             # One write a batch: on its own, csv would take longer than the surrogate does.

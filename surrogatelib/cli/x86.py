@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from surrogatelib.cli import x86_hardware
 from surrogatelib.core.errors import UserError
 
 _BLOCKS_A_PROCESS = 1000
@@ -30,7 +31,9 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
     cpu = {"type": str.lower, "metavar": "NAME"}
     predict.add_argument("--cpu", **cpu, help="haswell (default), skylake, ivybridge or znver4")
-    predict.add_argument("--model", default="compiled", help="compiled (default) or a folder")
+    predict.add_argument(
+        "--model", default="compiled", help="compiled (default), adapted, pretrained or a folder"
+    )
     predict.set_defaults(run=_predict)
 
     simulate.add_argument(
@@ -48,6 +51,8 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     )
     compile_.add_argument("-o", dest="output", metavar="DIR", type=Path, required=True)
     compile_.set_defaults(run=_compile)
+
+    x86_hardware.add_commands(group)
 
 
 def _predict(options: argparse.Namespace) -> int:

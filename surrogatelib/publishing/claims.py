@@ -57,6 +57,13 @@ class Claim:
         }
 
 
+def target(
+    source: str, statement: str, rule: str, test: Callable[[float], bool], form: str
+) -> Claim:
+    """A claim for a method of our own, which `source` measures."""
+    return Claim(OURS, source, statement, f"target: {rule}", rule, test, form, "Our own method.")
+
+
 def claims_table(rows: Iterable[dict[str, str]]) -> pd.DataFrame:
     """Judged claims, as the table that a run records under the name `claims`."""
     return pd.DataFrame(rows).set_index("claim")

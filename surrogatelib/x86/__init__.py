@@ -4,8 +4,11 @@ from surrogatelib.core.exports import lazy_exports
 
 _HOMES = {
     "LlvmMca": ".mca",
+    "Profiler": ".profiler",
+    "Timings": ".profiler",
     "Bag": ".bag",
     "Bert": ".bert",
+    "Flow": ".flow",
     "load_model": ".models",
     "BlockSurrogate": ".surrogate",
     "Predictions": ".surrogate",

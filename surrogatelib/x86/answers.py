@@ -1,4 +1,4 @@
-"""Answer a batch of rows from a file, with a surrogate or with llvm-mca."""
+"""Answer a batch of rows from a file, with a surrogate, llvm-mca or the real CPU."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from surrogatelib.x86.batch import Batch
 from surrogatelib.x86.decoding import fault
 from surrogatelib.x86.listings import listed_instructions
 from surrogatelib.x86.mca import LlvmMca
+from surrogatelib.x86.profiler import Profiler
 from surrogatelib.x86.surrogate import BlockSurrogate
 
 _STAND_IN = bytes.fromhex("4d01fe")  # add r14, r15: the commonest cost, on registers seldom used
@@ -61,3 +62,12 @@ def simulate_batch(mca: LlvmMca, batch: Batch) -> Answers:
     else:
         outputs = mca(batch.blocks)
     return Answers(batch, outputs, [f"llvm-mca {mca.llvm.version}"] * len(batch.blocks))
+
+
+def measure_batch(profiler: Profiler, batch: Batch) -> Answers:
+    """Measured cycles, noting their spread."""
+    timings = profiler(batch.blocks)
+    notes = [
+        f"{value:.4f}" * (row not in timings.errors) for row, value in enumerate(timings.spread)
+    ]
+    return Answers(batch, timings, notes)

@@ -6,12 +6,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from surrogatelib.core.downloads import download, git_blob_id
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.examples import Examples, take
 from surrogatelib.core.store import check_format, data_folders, download_folder
 from surrogatelib.core.tables import read_lines
 
@@ -41,18 +42,28 @@ _BHIVE_CPUS = {
 class BlockDataset:
     """Distinct basic blocks, with their timings on hardware where there are any.
 
-    `description` is a sentence for a page of the book: which dataset this is, and whose.
+    `description` is a sentence for a page of the book: which dataset this is, and whose. `cpu` is
+    LLVM's name for the CPU that was timed.
     """
 
     name: str
     description: str
     blocks: list[bytes]
     cycles_per_iteration: np.ndarray | None
+    cpu: str | None = None
+
+    @property
+    def timings(self) -> Examples:
+        """The blocks, labelled with their measured cycles per iteration."""
+        if self.cycles_per_iteration is None:
+            raise UserError(f'the dataset "{self.name}" has no timings; "timed" and "bhive" have')
+        return Examples(self.blocks, self.cycles_per_iteration)
 
 
 def load_blocks(name: str = "auto", cpu: str = "haswell") -> BlockDataset:
-    """Load "bhive" as measured on `cpu`, or "bundled", which has no timings.
+    """Load "bhive" as measured on `cpu`; "bundled", which has no timings; or "timed".
 
+    "timed" holds those bundled blocks that we measured, on one CPU, whatever `cpu` is.
     "auto" is BHive where its timings for `cpu` are on disk, else the bundled blocks. BHive's
     blocks whose timings page aliasing may have spoilt are left out.
     """
@@ -62,7 +73,9 @@ def load_blocks(name: str = "auto", cpu: str = "haswell") -> BlockDataset:
         return _load_bhive(cpu)
     if name == "bundled":
         return _load_bundled()
-    raise UserError(f"unknown dataset {name!r}; choose auto, bhive or bundled")
+    if name == "timed":
+        return _load_timed()
+    raise UserError(f"unknown dataset {name!r}; choose auto, bhive, bundled or timed")
 
 
 def has_bhive(cpu: str = "haswell") -> bool:
@@ -89,21 +102,60 @@ def bundled_sources() -> "pd.DataFrame":
     """The programs that the bundled blocks were cut from, one a row, with their licences."""
     import pandas as pd
 
-    return pd.DataFrame(_bundled_sources())
+    return pd.DataFrame(manifest("blocks")["sources"])
 
 
-def _bundled_sources() -> list[dict]:
-    path = BUNDLED_FOLDER / "blocks.json"
-    manifest = json.loads(path.read_text(encoding="utf-8"))
-    check_format(manifest, 1, path)
-    return manifest["sources"]
+def bundled_sample(count: int, seed: int = 0) -> list[bytes]:
+    """This many bundled blocks, at random. With one seed, a larger sample begins with a smaller."""
+    blocks = _load_bundled().blocks
+    return list(take(blocks, np.random.default_rng(seed).permutation(len(blocks))[:count]))
+
+
+def applications(name: str) -> dict[str, set[bytes]]:
+    """The blocks of each application in BHive, or of each kind of library in our datasets.
+
+    BHive lists them in its folder `sources`, which `fetch_bhive` does not download.
+    """
+    found: dict[str, set[bytes]] = {}
+    if name == "bhive":
+        for path in sorted(_require_bhive("haswell").glob("sources/*.csv")):
+            found.setdefault(path.stem.partition("-")[0], set()).update(
+                b for _, b, _ in _rows(path)
+            )
+    else:
+        kinds = {source["name"]: source["kind"] for source in manifest("blocks")["sources"]}
+        for digits, source in bundled_table("blocks"):
+            found.setdefault(kinds[source], set()).add(bytes.fromhex(digits))
+    return found
+
+
+def manifest(name: str) -> dict[str, Any]:
+    """How the bundled "blocks" or "timings" were made."""
+    path = BUNDLED_FOLDER / f"{name}.json"
+    contents = json.loads(path.read_text(encoding="utf-8"))
+    check_format(contents, 1, path)
+    return contents
+
+
+def bundled_table(name: str) -> list[list[str]]:
+    """The cells of the bundled "blocks" or "timings", without the header."""
+    with gzip.open(BUNDLED_FOLDER / f"{name}.csv.gz", "rt", encoding="ascii") as lines:
+        return [line.rstrip().split(",") for line in lines][1:]
+
+
+def _load_timed() -> BlockDataset:
+    made, rows = manifest("timings"), bundled_table("timings")
+    description = (
+        f"{len(rows):,} of the basic blocks bundled with surrogatelib, measured by "
+        f"“{made['method']}” on {made['hardware']}, which LLVM calls {made['cpu']}."
+    )
+    blocks, cycles = [bytes.fromhex(row[0]) for row in rows], [float(row[1]) for row in rows]
+    return BlockDataset("timed", description, blocks, np.array(cycles), made["cpu"])
 
 
 def _load_bundled() -> BlockDataset:
-    programs = len(_bundled_sources())
-    with gzip.open(BUNDLED_FOLDER / "blocks.csv.gz", "rt", encoding="ascii") as lines:
-        next(lines)
-        blocks = [bytes.fromhex(line.partition(",")[0]) for line in lines]
+    programs = len(manifest("blocks")["sources"])
+    blocks = [bytes.fromhex(digits) for digits, _ in bundled_table("blocks")]
     description = (
         f"The dataset bundled with surrogatelib: {len(blocks):,} basic blocks, without hardware "
         f"timings, cut from Debian's builds of {programs} permissively licensed libraries "
@@ -155,7 +207,7 @@ def _load_bhive(cpu: str) -> BlockDataset:
         f"{'the complete' if complete else 'an excerpt of the'} published file, "
         "without those whose timings page aliasing may have spoilt."
     )
-    return BlockDataset("bhive", description, list(timings), np.array(list(timings.values())))
+    return BlockDataset("bhive", description, list(timings), np.array(list(timings.values())), cpu)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, bytes, str]]:

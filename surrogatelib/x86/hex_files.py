@@ -10,6 +10,8 @@ from surrogatelib.core.tables import Line, find_delimiter, split_rows
 from surrogatelib.x86.batch import BadRow, Batch
 from surrogatelib.x86.decoding import fault
 
+HEAD_LINES = 200  # these show a file's layout
+
 _MAX_COLUMNS = 1000
 _HEADING = re.compile(r"(basic|machine|hex|code|block|x86)?[ _-]?(hex|blocks?|code|bytes|encoding)")
 _NUMBER = re.compile(r"(?i)\s*([-+]?[\d.,]*\d[\d.,]*(e[-+]\d+)?|nan|inf|n/?a)\s*")
@@ -55,7 +57,8 @@ def is_heading(cell: str) -> bool:
     return bool(_HEADING.fullmatch(cell.strip().lower()))
 
 
-def _is_filler(cells: Sequence[str]) -> bool:
+def is_filler(cells: Sequence[str]) -> bool:
+    """Whether a row is blank or a comment."""
     text = "".join(cells).strip()
     return not text or bool(_COMMENT.match(text))
 
@@ -102,9 +105,9 @@ def _find_column(rows: Sequence[tuple[int, list[str]]], name: str) -> tuple[int,
     return column, skipped
 
 
-def read_hex(head: list[Line], rest: Iterable[Line], name: str, size: int) -> Iterator[Batch]:
-    """Batches of about `size` bytes of code. `head`, the first lines, shows the file's layout."""
-    sample = [line for line in head if not _is_filler([line[1]])]
+def find_layout(head: list[Line], name: str) -> tuple[str, int, int]:
+    """The delimiter, the column of blocks and the last heading's line, from the first lines."""
+    sample = [line for line in head if not is_filler([line[1]])]
     texts = [text.partition("#")[0] or text for _, text in sample]
     lists = [text for text in texts if _BYTE_LIST.fullmatch(text)]
     bare = sum(
@@ -113,9 +116,13 @@ def read_hex(head: list[Line], rest: Iterable[Line], name: str, size: int) -> It
     # Bare hex is not split at all: a stray comma there makes a bad row, not a shorter block.
     unsplit = 2 * bare > len(texts) or any("0x" in text.lower() for text in lists)
     delimiter = "\0" if unsplit else find_delimiter(texts)
-    rows = [row for row in split_rows(sample, delimiter) if not _is_filler(row[1])]
-    column, skipped = _find_column(rows, name) if rows else (0, 0)
+    rows = [row for row in split_rows(sample, delimiter) if not is_filler(row[1])]
+    return delimiter, *(_find_column(rows, name) if rows else (0, 0))
 
+
+def read_hex(head: list[Line], rest: Iterable[Line], name: str, size: int) -> Iterator[Batch]:
+    """Batches of about `size` bytes of code, from a file's first lines and the rest."""
+    delimiter, column, skipped = find_layout(head, name)
     batch, filled, first = Batch(), 0, True
     for line, cells in split_rows(chain((x for x in head if x[0] > skipped), rest), delimiter):
         text = cells[column] if column < len(cells) else ""
@@ -125,7 +132,7 @@ def read_hex(head: list[Line], rest: Iterable[Line], name: str, size: int) -> It
             block = b""
         if not block:
             # Tables that were joined end to end repeat their header.
-            if _is_filler(cells) or (skipped and is_heading(text)):
+            if is_filler(cells) or (skipped and is_heading(text)):
                 continue
             try:
                 block = parse_hex(text.rstrip(",; \t"))

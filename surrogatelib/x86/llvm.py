@@ -38,6 +38,15 @@ class Llvm:
         """The llvm-mc that belongs to this llvm-mca."""
         return self.mca.with_name(self.mca.name.replace("llvm-mca", "llvm-mc"))
 
+    def host_cpu(self) -> str:
+        """LLVM's name for the CPU that this runs on."""
+        named = re.search(r"Host CPU: ([\w-]+)", run_tool([self.mca, "--version"]).stdout)
+        if not named or named[1] == "generic":
+            raise UserError(
+                f"LLVM {self.version} does not know this CPU; name the nearest one with --cpu"
+            )
+        return named[1]
+
 
 @functools.cache
 def _installed(search_path: str) -> list[Llvm]:

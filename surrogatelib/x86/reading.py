@@ -12,9 +12,8 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.tables import DELIMITERS, Line, read_lines, source_name
 from surrogatelib.x86.assembler import read_assembly
 from surrogatelib.x86.batch import Batch
-from surrogatelib.x86.hex_files import as_block, is_heading, read_hex
+from surrogatelib.x86.hex_files import HEAD_LINES, as_block, is_heading, read_hex
 
-_HEAD_LINES = 200
 _BATCH_BYTES = 300_000
 _BATCH_STATEMENTS = 150_000
 _ASSEMBLY = re.compile(r"\.[a-zA-Z]|[\w.$]+:\s*$|(#|//)\s*LLVM-MCA-|[a-z]\w*\s[^\"]*%[a-z]")
@@ -52,7 +51,7 @@ def read_blocks(file: str, form: str | None = None) -> Iterator[Batch]:
     for line in lines:
         if line[1].strip():
             head.append(line)
-        if len(head) == _HEAD_LINES:
+        if len(head) == HEAD_LINES:
             break
     endings = {".s": "asm", ".asm": "asm", ".hex": "hex", ".csv": "hex", ".tsv": "hex"}
     form = form or endings.get(Path(file).suffix.lower())

@@ -25,7 +25,14 @@ def test_an_obstacle_is_named_and_the_test_is_still_reported():
 
 def test_recorded_claims_are_complete_and_come_from_committed_code():
     claims = recorded_claims()
-    assert set(claims.page) == {"compilation", "llvm-mca", "speed"}
+    assert set(claims.page) == {
+        "adaptation",
+        "compilation",
+        "llvm-mca",
+        "profiler",
+        "speed",
+        "your-cpu",
+    }
     assert claims.notna().all(axis=None)
     for page in set(claims.page):
         assert int(read_record(page).run["commit"], 16)

@@ -36,7 +36,9 @@ def test_the_public_names_are_those_in_the_manual():
     assert set(re.findall(r"\.\. auto\w+:: ([\w.]+)", (BOOK / "api.md").read_text())) == public
 
 
-def test_the_example_in_the_manual_runs(tmp_path, monkeypatch, capsys):
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", (BOOK / "api.md").read_text(), re.DOTALL)[1], {})
-    assert "is the fastest candidate within 10% MAPE" in capsys.readouterr().out
+    exec("".join(re.findall(r"```python\n(.*?)```", (BOOK / "api.md").read_text(), re.DOTALL)), {})
+    printed = capsys.readouterr().out
+    assert "is the fastest candidate within 10% MAPE" in printed
+    assert "from scratch" in printed

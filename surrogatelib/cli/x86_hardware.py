@@ -1,0 +1,142 @@
+"""`surrogatelib x86 measure` and `adapt`: the commands that deal in real timings."""
+
+import argparse
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from surrogatelib.core.errors import MissingToolError, UserError
+
+if TYPE_CHECKING:
+    from surrogatelib.core.examples import Examples
+    from surrogatelib.x86.profiler import Profiler
+
+_BLOCKS_AT_ONCE = 1000
+_HOST_BLOCKS = 8000
+
+
+def add_commands(group: argparse._SubParsersAction) -> None:
+    """Add these commands to the group `x86`."""
+    measure = group.add_parser("measure", help="time blocks on this machine's CPU")
+    measure.add_argument("file", metavar="FILE", help="hex or assembly; - reads standard input")
+    measure.add_argument("--format", choices=["hex", "asm"], help="of FILE (default: detected)")
+    measure.set_defaults(run=_measure)
+
+    adapt = group.add_parser("adapt", help="adapt a surrogate of llvm-mca to real timings")
+    source = adapt.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "file", metavar="TIMINGS.csv", nargs="?", help="from `x86 measure`, or in BHive's format"
+    )
+    source.add_argument("--host", action="store_true", help="measure this machine's CPU first")
+    adapt.add_argument(
+        "--cpu",
+        type=str.lower,
+        metavar="NAME",
+        help="the CPU that was timed, as llvm-mca names it (default: haswell, or this machine's)",
+    )
+    adapt.add_argument(
+        "--model",
+        default="pretrained",
+        help="where to start: pretrained (default), adapted or a folder",
+    )
+    adapt.add_argument(
+        "--drift-penalty",
+        type=float,
+        default=0.0,
+        metavar="WEIGHT",
+        help="how firmly to keep the start's answers on the bundled blocks (default: 0)",
+    )
+    adapt.add_argument("-o", dest="output", metavar="DIR", type=Path, required=True)
+    adapt.set_defaults(run=_adapt)
+
+
+def _measure(options: argparse.Namespace) -> int:
+    from surrogatelib.cli.rows import write_answers
+    from surrogatelib.x86.answers import measure_batch
+    from surrogatelib.x86.profiler import Profiler
+    from surrogatelib.x86.reading import read_blocks
+
+    profiler = Profiler()
+    batches = read_blocks(options.file, options.format)
+    parts = (part for batch in batches for part in batch.parts(_BLOCKS_AT_ONCE))
+    answers = (measure_batch(profiler, part) for part in parts)
+    return write_answers(options.file, answers, "spread", with_reasons=True)
+
+
+def _adapt(options: argparse.Namespace) -> int:
+    from dataclasses import replace
+
+    from surrogatelib.core.surrogate import check_destination
+    from surrogatelib.techniques.adaptation import adapt, check_penalty
+    from surrogatelib.x86.datasets import load_blocks
+    from surrogatelib.x86.llvm import find_llvm
+    from surrogatelib.x86.mca import LlvmMca
+    from surrogatelib.x86.models import load_start
+    from surrogatelib.x86.profiler import Profiler
+
+    check_destination(options.output)
+    check_penalty(options.drift_penalty)
+    profiler = Profiler() if options.host else None
+    cpu = options.cpu or (find_llvm().host_cpu() if options.host else None)
+    start = load_start(options.model, cpu)
+    cpu = cpu or start.cpu or "haswell"
+    try:
+        mca = LlvmMca(cpu)
+    except MissingToolError:
+        mca = None
+        _say("There is no llvm-mca on PATH, so the report leaves it out.")
+    timings, bad_rows = (_time_host(profiler), 0) if profiler else _read(options.file)
+    hint = "" if options.cpu else " (--cpu names another)"
+    _say(f"Adapting to {cpu}{hint}, from the surrogate of {start.cpu or 'another CPU'}.")
+
+    result = adapt(
+        start,
+        timings,
+        program=mca,
+        remember=load_blocks("bundled").blocks,
+        drift_penalty=options.drift_penalty,
+    )
+    source = profiler.identity if profiler else Path(options.file).name
+    provenance = result.surrogate.provenance | {"cpu": cpu, "inputs": source}
+    replace(result.surrogate, provenance=provenance).save(options.output)
+    result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    _say(f"{result}" + f" The program is {mca and mca.identity}." * bool(mca))
+    _say(f"The surrogate is saved in {options.output}.")
+    return 2 if bad_rows else 0
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _time_host(profiler: "Profiler") -> "Examples":
+    import numpy as np
+
+    from surrogatelib.core.examples import Examples
+    from surrogatelib.core.labelling import label
+    from surrogatelib.x86.datasets import bundled_sample
+
+    blocks = bundled_sample(_HOST_BLOCKS)
+    _say(f"Measuring {len(blocks):,} bundled blocks. Leave the machine idle meanwhile.")
+    cycles = label(profiler, blocks).values
+    timings = Examples(blocks, cycles).where(np.isfinite(cycles))
+    _say(f"{len(timings):,} of them ran; their timings are in cycles per iteration.")
+    return timings
+
+
+def _read(file: str) -> tuple["Examples", int]:
+    from surrogatelib.cli.rows import report_bad_row
+    from surrogatelib.core.tables import source_name
+    from surrogatelib.techniques.adaptation import FEWEST_MEASUREMENTS
+    from surrogatelib.x86.timing_files import read_timings
+
+    read = read_timings(file)
+    for row in read.bad:
+        report_bad_row(file, row)
+    _say(read.note)
+    if (count := len(set(read.timings.inputs))) < FEWEST_MEASUREMENTS:
+        raise UserError(
+            f"{source_name(file)}: {count} distinct timed blocks are too few; "
+            f"need {FEWEST_MEASUREMENTS}"
+        )
+    return read.timings, len(read.bad)

@@ -7,6 +7,8 @@ parts:
       - file: first-surrogate
       - file: llvm-mca
       - file: compilation
+      - file: adaptation
+      - file: your-cpu
   - caption: Results
     chapters:
       - file: scorecard

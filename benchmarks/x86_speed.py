@@ -1,4 +1,4 @@
-"""The shipped surrogate beside llvm-mca, on one core: `python benchmarks/x86_speed.py [--record]`.
+"""The shipped surrogates beside llvm-mca on one core: `python benchmarks/x86_speed.py [--record]`.
 
 It takes about a quarter of an hour, and wants an idle machine. The page "Speed" of the book
 explains each row. Blocks are real and distinct: BHive's where it is on disk, and the bundled ones.
@@ -22,7 +22,7 @@ from pathlib import Path
 import pandas as pd
 
 from surrogatelib.core.timing import one_core, seconds
-from surrogatelib.publishing.claims import OURS, Claim, claims_table
+from surrogatelib.publishing.claims import claims_table, target
 from surrogatelib.publishing.records import write_record
 from surrogatelib.x86.answers import predict_batch
 from surrogatelib.x86.datasets import bhive_blocks, has_bhive, load_blocks
@@ -33,6 +33,7 @@ from surrogatelib.x86.models import load_model
 from surrogatelib.x86.reading import read_blocks
 
 SEED = 0
+SOURCE = "speed benchmark"
 MCA = "llvm-mca, one process"
 # llvm-mca's time grows faster than the number of regions in a file, so short files suit it better.
 MCA_IN_PARTS = "llvm-mca, 2,000 blocks a process"
@@ -41,7 +42,9 @@ DECODING = "decoding alone"
 STEADY = "surrogate from hex, steady state"
 PROCESS = "surrogate from hex, whole process"
 ASSEMBLY = "surrogate from assembly, whole process"
-TARGETS = {STEADY: 100, PROCESS: 50, ASSEMBLY: 20}
+ADAPTED_STEADY = "adapted model from hex, steady state"
+ADAPTED_PROCESS = "adapted model from hex, whole process"
+TARGETS = {STEADY: 100, PROCESS: 50, ASSEMBLY: 20, ADAPTED_STEADY: 10, ADAPTED_PROCESS: 10}
 
 # Run the command in a small parent of its own: a child's peak memory starts from its parent's.
 PEAK = """
@@ -66,9 +69,9 @@ def hex_file(path: Path, blocks: list[bytes]) -> Path:
     return path
 
 
-def predict_command(file: Path) -> list[str]:
+def predict_command(file: Path, *options: str) -> list[str]:
     """What a user would type."""
-    return [sys.executable, "-m", "surrogatelib", "x86", "predict", str(file)]
+    return [sys.executable, "-m", "surrogatelib", "x86", "predict", str(file), *options]
 
 
 def run(command: list[str], output: Path) -> subprocess.CompletedProcess:
@@ -85,7 +88,7 @@ def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.
     parts = {folder / f"{at}.s": texts[at : at + PART] for at in range(0, len(texts), PART)}
     for path, part in parts.items():
         path.write_text(as_regions(part))
-    surrogate = load_model()
+    surrogate, adapted = load_model(), load_model("adapted")
     routes: dict[str, Callable[[], object]] = {
         MCA: partial(run, mca.command(*SUMMARY_ONLY, str(assembly)), folder / "mca.txt"),
         MCA_IN_PARTS: lambda: [
@@ -94,22 +97,30 @@ def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.
         ASSEMBLY: partial(run, predict_command(assembly), folder / "assembly.csv"),
         PROCESS: partial(run, predict_command(hexes), folder / "hex.csv"),
         STEADY: lambda: [predict_batch(surrogate, batch) for batch in read_blocks(str(hexes))],
+        ADAPTED_PROCESS: partial(
+            run, predict_command(hexes, "--model=adapted"), folder / "adapted.csv"
+        ),
+        ADAPTED_STEADY: lambda: [
+            predict_batch(adapted, batch) for batch in read_blocks(str(hexes))
+        ],
         DECODING: lambda: collections.deque(instructions(blocks), 0),
     }
-    surrogate.predict(blocks[:1])  # Numba compiles its kernels once after installation
+    for model in (surrogate, adapted):
+        model.predict(blocks[:1])  # Numba compiles its kernels once after installation
     times = collections.defaultdict(list)
     for _, (name, route) in itertools.product(range(rounds), routes.items()):
         times[name].append(seconds(route))
         print(f"{name}: {times[name][-1]:.2f} s", file=sys.stderr)
 
     answers = [
-        pd.read_csv(folder / name).cycles_per_iteration for name in ("hex.csv", "assembly.csv")
+        pd.read_csv(folder / name).cycles_per_iteration
+        for name in ("hex.csv", "assembly.csv", "adapted.csv")
     ]
     counts = [
         *(each.count() for each in answers),
         (folder / "mca.txt").read_text().count("Total Cycles"),
     ]
-    if counts != [len(blocks)] * 3:
+    if counts != [len(blocks)] * 4:
         raise SystemExit(f"expected {len(blocks)} answers from each route, got {counts}")
     table = pd.DataFrame(times)
     speed_ups = table.rdiv(table[[MCA, MCA_IN_PARTS]].min(axis=1), axis=0)
@@ -148,34 +159,22 @@ def scale(real: list[bytes], count: int, rounds: int, folder: Path) -> pd.DataFr
 
 def judge(speeds: pd.DataFrame, scaling: pd.DataFrame) -> pd.DataFrame:
     """Our targets, as rows of the scorecard."""
-
-    def target(statement: str, rule: str, test: Callable[[float], bool], form: str) -> Claim:
-        return Claim(
-            OURS,
-            "speed benchmark",
-            statement,
-            f"target: {rule}",
-            rule,
-            test,
-            form,
-            "Our own method.",
-        )
-
     rows = [
         target(
-            f"Speed-up of our {route}", f"{least}× or more", float(least).__le__, "{:.0f}×"
+            SOURCE, f"Speed-up of our {route}", f"{least}× or more", float(least).__le__, "{:.0f}×"
         ).judge(*speeds.loc[route, ["speed_up", "least", "greatest"]])
         for route, least in TARGETS.items()
     ]
     few, many = scaling.index
     growth = target(
+        SOURCE,
         f"Time for {many:,} blocks over that for {few:,}",
         "10× or less",
         lambda x: x <= 10,
         "{:.1f}×",
     )
     memory = target(
-        f"Peak memory for {many:,} blocks", "under 500 MB", lambda x: x < 500, "{:.0f} MB"
+        SOURCE, f"Peak memory for {many:,} blocks", "under 500 MB", lambda x: x < 500, "{:.0f} MB"
     )
     rows += [
         growth.judge(scaling.seconds[many] / scaling.seconds[few]),

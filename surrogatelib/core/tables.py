@@ -121,13 +121,14 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
         yield number, cells
 
 
-def parse_numbers(cells: Sequence[str]) -> list[float]:
-    """The numbers in one column, NaN for a cell that holds none.
+def parse_numbers(cells: Sequence[Line], delimiter: str, name: str) -> list[float]:
+    """The numbers in one column's cells, each given with its line; NaN where there is none.
 
     `1,234` can be read in two ways. The column's decimal mark is the one that makes numbers of more
-    of its cells. In a tie it is a point, unless no cell has one and every number has a comma.
+    of its cells. If that does not settle it, a file with semicolons has decimal commas, and any
+    other is an error.
     """
-    texts = [re.sub(r"(?<=\d)[ '\u202f](?=\d{3}(?!\d))", "", cell.strip()) for cell in cells]
+    texts = [re.sub(r"(?<=\d)[ '\u202f](?=\d{3}(?!\d))", "", cell.strip()) for _, cell in cells]
 
     def read(mark: str, other: str) -> list[float]:
         bare = (
@@ -138,6 +139,15 @@ def parse_numbers(cells: Sequence[str]) -> list[float]:
 
     point, comma = read(".", ","), read(",", ".")
     lead = sum(map(math.isnan, point)) - sum(map(math.isnan, comma))
-    numbers = [text for text, value in zip(texts, comma, strict=True) if not math.isnan(value)]
-    all_commas = all("," in text and "." not in text for text in numbers)
-    return comma if lead > 0 or (lead == 0 and all_commas) else point
+    if lead == 0:
+        doubtful = [
+            at for at, text in enumerate(texts) if "," in text and not math.isnan(point[at])
+        ]
+        if doubtful and delimiter != ";":
+            line, cell = cells[doubtful[0]]
+            raise UserError(
+                f"{name}:{line}: the comma in {cell.strip()!r} could mark thousands or decimals; "
+                "write the numbers with a decimal point and no other mark"
+            )
+        return comma if doubtful else point
+    return comma if lead > 0 else point

@@ -57,6 +57,11 @@ def is_heading(cell: str) -> bool:
     return bool(_HEADING.fullmatch(cell.strip().lower()))
 
 
+def is_number(cell: str) -> bool:
+    """Whether this looks like a number, in any locale, or like a missing one."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
 def is_filler(cells: Sequence[str]) -> bool:
     """Whether a row is blank or a comment."""
     text = "".join(cells).strip()

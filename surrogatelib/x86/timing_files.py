@@ -9,10 +9,17 @@ import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
-from surrogatelib.core.tables import Line, parse_numbers, read_lines, source_name, split_rows
+from surrogatelib.core.tables import parse_numbers, read_lines, source_name, split_rows
 from surrogatelib.x86.batch import BadRow
 from surrogatelib.x86.decoding import decode, fault
-from surrogatelib.x86.hex_files import HEAD_LINES, find_layout, is_filler, is_heading, parse_hex
+from surrogatelib.x86.hex_files import (
+    HEAD_LINES,
+    find_layout,
+    is_filler,
+    is_heading,
+    is_number,
+    parse_hex,
+)
 from surrogatelib.x86.screening import MAX_BYTES
 
 MAX_ROWS = 1_000_000
@@ -40,12 +47,16 @@ def read_timings(file: str) -> TimingFile:
     lines = list(islice((line for line in read_lines(file) if line[1].strip()), MAX_ROWS + 2))
     if len(lines) > MAX_ROWS + 1:
         raise UserError(f"{name}: more than {MAX_ROWS:,} rows")
-    rows, header, column = _table(lines, name)
+    delimiter, column, skipped = find_layout(lines[:HEAD_LINES], name)
+    rows, header = _table(list(split_rows(lines, delimiter)), column, skipped)
+    if not rows:
+        raise UserError(f"{name}: holds no timings")
     cycles_column, iterations = _find_cycles(rows, header, column, name)
-    texts = [_cell(cells, cycles_column) for _, cells in rows]
+    texts = [(line, _cell(cells, cycles_column)) for line, cells in rows]
+    numbers = parse_numbers(texts, delimiter, name)
 
     blocks, values, bad, untimed = [], [], [], 0
-    for (line, cells), text, value in zip(rows, texts, parse_numbers(texts), strict=True):
+    for (line, cells), (_, text), value in zip(rows, texts, numbers, strict=True):
         if not text and len(cells) > cycles_column:  # as `x86 measure` writes a block that failed
             untimed += 1
         elif isinstance(block := _block(_cell(cells, column)), str):
@@ -82,16 +93,13 @@ def _block(text: str) -> bytes | str:
     return f"longer than {MAX_BYTES:,} bytes" if len(block) > MAX_BYTES else fault(block) or block
 
 
-def _table(lines: list[Line], name: str) -> tuple[list[Row], list[str], int]:
-    """The rows of data, the header's cells if there is one, and the column of blocks."""
-    delimiter, column, skipped = find_layout(lines[:HEAD_LINES], name)
-    rows = [row for row in split_rows(lines, delimiter) if not is_filler(row[1])]
+def _table(rows: list[Row], column: int, skipped: int) -> tuple[list[Row], list[str]]:
+    """The rows of data, and the header's cells if there is one."""
+    rows = [row for row in rows if not is_filler(row[1])]
     header = next((cells for line, cells in rows if line == skipped), [])
     # Tables that were joined end to end repeat their header.
     data = [row for row in rows if row[0] > skipped and not is_heading(_cell(row[1], column))]
-    if not data:
-        raise UserError(f"{name}: holds no timings")
-    return data, header if sum(map(bool, header)) > 1 else [], column
+    return data, header if sum(map(bool, header)) > 1 else []
 
 
 def _find_cycles(
@@ -103,8 +111,7 @@ def _find_cycles(
     numeric = [
         at
         for at in range(min(max(map(len, sample)), HEAD_LINES))
-        if at != blocks
-        and 2 * np.isfinite(parse_numbers([_cell(row, at) for row in sample])).sum() >= len(sample)
+        if at != blocks and 2 * sum(is_number(_cell(row, at)) for row in sample) >= len(sample)
     ]
     exact = [at for at, title in enumerate(titles) if title in _UNITS]
     likely = [at for at, title in enumerate(titles) if _CYCLES.search(title) and at in numeric]

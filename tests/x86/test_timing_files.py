@@ -85,6 +85,7 @@ def test_bad_rows_are_named_and_the_rest_kept(read):
         ("block,cycles_per_iteration\n", "holds no timings"),
         ("4801c3\n480fafc1\n", "t.csv:1: no column of cycles"),
         ("4801c3,1,5\n480fafc1,3,25\n", "t.csv:1: columns 2 and 3 could both"),
+        ('4801c3,250\n480fafc1,"1,234"\n', "t.csv:2: the comma in '1,234' could mark"),
         ("4801c3,-1\n", "t.csv:1: expected a positive"),
     ],
 )
@@ -100,11 +101,14 @@ def test_too_many_rows_are_refused(read, monkeypatch):
 
 
 def test_numbers_survive_each_locale():
+    def parsed(cells):
+        return parse_numbers(list(enumerate(cells)), ";", "")
+
     chance = random.Random(0)
     for _ in range(100):
         values = [round(10 ** chance.uniform(-1, 6), 2) for _ in range(5)]
         for group, point in [("", "."), (",", "."), ("", ","), (".", ","), (" ", ","), ("'", ".")]:
             marks = str.maketrans({",": group, ".": point})
-            assert parse_numbers([f"{value:,.2f}".translate(marks) for value in values]) == values
-    assert all(map(math.isnan, parse_numbers(["", "inf", "1_0", "1.2.3", "n/a"])))
-    assert parse_numbers(["250", "1,234"]) == [250, 1234]
+            assert parsed([f"{value:,.2f}".translate(marks) for value in values]) == values
+    assert all(map(math.isnan, parsed(["", "inf", "1_0", "1.2.3", "n/a"])))
+    assert parsed(["250", "1,234"]) == [250, 1.234]

@@ -1,7 +1,9 @@
-"""The shipped surrogates beside llvm-mca on one core: `python benchmarks/x86_speed.py [--record]`.
+"""A shipped surrogate beside llvm-mca, on one core: `python benchmarks/x86_speed.py [--record]`.
 
-It takes about a quarter of an hour, and wants an idle machine. The page "Speed" of the book
-explains each row. Blocks are real and distinct: BHive's where it is on disk, and the bundled ones.
+It takes about a quarter of an hour, and wants an idle machine. `--model adapted` leaves out the
+slower way to run llvm-mca, and the million blocks. The page "Speed" of the book explains each row.
+
+Blocks are real and distinct: BHive's where it is on disk, and the bundled ones.
 Where those are too few, as for the million, pairs of them are joined into new distinct blocks.
 """
 
@@ -42,9 +44,11 @@ DECODING = "decoding alone"
 STEADY = "surrogate from hex, steady state"
 PROCESS = "surrogate from hex, whole process"
 ASSEMBLY = "surrogate from assembly, whole process"
-ADAPTED_STEADY = "adapted model from hex, steady state"
-ADAPTED_PROCESS = "adapted model from hex, whole process"
-TARGETS = {STEADY: 100, PROCESS: 50, ASSEMBLY: 20, ADAPTED_STEADY: 10, ADAPTED_PROCESS: 10}
+TARGETS = {
+    "compiled": {STEADY: 100, PROCESS: 50, ASSEMBLY: 20},
+    "adapted": {STEADY: 10, PROCESS: 10},
+}
+RECORDS = {"compiled": "speed", "adapted": "speed-adapted"}
 
 # Run the command in a small parent of its own: a child's peak memory starts from its parent's.
 PEAK = """
@@ -69,9 +73,9 @@ def hex_file(path: Path, blocks: list[bytes]) -> Path:
     return path
 
 
-def predict_command(file: Path, *options: str) -> list[str]:
+def predict_command(file: Path, model: str = "compiled") -> list[str]:
     """What a user would type."""
-    return [sys.executable, "-m", "surrogatelib", "x86", "predict", str(file), *options]
+    return [sys.executable, "-m", "surrogatelib", "x86", "predict", str(file), "--model", model]
 
 
 def run(command: list[str], output: Path) -> subprocess.CompletedProcess:
@@ -80,7 +84,9 @@ def run(command: list[str], output: Path) -> subprocess.CompletedProcess:
         return subprocess.run(command, stdout=file, stderr=subprocess.DEVNULL, check=True)
 
 
-def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.DataFrame:
+def compare(
+    mca: LlvmMca, model: str, blocks: list[bytes], rounds: int, folder: Path
+) -> pd.DataFrame:
     """Each route's speed, and its speed-up over llvm-mca at its best. The routes take turns."""
     hexes, assembly = hex_file(folder / "blocks.hex", blocks), folder / "blocks.s"
     texts = list(map(str, disassemble(blocks, mca.llvm)))
@@ -88,43 +94,33 @@ def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.
     parts = {folder / f"{at}.s": texts[at : at + PART] for at in range(0, len(texts), PART)}
     for path, part in parts.items():
         path.write_text(as_regions(part))
-    surrogate, adapted = load_model(), load_model("adapted")
+    surrogate = load_model(model)
     routes: dict[str, Callable[[], object]] = {
-        MCA: partial(run, mca.command(*SUMMARY_ONLY, str(assembly)), folder / "mca.txt"),
+        MCA: partial(run, mca.command(*SUMMARY_ONLY, str(assembly)), folder / "whole.txt"),
         MCA_IN_PARTS: lambda: [
-            run(mca.command(*SUMMARY_ONLY, str(part)), folder / "part.txt") for part in parts
+            run(mca.command(*SUMMARY_ONLY, str(part)), part.with_suffix(".txt")) for part in parts
         ],
-        ASSEMBLY: partial(run, predict_command(assembly), folder / "assembly.csv"),
-        PROCESS: partial(run, predict_command(hexes), folder / "hex.csv"),
+        ASSEMBLY: partial(run, predict_command(assembly, model), folder / "assembly.csv"),
+        PROCESS: partial(run, predict_command(hexes, model), folder / "hex.csv"),
         STEADY: lambda: [predict_batch(surrogate, batch) for batch in read_blocks(str(hexes))],
-        ADAPTED_PROCESS: partial(
-            run, predict_command(hexes, "--model=adapted"), folder / "adapted.csv"
-        ),
-        ADAPTED_STEADY: lambda: [
-            predict_batch(adapted, batch) for batch in read_blocks(str(hexes))
-        ],
         DECODING: lambda: collections.deque(instructions(blocks), 0),
     }
-    for model in (surrogate, adapted):
-        model.predict(blocks[:1])  # Numba compiles its kernels once after installation
+    if model != "compiled":
+        del routes[MCA], routes[DECODING]
+    surrogate.predict(blocks[:1])  # Numba compiles its kernels once after installation
     times = collections.defaultdict(list)
     for _, (name, route) in itertools.product(range(rounds), routes.items()):
         times[name].append(seconds(route))
         print(f"{name}: {times[name][-1]:.2f} s", file=sys.stderr)
 
-    answers = [
-        pd.read_csv(folder / name).cycles_per_iteration
-        for name in ("hex.csv", "assembly.csv", "adapted.csv")
-    ]
-    counts = [
-        *(each.count() for each in answers),
-        (folder / "mca.txt").read_text().count("Total Cycles"),
-    ]
-    if counts != [len(blocks)] * 4:
+    counts = [pd.read_csv(path).cycles_per_iteration.count() for path in folder.glob("*.csv")]
+    simulated = sum(path.read_text().count("Total Cycles") for path in folder.glob("*.txt"))
+    counts.append(simulated / (1 + (MCA in routes)))
+    if counts != [len(blocks)] * 3:
         raise SystemExit(f"expected {len(blocks)} answers from each route, got {counts}")
     table = pd.DataFrame(times)
-    speed_ups = table.rdiv(table[[MCA, MCA_IN_PARTS]].min(axis=1), axis=0)
-    return pd.DataFrame(
+    speed_ups = table.rdiv(table.filter([MCA, MCA_IN_PARTS]).min(axis=1), axis=0)
+    speeds = pd.DataFrame(
         {
             "blocks": len(blocks),
             "seconds": table.median(),
@@ -132,9 +128,11 @@ def compare(mca: LlvmMca, blocks: list[bytes], rounds: int, folder: Path) -> pd.
             "speed_up": speed_ups.median(),
             "least": speed_ups.min(),
             "greatest": speed_ups.max(),
-            "over_one_process": table.rdiv(table[MCA], axis=0).median(),
         }
-    ).rename_axis("route")
+    )
+    if MCA in routes:
+        speeds["over_one_process"] = table.rdiv(table[MCA], axis=0).median()
+    return speeds.rename_axis("route")
 
 
 def scale(real: list[bytes], count: int, rounds: int, folder: Path) -> pd.DataFrame:
@@ -157,14 +155,23 @@ def scale(real: list[bytes], count: int, rounds: int, folder: Path) -> pd.DataFr
     return pd.DataFrame(rows).groupby("blocks").agg({"seconds": "median", "peak_megabytes": "max"})
 
 
-def judge(speeds: pd.DataFrame, scaling: pd.DataFrame) -> pd.DataFrame:
-    """Our targets, as rows of the scorecard."""
-    rows = [
+def judge_speeds(speeds: pd.DataFrame, model: str) -> list[dict[str, str]]:
+    """Our targets for speed, as rows of the scorecard."""
+    ours = "our" if model == "compiled" else f"our {model}"
+    return [
         target(
-            SOURCE, f"Speed-up of our {route}", f"{least}× or more", float(least).__le__, "{:.0f}×"
+            SOURCE,
+            f"Speed-up of {ours} {route}",
+            f"{least}× or more",
+            float(least).__le__,
+            "{:.0f}×",
         ).judge(*speeds.loc[route, ["speed_up", "least", "greatest"]])
-        for route, least in TARGETS.items()
+        for route, least in TARGETS[model].items()
     ]
+
+
+def judge_scaling(scaling: pd.DataFrame) -> list[dict[str, str]]:
+    """Our targets for large files, as rows of the scorecard."""
     few, many = scaling.index
     growth = target(
         SOURCE,
@@ -176,19 +183,19 @@ def judge(speeds: pd.DataFrame, scaling: pd.DataFrame) -> pd.DataFrame:
     memory = target(
         SOURCE, f"Peak memory for {many:,} blocks", "under 500 MB", lambda x: x < 500, "{:.0f} MB"
     )
-    rows += [
+    return [
         growth.judge(scaling.seconds[many] / scaling.seconds[few]),
         memory.judge(scaling.peak_megabytes[many]),
     ]
-    return claims_table(rows)
 
 
 def main() -> None:
     """Measure, print and, if asked, record."""
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", choices=TARGETS, default="compiled")
     parser.add_argument("--blocks", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--record", action="store_true", help="write book/results/speed")
+    parser.add_argument("--record", action="store_true", help="write to book/results")
     options, started, mca = parser.parse_args(), time.monotonic(), LlvmMca()
 
     sources = {"BHive": bhive_blocks()} if has_bhive() else {}
@@ -199,18 +206,18 @@ def main() -> None:
     random.Random(SEED).shuffle(real)
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with tempfile.TemporaryDirectory() as folder, one_core():
-        speeds = compare(mca, distinct_blocks(real, options.blocks), options.rounds, Path(folder))
-        scaling = scale(real, options.blocks, options.rounds, Path(folder))
-    tables = {"speeds": speeds, "scaling": scaling, "claims": judge(speeds, scaling)}
-    print(
-        speeds.round(2).to_string(),
-        scaling.round(2),
-        tables["claims"][["ours", "verdict"]],
-        sep="\n\n",
-    )
+        blocks = distinct_blocks(real, options.blocks)
+        tables = {"speeds": compare(mca, options.model, blocks, options.rounds, Path(folder))}
+        claims = judge_speeds(tables["speeds"], options.model)
+        if options.model == "compiled":
+            tables["scaling"] = scale(real, options.blocks, options.rounds, Path(folder))
+            claims += judge_scaling(tables["scaling"])
+    print(*(table.round(2).to_string() for table in tables.values()), sep="\n\n", end="\n\n")
+    tables["claims"] = claims_table(claims)
+    print(tables["claims"][["ours", "verdict"]].to_string())
     if options.record:
         write_record(
-            "speed",
+            RECORDS[options.model],
             tables,
             command=shlex.join(["python", "benchmarks/x86_speed.py", *sys.argv[1:]]),
             seed=SEED,

@@ -9,12 +9,12 @@ from datetime import date
 
 import numpy as np
 
-from surrogatelib.core.labelling import label
+from surrogatelib.core.labelling import forget_labels, label
 from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.core.provenance import cpu_name
 from surrogatelib.x86 import Profiler
 from surrogatelib.x86.datasets import BUNDLED_FOLDER, bundled_sample
-from surrogatelib.x86.llvm import find_llvm
+from surrogatelib.x86.llvm import host_cpu
 
 BLOCKS = 36_000
 
@@ -45,10 +45,11 @@ manifest = {
     "command": "python scripts/measure_bundled_blocks.py",
     "date": date.today().isoformat(),
     "hardware": cpu_name(),
-    "cpu": find_llvm().host_cpu(),
+    "cpu": host_cpu(),
     "method": f"surrogatelib x86 measure, with {Profiler().repeats} passes",
     "tried": BLOCKS,
     "failures": dict(zip(causes.tolist(), counts.tolist(), strict=True)),
 }
 (BUNDLED_FOLDER / "timings.json").write_text(json.dumps(manifest, indent=1) + "\n")
+forget_labels(WithSpread())
 print(f"{len(rows):,} of {BLOCKS:,} blocks were measured")

@@ -30,7 +30,9 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         command.add_argument("--format", choices=["hex", "asm"], help="of FILE (default: detected)")
 
     cpu = {"type": str.lower, "metavar": "NAME"}
-    predict.add_argument("--cpu", **cpu, help="haswell (default), skylake, ivybridge or znver4")
+    predict.add_argument(
+        "--cpu", **cpu, help="haswell (default), skylake, ivybridge; for compiled, znver4"
+    )
     predict.add_argument(
         "--model", default="compiled", help="compiled (default), adapted, pretrained or a folder"
     )

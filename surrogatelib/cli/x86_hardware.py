@@ -10,6 +10,7 @@ from surrogatelib.core.errors import MissingToolError, UserError
 if TYPE_CHECKING:
     from surrogatelib.core.examples import Examples
     from surrogatelib.x86.profiler import Profiler
+    from surrogatelib.x86.timing_files import TimingFile
 
 _BLOCKS_AT_ONCE = 1000
 _HOST_BLOCKS = 8000
@@ -32,7 +33,7 @@ def add_commands(group: argparse._SubParsersAction) -> None:
         "--cpu",
         type=str.lower,
         metavar="NAME",
-        help="the CPU that was timed, as llvm-mca names it (default: haswell, or this machine's)",
+        help="the CPU that was timed (default: this one for `x86 measure`'s timings, else haswell)",
     )
     adapt.add_argument(
         "--model",
@@ -66,10 +67,11 @@ def _measure(options: argparse.Namespace) -> int:
 def _adapt(options: argparse.Namespace) -> int:
     from dataclasses import replace
 
+    from surrogatelib.core.labelling import forget_labels
     from surrogatelib.core.surrogate import check_destination
     from surrogatelib.techniques.adaptation import adapt, check_penalty
     from surrogatelib.x86.datasets import load_blocks
-    from surrogatelib.x86.llvm import find_llvm
+    from surrogatelib.x86.llvm import host_cpu
     from surrogatelib.x86.mca import LlvmMca
     from surrogatelib.x86.models import load_start
     from surrogatelib.x86.profiler import Profiler
@@ -77,7 +79,8 @@ def _adapt(options: argparse.Namespace) -> int:
     check_destination(options.output)
     check_penalty(options.drift_penalty)
     profiler = Profiler() if options.host else None
-    cpu = options.cpu or (find_llvm().host_cpu() if options.host else None)
+    read = None if options.host else _read(options.file)
+    cpu = options.cpu or (host_cpu() if read is None or read.from_measure else None)
     start = load_start(options.model, cpu)
     cpu = cpu or start.cpu or "haswell"
     try:
@@ -85,13 +88,12 @@ def _adapt(options: argparse.Namespace) -> int:
     except MissingToolError:
         mca = None
         _say("There is no llvm-mca on PATH, so the report leaves it out.")
-    timings, bad_rows = (_time_host(profiler), 0) if profiler else _read(options.file)
     hint = "" if options.cpu else " (--cpu names another)"
     _say(f"Adapting to {cpu}{hint}, from the surrogate of {start.cpu or 'another CPU'}.")
 
     result = adapt(
         start,
-        timings,
+        read.timings if read else _time_host(Profiler()),
         program=mca,
         remember=load_blocks("bundled").blocks,
         drift_penalty=options.drift_penalty,
@@ -99,10 +101,12 @@ def _adapt(options: argparse.Namespace) -> int:
     source = profiler.identity if profiler else Path(options.file).name
     provenance = result.surrogate.provenance | {"cpu": cpu, "inputs": source}
     replace(result.surrogate, provenance=provenance).save(options.output)
+    if profiler:
+        forget_labels(profiler)  # they were kept only in case this run was stopped
     result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
     _say(f"{result}" + f" The program is {mca and mca.identity}." * bool(mca))
     _say(f"The surrogate is saved in {options.output}.")
-    return 2 if bad_rows else 0
+    return 2 if read and read.bad else 0
 
 
 def _say(message: str) -> None:
@@ -117,14 +121,14 @@ def _time_host(profiler: "Profiler") -> "Examples":
     from surrogatelib.x86.datasets import bundled_sample
 
     blocks = bundled_sample(_HOST_BLOCKS)
-    _say(f"Measuring {len(blocks):,} bundled blocks. Leave the machine idle meanwhile.")
+    _say(f"Measuring {len(blocks):,} blocks, less any from a stopped run. Leave the machine idle.")
     cycles = label(profiler, blocks).values
     timings = Examples(blocks, cycles).where(np.isfinite(cycles))
     _say(f"{len(timings):,} of them ran; their timings are in cycles per iteration.")
     return timings
 
 
-def _read(file: str) -> tuple["Examples", int]:
+def _read(file: str) -> "TimingFile":
     from surrogatelib.cli.rows import report_bad_row
     from surrogatelib.core.tables import source_name
     from surrogatelib.techniques.adaptation import FEWEST_MEASUREMENTS
@@ -139,4 +143,4 @@ def _read(file: str) -> tuple["Examples", int]:
             f"{source_name(file)}: {count} distinct timed blocks are too few; "
             f"need {FEWEST_MEASUREMENTS}"
         )
-    return read.timings, len(read.bad)
+    return read

@@ -31,11 +31,16 @@ def sides(inputs: Inputs) -> np.ndarray:
     return np.array([SIDES[0]] * 8 + [*SIDES[1:]])[np.array(tenths, dtype=int)]
 
 
+def distinct(inputs: Inputs) -> set[bytes]:
+    """What identifies each different input."""
+    return set(map(item_bytes, inputs))
+
+
 def folds(inputs: Inputs, count: int, seed: int) -> np.ndarray:
     """A fold for each input, of `count` about equal ones. Equal inputs share a fold."""
     keys = [item_bytes(item) for item in inputs]
-    distinct = sorted(set(keys))
-    fold = dict(zip(distinct, np.random.default_rng(seed).permutation(len(distinct)), strict=True))
+    ordered = sorted(set(keys))
+    fold = dict(zip(ordered, np.random.default_rng(seed).permutation(len(ordered)), strict=True))
     return np.array([fold[key] % count for key in keys], int)
 
 

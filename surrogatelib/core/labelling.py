@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -17,10 +18,19 @@ _STEP_VERSION = 1
 _BATCH_SIZE = 1000
 
 
+def _path(identity: str) -> Path:
+    return cache_folder("labels") / f"{cache_key(identity, _STEP_VERSION)}.sqlite"
+
+
+def forget_labels(program: Program) -> None:
+    """Drop a program's cached labels, so that the next `label` runs it again."""
+    if program.identity:
+        _path(program.identity).unlink(missing_ok=True)
+
+
 @contextmanager
 def _open_labels(identity: str | None) -> Iterator[sqlite3.Connection]:
-    name = f"{cache_key(identity, _STEP_VERSION)}.sqlite"
-    path = cache_folder("labels") / name if identity else ":memory:"
+    path = _path(identity) if identity else ":memory:"
     try:
         with closing(sqlite3.connect(path, timeout=60)) as database:
             database.execute(

@@ -16,10 +16,14 @@ def mape(predicted: Any, true: Any) -> float:
 
 
 def kendall_tau(predicted: Any, true: Any) -> float:
-    """Kendall's τ-b: 1 if the predictions put the rows in the true order, 0 if unrelated."""
+    """Kendall's τ-b: 1 if the predictions put the rows in the true order, 0 if unrelated.
+
+    With several outputs, it is the mean over them.
+    """
     from scipy.stats import kendalltau
 
-    return float(kendalltau(predicted, true).statistic)
+    columns = (np.reshape(values, (len(values), -1)).T for values in (predicted, true))
+    return float(np.mean([kendalltau(*pair).statistic for pair in zip(*columns, strict=True)]))
 
 
 def mean_with_interval(values: Any, seed: int = 0) -> tuple[float, float, float]:

@@ -9,12 +9,13 @@ from surrogatelib.core.executor import available_cores
 
 
 def cpu_name() -> str:
-    """The CPU's name, with its family where the system tells it."""
+    """The CPU's name, with its family and model where the system tells it."""
     name = platform.processor() or platform.machine()
     if (cpuinfo := Path("/proc/cpuinfo")).exists():
         fields = dict(re.findall(r"^(.+?)\s*: (.*)$", cpuinfo.read_text(), re.MULTILINE))
         if "model name" in fields:
-            name = f"{fields['model name']} (family {fields.get('cpu family')})"
+            numbers = f"family {fields.get('cpu family')}, model {fields.get('model')}"
+            name = f"{fields['model name']} ({numbers})"
     return name
 
 

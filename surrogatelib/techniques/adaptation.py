@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples, folds, sides, take
+from surrogatelib.core.examples import Examples, distinct, folds, sides, take
 from surrogatelib.core.labelling import label
 from surrogatelib.core.metrics import kendall_tau, mape
 from surrogatelib.core.program import Inputs, Program
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 FEWEST_MEASUREMENTS = 10
 
-_FEWEST_TEST_ROWS = 30
+_FEWEST_TEST_INPUTS = 30
 _MOST_ANCHORS = 20_000
 _COLUMNS = {
     "test_mape": ("test MAPE", "{:.2%}"),
@@ -101,10 +101,10 @@ def adapt(
 
     Args:
         surrogate: Where to start. It is not changed.
-        measurements: At least 10 inputs, with what was measured for each.
+        measurements: At least 10 different inputs, with what was measured for each.
         program: The program that the surrogate copies, to report beside it.
-        test: Further measurements to report on. By default a tenth of the measurements are set
-            aside; if those would be under 30, each row is predicted by a run that left it out.
+        test: Measurements of other inputs, to report on. By default a tenth are set aside; if
+            those would be under 30, each row is predicted by a run that left it out.
         remember: Inputs, with no measurements, on which the original should not be forgotten.
             Drift is reported on a tenth of them; by default, on the test inputs.
         drift_penalty: The weight in the loss of the drift on the rest of `remember`, beside 1 for
@@ -113,14 +113,16 @@ def adapt(
         seed: Fixes the folds, the order of batches and those random weights.
     """
     check_penalty(drift_penalty)
+    if seed < 0:
+        raise UserError(f"the seed must be 0 or more; got {seed}")
     if drift_penalty and remember is None:
         raise UserError("a drift penalty needs inputs to `remember`")
     usable, failures = _usable(surrogate, measurements)
-    if len(usable) < FEWEST_MEASUREMENTS or folds(usable.inputs, FOLDS, seed).max() < FOLDS - 1:
+    if (count := len(distinct(usable.inputs))) < FEWEST_MEASUREMENTS:
         cause = f" (row {min(failures)}: {failures[min(failures)]})" if failures else ""
         raise UserError(
-            f"{len(usable)} usable measurements are too few{cause}; need {FEWEST_MEASUREMENTS}, "
-            f"of at least {FOLDS} different inputs"
+            f"usable measurements of {count} different inputs are too few{cause}; "
+            f"need {FEWEST_MEASUREMENTS}"
         )
     anchors, probes = _remembered(surrogate, remember)
     anchors = anchors if drift_penalty else None
@@ -128,11 +130,7 @@ def adapt(
     if from_scratch:
         runs["from scratch"] = Retraining("from scratch", seed, from_scratch=True)
 
-    if test is not None:
-        if not (test := _usable(surrogate, test)[0]):
-            raise UserError("none of the test measurements is usable")
-    elif (held := sides(usable.inputs) == "test").sum() >= _FEWEST_TEST_ROWS:
-        usable, test = usable.where(~held), usable.where(held)
+    usable, test = _set_aside(surrogate, usable, test)
     trained = {name: retrain_validated(surrogate, usable, how) for name, how in runs.items()}
     models = {"before": surrogate} | trained
     if test is None:
@@ -151,7 +149,8 @@ def adapt(
     after = trained["after"]
     adapted = replace(
         after,
-        metrics=errors.loc["after"].to_dict() | (after.metrics if after is not surrogate else {}),
+        metrics=errors.loc["after"].dropna().to_dict()
+        | (after.metrics if after is not surrogate else {}),
         provenance={
             "technique": "adaptation",
             "program": program.identity if program else surrogate.provenance.get("program"),
@@ -173,13 +172,25 @@ def check_penalty(drift_penalty: float) -> None:
         raise UserError(f"the drift penalty must be 0 or more; got {drift_penalty}")
 
 
+def _plain(inputs: Inputs) -> Inputs:
+    """A pandas table as an array, whose rows go by position."""
+    return inputs.to_numpy() if hasattr(inputs, "to_numpy") else inputs
+
+
 def _finite(values: np.ndarray) -> np.ndarray:
     return np.isfinite(values).all(tuple(range(1, values.ndim)))
 
 
 def _usable(surrogate: Surrogate, examples: Examples) -> tuple[Examples, dict[int, str]]:
     """The examples on which MAPE is defined, and why each of the others is not."""
-    labels, predicted = np.asarray(examples.labels, float), surrogate.predict(examples.inputs)
+    if not isinstance(examples, Examples):
+        raise UserError(f"expected Examples(inputs, labels), got {type(examples).__name__}")
+    try:
+        labels = np.asarray(examples.labels, float)
+    except (TypeError, ValueError) as error:
+        raise UserError(f"the measurements must be numbers: {error}") from None
+    inputs = _plain(examples.inputs)
+    predicted = surrogate.predict(inputs)
     if labels.shape != predicted.shape:
         raise UserError(f"expected measurements of shape {predicted.shape}, got {labels.shape}")
     faults = {
@@ -187,7 +198,25 @@ def _usable(surrogate: Surrogate, examples: Examples) -> tuple[Examples, dict[in
         "the measurement is 0 or no number": ~_finite(np.where(labels == 0, np.nan, labels)),
     }
     failures = {int(row): cause for cause, bad in faults.items() for row in np.flatnonzero(bad)}
-    return Examples(examples.inputs, labels).where(~np.any([*faults.values()], 0)), failures
+    return Examples(inputs, labels).where(~np.any([*faults.values()], 0)), failures
+
+
+def _set_aside(
+    surrogate: Surrogate, measurements: Examples, test: Examples | None
+) -> tuple[Examples, Examples | None]:
+    """The measurements to train on, and those to test on if there are enough."""
+    if test is None:
+        held = sides(measurements.inputs) == "test"
+        parts = measurements.where(~held), measurements.where(held)
+        enough = min(len(distinct(part.inputs)) for part in parts) >= _FEWEST_TEST_INPUTS
+        return parts if enough else (measurements, None)
+    test, failures = _usable(surrogate, test)
+    if failures or not test:
+        row = min(failures, default=0)
+        raise UserError(f"test row {row}: {failures.get(row, 'there is none')}")
+    if shared := distinct(test.inputs) & distinct(measurements.inputs):
+        raise UserError(f"{len(shared):,} of the test inputs are among the measurements too")
+    return measurements, test
 
 
 def _remembered(
@@ -196,11 +225,14 @@ def _remembered(
     """The original's outputs on these inputs: some to stay close to, and others to test that on."""
     if inputs is None:
         return None, None
-    inputs = take(inputs, np.random.default_rng(0).permutation(len(inputs))[:_MOST_ANCHORS])
-    anchors, _, probes = _usable(surrogate, Examples(inputs, surrogate.predict(inputs)))[0].split()
-    if not anchors or not probes:
-        raise UserError(f"{len(inputs)} inputs to remember are too few to set a tenth aside")
-    return anchors, probes
+    inputs = take(_plain(inputs), np.random.default_rng(0).permutation(len(inputs))[:_MOST_ANCHORS])
+    outputs = _usable(surrogate, Examples(inputs, surrogate.predict(inputs)))[0]
+    held = sides(outputs.inputs) == "test"
+    if held.all() or not held.any():  # too few to split by their hashes
+        held = np.arange(len(outputs)) % 10 == 0
+    if len(outputs) < 2:
+        raise UserError(f"{len(outputs)} usable inputs to remember are too few")
+    return outputs.where(~held), outputs.where(held)
 
 
 def _left_out(surrogate: Surrogate, examples: Examples, how: Retraining) -> np.ndarray:

@@ -4,52 +4,57 @@ from dataclasses import replace
 
 import numpy as np
 
-from surrogatelib.core.examples import Examples, folds, sides
-from surrogatelib.core.metrics import mape
+from surrogatelib.core.examples import Examples, distinct, folds, sides
+from surrogatelib.core.metrics import mape, relative_errors
 from surrogatelib.core.surrogate import Retraining, Surrogate
 
 FOLDS = 5
 
-_FEWEST_VALIDATION_ROWS = 50
+_FEWEST_VALIDATION_INPUTS = 50
+# The best of many epochs often beats the start by one standard error through luck alone.
+_STANDARD_ERRORS = 2
 
 
 def retrain_validated(start: Surrogate, examples: Examples, how: Retraining) -> Surrogate:
-    """The retrained surrogate, or `start` itself if a warm start did not do better than that.
+    """The retrained surrogate, or `start` itself if a warm start did not clearly beat that.
 
     Many examples are split into training and validation rows. Few are cross-validated.
     """
     held = sides(examples.inputs) == "validation"
-    if min(held.sum(), (~held).sum()) < _FEWEST_VALIDATION_ROWS:
+    training, validation = examples.where(~held), examples.where(held)
+    if (
+        min(len(distinct(part.inputs)) for part in (training, validation))
+        < _FEWEST_VALIDATION_INPUTS
+    ):
         return _cross_validated(start, examples, how)
-    validation = examples.where(held)
-    trained = start.retrain(examples.where(~held), validation, how)
-    before, after = _error(start, validation), _error(trained, validation)
-    return _noting(trained, after) if how.from_scratch or after < before else start
+    trained = start.retrain(training, validation, how)
+    before, after = (
+        relative_errors(model.predict(validation.inputs), validation.labels)
+        for model in (start, trained)
+    )
+    gains = (before - after).reshape(len(validation), -1).mean(1)
+    return _noting(trained, after.mean()) if how.from_scratch or _clear(gains) else start
+
+
+def _clear(gains: np.ndarray) -> np.ndarray:
+    """Whether the mean of these gains, over rows or over folds, is too large to be luck."""
+    return gains.mean(0) > _STANDARD_ERRORS * gains.std(0, ddof=1) / np.sqrt(len(gains))
 
 
 def _cross_validated(start: Surrogate, examples: Examples, how: Retraining) -> Surrogate:
-    """Choose the epoch by the folds, and then train on every example up to that epoch.
-
-    A handful of rows can favour training by luck. So an epoch counts only if its gain over the
-    start is more than that gain's standard error across the folds.
-    """
+    """Choose the epoch by the folds, and then train on every example up to that epoch."""
     how, fold = replace(how, rows=len(examples)), folds(examples.inputs, FOLDS, how.seed)
     curves, before = [], []
     for number in np.unique(fold):
         training, validation = examples.where(fold != number), examples.where(fold == number)
         history = start.retrain(training, validation, how).metrics["history"]
         curves.append([row["validation_mape"] for row in history])
-        before.append([_error(start, validation)])
-    errors, gains = np.mean(curves, 0), np.subtract(before, curves)
-    clear = how.from_scratch | (gains.mean(0) > gains.std(0, ddof=1) / np.sqrt(len(gains)))
+        before.append([mape(start.predict(validation.inputs), validation.labels)])
+    errors, clear = np.mean(curves, 0), how.from_scratch | _clear(np.subtract(before, curves))
     if not clear.any():
         return start
     best = int(np.where(clear, errors, np.inf).argmin())
     return _noting(start.retrain(examples, None, replace(how, stop=best + 1)), errors[best])
-
-
-def _error(surrogate: Surrogate, examples: Examples) -> float:
-    return mape(surrogate.predict(examples.inputs), examples.labels)
 
 
 def _noting(surrogate: Surrogate, error: float) -> Surrogate:

@@ -14,7 +14,8 @@ ADDRESS, STRIDE, SOURCE, PARTIAL = range(4)
 _LAPS = 3
 _STORE_BUFFER = 64  # older stores have reached the cache
 _POINTER = 0x12345600
-_GENERAL, _STACK = 0xFFFF, 4
+_GENERAL, _STACK, _FRAME = 0xFFFF, 4, 5
+_STACK_OFFSET, _FRAME_OFFSET = 2048, 2032  # as BHive and `harness.c` set RSP and RBP
 _REGISTER, _MEMORY, _RIP = int(OpKind.REGISTER), int(OpKind.MEMORY), int(Register.RIP)
 _BYTES = int(OpKind.IMMEDIATE8TO32), int(OpKind.IMMEDIATE8TO64)
 
@@ -68,8 +69,8 @@ def follow(
 ) -> np.ndarray:
     """Run each block for a few laps, as far as its addresses go.
 
-    With `equal_pointers`, all registers and all memory start with one value, as they do when a
-    block is timed. Without, they all differ, so the dependences found hold for any data.
+    With `equal_pointers`, all memory and all registers but the stack's start with one value, as
+    when a block is timed. Without, they all differ, so the dependences found hold for any data.
     """
     found = np.zeros((len(records), 4), np.int64)
     values = np.empty(16, np.int64)
@@ -78,6 +79,8 @@ def follow(
         first, end, stored = starts[number], starts[number + 1], 0
         for register in range(16):
             values[register] = _POINTER if equal_pointers else _mixed(_POINTER, register)
+        values[_STACK] += _STACK_OFFSET
+        values[_FRAME] += _FRAME_OFFSET
         for lap in range(_LAPS):
             for at in range(first, end):
                 record, effect = records[at], effects[rows[at]]

@@ -26,14 +26,14 @@ def context(found: Features, without: Collection[str] = ()) -> np.ndarray:
     place = np.arange(len(block)) - found.starts[block]
     effects = found.effects[found.rows]
 
-    sources, memory = _memory(found, effects, block)
+    timed, memory = _memory(found, effects, block)
     lengths = _lengths(found, block)
     if "memory" in without:
-        sources[:], memory[:] = -1, 0
+        timed[SOURCE], memory[:] = -1, 0
     if "lengths" in without:
         lengths[:] = 0
 
-    table = _real_dependences(found, effects, sources)
+    table = _real_dependences(found, effects, timed)
     roles = find_chains(table, found.starts).T
     chain = (roles[ON_LOOP] + roles[ON_LOOP_OVERLAPPED]) * table[:, LATENCY]
     producer, distance, users = producers(table, found.starts).T
@@ -47,20 +47,20 @@ def context(found: Features, without: Collection[str] = ()) -> np.ndarray:
     return np.array(columns, np.float32).T
 
 
-def _real_dependences(found: Features, effects: np.ndarray, sources: np.ndarray) -> np.ndarray:
+def _real_dependences(found: Features, effects: np.ndarray, timed: np.ndarray) -> np.ndarray:
     """The table of dependences, with those through memory and merges, and with free moves."""
     table, records = found.table.copy(), found.records
     table[:, NEEDS_LATER] |= effects["merges"] * forms.REGISTER_BITS[records["registers"][:, 0]]
     moves = (effects["operation"] == forms.MOVE) & (records["kinds"][:, 1] == OpKind.REGISTER)
     table[moves & (effects["merges"] == 0), LATENCY] = 0
-    through_memory(table, found.starts, sources)
+    through_memory(table, found.starts, timed[SOURCE], timed[ADDRESS])
     return table
 
 
 def _memory(
     found: Features, effects: np.ndarray, block: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The store that each load reads from when the block is timed, and details of the accesses."""
+    """What `follow` finds when the block is timed, a column a row, and details of the accesses."""
     code = found.records, found.starts, found.rows, found.effects, found.table, forms.REGISTER_BITS
     timed, certain = follow(*code, True).T, follow(*code, False).T
     stride, size = abs(timed[STRIDE]), np.maximum(effects["memory_bytes"], 1)
@@ -74,7 +74,7 @@ def _memory(
         (timed[ADDRESS] % _LINE_BYTES + size > _LINE_BYTES) | (stride % size > 0),  # split
         _changes_line(timed[ADDRESS] // _LINE_BYTES, effects["stores"], block),
     ]
-    return timed[SOURCE].copy(), np.array(details, np.float32)
+    return timed, np.array(details, np.float32)
 
 
 def _changes_line(lines: np.ndarray, stores: np.ndarray, block: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@
 /* profiler.py defines MAX_PAGES, CPU_MILLISECONDS, CLOCK_CYCLES and CODE_BYTES. */
 #define PAGE 4096
 #define FRAMES 8           /* the memory behind all pages: it fits the first-level cache */
-#define POINTER 0x12345600 /* in every register and every word of memory */
+#define POINTER 0x12345600 /* in every word of memory, and every register but the stack's */
 #define STATE 0x200000000000
 #define CODE (STATE + PAGE)
 #define REPEATS 4
@@ -55,8 +55,9 @@ __asm__(
     "mov $" VALUE(POINTER) ", %eax\n movq %rax, %xmm0\n punpcklqdq %xmm0, %xmm0\n"
     ".irp n, 1,2,3,4,5,6,7,8,9,10,11,12,13,14,15\n movdqa %xmm0, %xmm\\n\n .endr\n"
     "head_loop:\n"
-    ".irp r, eax,ebx,ecx,edx,esi,edi,ebp,esp,r8d,r9d,r10d,r11d,r12d,r13d,r14d,r15d\n"
+    ".irp r, eax,ebx,ecx,edx,esi,edi,r8d,r9d,r10d,r11d,r12d,r13d,r14d,r15d\n"
     " mov $" VALUE(POINTER) ", %\\r\n .endr\n"
+    "mov $" VALUE(POINTER) " + 2048, %esp\n mov $" VALUE(POINTER) " + 2032, %ebp\n" /* as in BHive */
     "lfence\n"
     "head_end:\n"
     "tail:\n"

@@ -9,24 +9,30 @@ _CHUNK_BYTES, _MARKED_A_CYCLE, _PREFIX_STALL = 16, 5, 3
 
 
 @njit(cache=True)
-def through_memory(table: np.ndarray, starts: np.ndarray, sources: np.ndarray) -> None:
+def through_memory(
+    table: np.ndarray, starts: np.ndarray, sources: np.ndarray, addresses: np.ndarray
+) -> None:
     """Make each load in the table of dependences need the store `sources[load]`.
 
-    The stored value borrows the bit of a register that the block does not use.
+    Each address borrows the bit of a register that the block does not use, while those last.
     """
-    borrowed = np.zeros(len(table), np.int64)
+    lent = np.empty(64, np.int64)
     for number in range(len(starts) - 1):
-        free = np.int64(2**63 - 1)
+        free, borrowed = np.int64(2**63 - 1), np.int64(0)
         for at in range(starts[number], starts[number + 1]):
             free &= ~(table[at, NEEDS] | table[at, NEEDS_LATER] | table[at, WRITES])
         for at in range(starts[number], starts[number + 1]):
-            store = sources[at]
-            if store >= 0:
-                if not borrowed[store]:
-                    borrowed[store] = free & -free
-                    free &= free - 1
-                table[store, WRITES] |= borrowed[store]
-                table[at, NEEDS] |= borrowed[store]
+            store, bits = sources[at], borrowed
+            if store < 0:
+                continue
+            while bits and lent[trailing_zeros(bits)] != addresses[store]:
+                bits &= bits - 1
+            if free and not bits:
+                bits = free & -free
+                free, borrowed = free & ~bits, borrowed | bits
+                lent[trailing_zeros(bits)] = addresses[store]
+            table[store, WRITES] |= bits & -bits
+            table[at, NEEDS] |= bits & -bits
 
 
 @njit(cache=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from surrogatelib.core.errors import MissingToolError, UserError
 from surrogatelib.core.processes import run_tool
+from surrogatelib.core.provenance import cpu_name
 
 OLDEST_MAJOR = 14
 TRIPLE = "x86_64-unknown-unknown"
@@ -37,15 +38,6 @@ class Llvm:
     def mc(self) -> Path:
         """The llvm-mc that belongs to this llvm-mca."""
         return self.mca.with_name(self.mca.name.replace("llvm-mca", "llvm-mc"))
-
-    def host_cpu(self) -> str:
-        """LLVM's name for the CPU that this runs on."""
-        named = re.search(r"Host CPU: ([\w-]+)", run_tool([self.mca, "--version"]).stdout)
-        if not named or named[1] == "generic":
-            raise UserError(
-                f"LLVM {self.version} does not know this CPU; name the nearest one with --cpu"
-            )
-        return named[1]
 
 
 @functools.cache
@@ -79,6 +71,15 @@ def find_llvm() -> Llvm:
             "`brew install llvm`"
         )
     return versions[-1]
+
+
+def host_cpu() -> str:
+    """LLVM's name for this machine's CPU or, if no LLVM here knows it, for one of the same make."""
+    for llvm in installed_llvms()[-1:]:
+        named = re.search(r"Host CPU: ([\w-]+)", run_tool([llvm.mca, "--version"]).stdout)
+        if named and named[1] != "generic":
+            return named[1]
+    return "znver3" if "AMD" in cpu_name() else "skylake"
 
 
 def disassemble(blocks: Sequence[bytes], llvm: Llvm) -> list[str | None]:

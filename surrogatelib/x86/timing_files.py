@@ -24,10 +24,10 @@ from surrogatelib.x86.screening import MAX_BYTES
 
 MAX_ROWS = 1_000_000
 
-_UNITS = {"cyclesperiteration": 1, "cyclesper100iterations": 100}
+_UNIT = re.compile(r"cyclesper(100)?it(er(ation)?s?)?")
 _CYCLES = re.compile(r"cycles|throughput|timing|measured")
-# No CPU takes less than a tenth of a cycle an instruction, and real code seldom takes ten.
-_LEAST_PER_100 = 10
+# For each instruction, no CPU takes much under a tenth of a cycle, and real code seldom takes ten.
+_LEAST, _LEAST_PER_100 = 0.05, 10
 
 Row = tuple[int, list[str]]
 
@@ -39,6 +39,7 @@ class TimingFile:
     timings: Examples
     bad: list[BadRow]
     note: str
+    from_measure: bool
 
 
 def read_timings(file: str) -> TimingFile:
@@ -48,7 +49,7 @@ def read_timings(file: str) -> TimingFile:
     if len(lines) > MAX_ROWS + 1:
         raise UserError(f"{name}: more than {MAX_ROWS:,} rows")
     delimiter, column, skipped = find_layout(lines[:HEAD_LINES], name)
-    rows, header = _table(list(split_rows(lines, delimiter)), column, skipped)
+    rows, header = _table(list(split_rows(lines, delimiter)), column, skipped, name)
     if not rows:
         raise UserError(f"{name}: holds no timings")
     cycles_column, iterations = _find_cycles(rows, header, column, name)
@@ -72,13 +73,19 @@ def read_timings(file: str) -> TimingFile:
         where = f":{bad[0].line}: {bad[0].cause}; the file" if bad else ":"
         raise UserError(f"{name}{where} holds no timings")
 
-    iterations, why = _unit(
-        iterations, np.median(values / np.diff(decode(blocks)[1])), bool(header)
-    )
+    per_instruction = np.median(values / np.diff(decode(blocks)[1]))
+    iterations, why = _unit(iterations, per_instruction, bool(header))
+    if per_instruction / iterations < _LEAST:
+        raise UserError(
+            f"{name}: column {cycles_column + 1} cannot hold such cycles: a typical row has "
+            f"{per_instruction / iterations:.2g} for each instruction"
+        )
     unit = "cycles per iteration" if iterations == 1 else "cycles per 100 iterations"
-    note = f"{name}: took {len(blocks):,} timings as {unit} ({why})"
+    note = f"{name}: took {len(blocks):,} timings in column {cycles_column + 1} as {unit} ({why})"
     note += f"; {untimed:,} rows have no timing" * bool(untimed)
-    return TimingFile(Examples(blocks, np.array(values) / iterations), bad, note)
+    return TimingFile(
+        Examples(blocks, np.array(values) / iterations), bad, note, "spread" in _titles(header)
+    )
 
 
 def _cell(cells: list[str], column: int) -> str:
@@ -93,39 +100,49 @@ def _block(text: str) -> bytes | str:
     return f"longer than {MAX_BYTES:,} bytes" if len(block) > MAX_BYTES else fault(block) or block
 
 
-def _table(rows: list[Row], column: int, skipped: int) -> tuple[list[Row], list[str]]:
+def _table(rows: list[Row], column: int, skipped: int, name: str) -> tuple[list[Row], list[str]]:
     """The rows of data, and the header's cells if there is one."""
     rows = [row for row in rows if not is_filler(row[1])]
     header = next((cells for line, cells in rows if line == skipped), [])
     # Tables that were joined end to end repeat their header.
-    data = [row for row in rows if row[0] > skipped and not is_heading(_cell(row[1], column))]
+    data = []
+    for line, cells in rows:
+        if line > skipped and not is_heading(_cell(cells, column)):
+            data.append((line, cells))
+        elif line > skipped and _titles(cells) != _titles(header):
+            raise UserError(f"{name}:{line}: another header; the rows below may have another unit")
     return data, header if sum(map(bool, header)) > 1 else []
+
+
+def _titles(header: list[str]) -> list[str]:
+    return [re.sub(r"[\W_]", "", title.lower().replace("/", "per")) for title in header]
 
 
 def _find_cycles(
     rows: list[Row], header: list[str], blocks: int, name: str
 ) -> tuple[int, int | None]:
     """The column of cycles, and how many iterations they are for, if its heading says."""
-    titles = [re.sub(r"[\W_]", "", title.lower().replace("/", "per")) for title in header]
+    titles = _titles(header)
     sample = [cells for _, cells in rows[:HEAD_LINES]]
     numeric = [
         at
         for at in range(min(max(map(len, sample)), HEAD_LINES))
         if at != blocks and 2 * sum(is_number(_cell(row, at)) for row in sample) >= len(sample)
     ]
-    exact = [at for at, title in enumerate(titles) if title in _UNITS]
-    likely = [at for at, title in enumerate(titles) if _CYCLES.search(title) and at in numeric]
-    found = exact or likely or numeric
+    exact = [at for at, title in enumerate(titles) if _UNIT.fullmatch(title)]
+    likely = [at for at, title in enumerate(titles) if _CYCLES.search(title)]
+    found = (exact or likely) if header else numeric
     if not found:
         raise UserError(
-            f"{name}:{rows[0][0]}: no column of cycles; `surrogatelib x86 measure` makes one"
+            f"{name}:{rows[0][0]}: no column of cycles; call it `cycles_per_iteration`, as "
+            "`surrogatelib x86 measure` does"
         )
     if len(found) > 1:
         raise UserError(
             f"{name}:{rows[0][0]}: columns {found[0] + 1} and {found[1] + 1} could both hold the "
             "cycles; give a header row that calls just one of them `cycles_per_iteration`"
         )
-    return found[0], _UNITS[titles[found[0]]] if exact else None
+    return found[0], (100 if "100" in titles[found[0]] else 1) if exact else None
 
 
 def _unit(stated: int | None, per_instruction: float, has_header: bool) -> tuple[int, str]:

@@ -37,12 +37,14 @@ def test_measure_answers_each_row_in_its_place(cli):
 
 
 @on_x86_linux
-def test_adapt_host_measures_adapts_and_reports(cli, monkeypatch, tmp_path):
+def test_adapt_host_measures_adapts_and_reports(cli, cache, monkeypatch, tmp_path):
     monkeypatch.setattr(x86_hardware, "_HOST_BLOCKS", 600)
     result = cli("x86", "adapt", "--host", "--cpu", "znver2", "-o", tmp_path / "model")
     assert result.status == 0
     assert [row["model"] for row in result.rows] == ["program", "before", "after", "from scratch"]
     assert load_model(tmp_path / "model").cpu == "znver2"
+    # Only llvm-mca's labels are kept: the next run measures afresh.
+    assert len(list(cache.glob("labels/*"))) == 1
 
 
 def test_both_formats_give_one_surrogate_that_predict_can_use(cli, timed, tmp_path):
@@ -60,7 +62,7 @@ def test_both_formats_give_one_surrogate_that_predict_can_use(cli, timed, tmp_pa
         results.append(
             cli("x86", "adapt", "-", "--cpu", "znver3", "-o", tmp_path / unit, stdin=text)
         )
-        assert f"took 900 timings as cycles {unit}" in results[-1].err
+        assert f"took 900 timings in column 2 as cycles {unit}" in results[-1].err
     assert [result.status for result in results] == [0, 2]
     assert "<stdin>:901: the instruction at byte 0 is truncated" in results[1].err
     assert results[0].out == results[1].out
@@ -74,14 +76,15 @@ def test_both_formats_give_one_surrogate_that_predict_can_use(cli, timed, tmp_pa
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ([], "<stdin>: 1 distinct timed blocks are too few"),
+        ([], "<stdin>: 9 distinct timed blocks are too few"),
         (["--cpu", "haswel"], "no CPU called 'haswel'"),
         (["--drift-penalty", "nan"], "0 or more"),
         (["--model", "nowhere"], "not a shipped model"),
     ],
 )
 def test_adapt_refuses_before_it_trains(options, message, cli, tmp_path):
-    result = cli("x86", "adapt", "-", *options, "-o", tmp_path / "m", stdin="4801c3,100\n" * 20)
+    rows = "".join(f"4883c0{n:02x},100\n" for n in range(10 if options else 9))
+    result = cli("x86", "adapt", "-", *options, "-o", tmp_path / "m", stdin=2 * rows)
     assert (result.status, message in result.err) == (2, True)
     assert not (tmp_path / "m").exists()
 
@@ -104,8 +107,11 @@ def test_adaptation_starts_from_the_most_similar_cpu(model, cpu, start):
 @pytest.mark.parametrize("cpu", SHIPPED["adapted"])
 def test_adapted_models_know_chains_through_memory(cpu, cli):
     # On these CPUs an addition to memory takes about six cycles to come round; llvm-mca says one.
-    result = cli("x86", "predict", "-", "--model", "adapted", "--cpu", cpu, stdin="48830701\n")
-    assert 5 < float(result.rows[0]["cycles_per_iteration"]) < 7
+    # A copy from [rdi] to [rsi] is such a chain too when timed, but one to the stack is not.
+    blocks = "48830701\n488b07488906\n488b0748890424\n"
+    result = cli("x86", "predict", "-", "--model", "adapted", "--cpu", cpu, stdin=blocks)
+    cycles = [float(row["cycles_per_iteration"]) for row in result.rows]
+    assert cycles == pytest.approx([6, 5, 1], rel=0.3)
 
 
 @pytest.mark.skipif(not has_bhive(), reason="it needs BHive")

@@ -31,6 +31,7 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
         "llvm-mca",
         "profiler",
         "speed",
+        "speed-adapted",
         "your-cpu",
     }
     assert claims.notna().all(axis=None)

@@ -2,11 +2,13 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import surrogatelib
 from surrogatelib import Box, Examples, Surrogate, UserError
 from surrogatelib.core.examples import sides
+from surrogatelib.core.metrics import kendall_tau, mape
 from surrogatelib.numeric import Function, Mlp
 
 SPACE = Box({"a": (1, 4), "b": (1, 5)})
@@ -87,6 +89,17 @@ def test_repeated_measurements_of_one_input_stay_on_one_side(stepping):
             assert not set(map(tuple, training.inputs)) & set(map(tuple, validation.inputs))
 
 
+def test_many_repeats_of_few_inputs_are_still_a_small_table(stepping):
+    inputs = np.repeat(INPUTS[:20], 60, 0)
+    result = surrogatelib.adapt(stepping, Examples(pd.DataFrame(inputs), measured(inputs).labels))
+    assert len(result.test) == len(inputs)
+
+
+def test_outputs_are_ranked_each_on_its_own():
+    true = np.array([[1, 10], [2, 20], [3, 30]])
+    assert kendall_tau(true[::-1], true) == -1
+
+
 @pytest.mark.parametrize("count", [10, 1000])
 def test_training_that_only_hurts_leaves_the_original(count, stepping):
     result = surrogatelib.adapt(stepping, measured(INPUTS[:count], 0.9), test=measured(FRESH, 0.9))
@@ -95,10 +108,13 @@ def test_training_that_only_hurts_leaves_the_original(count, stepping):
     assert "unchanged" in str(result)
 
 
-def test_a_gain_that_could_be_luck_does_not_count(stepping):
-    # The first epochs gain a little on average: six rows want more, and four want less.
-    budget = measured(INPUTS[:10], np.array([1.1] * 6 + [0.9] * 4))
-    assert np.mean(abs(1.1 / np.array([1.1] * 6 + [0.9] * 4) - 1)) < 0.1
+@pytest.mark.parametrize("count", [10, 700])
+def test_a_gain_that_could_be_luck_does_not_count(count, stepping):
+    # Six in ten validation rows want more, and the others less: a little more gains on average.
+    order = np.argsort(sides(INPUTS[:count]), kind="stable")
+    budget = measured(INPUTS[order], np.resize([1.1] * 6 + [0.9] * 4, count))
+    errors = [mape(f * np.hypot(*budget.inputs.T), budget.labels) for f in (1, 1.05)]
+    assert errors[1] < errors[0]
     assert not surrogatelib.adapt(stepping, budget, test=measured(FRESH, 1)).improved
 
 
@@ -143,13 +159,17 @@ def test_rows_that_cannot_be_used_are_named_and_cost_only_themselves(stepping):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"measurements": measured(INPUTS[:9])}, "9 usable measurements are too few"),
-        ({"measurements": measured(INPUTS[[0, 1] * 10])}, "5 different inputs"),
+        ({"measurements": measured(INPUTS[:9])}, "of 9 different inputs are too few"),
+        ({"measurements": measured(INPUTS[[0, 1] * 10])}, "of 2 different inputs"),
         ({"measurements": Examples(INPUTS[:20], np.ones(19))}, "shape"),
+        ({"measurements": (INPUTS, INPUTS[:, 0])}, "expected Examples"),
+        ({"measurements": Examples(INPUTS[:20], ["n/a"] * 20)}, "must be numbers"),
+        ({"test": measured(INPUTS[15:30])}, "5 of the test inputs are among"),
+        ({"seed": -1}, "0 or more"),
         ({"drift_penalty": -1}, "0 or more"),
         ({"drift_penalty": 1}, "remember"),
         ({"remember": INPUTS[:1]}, "too few"),
-        ({"test": measured(FRESH, 0)}, "none of the test"),
+        ({"test": measured(FRESH, 0)}, "test row 0: the measurement is 0"),
         ({"program": Function(lambda a, b: 1 / 0, SPACE)}, "ZeroDivisionError"),
     ],
 )

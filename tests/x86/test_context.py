@@ -30,6 +30,8 @@ def bounds(text, without=()):
         ("mov rax, [rdi]; mov [rdi + 8], rax", [-1, -1], [-1, -1]),
         ("mov rax, [rdi]; mov [rdi + 8], rax; add rdi, 8", [1, -1, -1], [1, -1, -1]),
         ("mov [rdi - 8], rax; lea rbx, [rdi - 16]; mov rcx, [rbx + 8]", [-1, -1, 0], [-1, -1, 0]),
+        ("mov rax, [rdi]; mov [rsp], rax", [-1, -1], [-1, -1]),
+        ("mov rax, [rbp + 16]; mov [rsp], rax", [1, -1], [-1, -1]),
         ("push rax; pop rbx", [-1, 0], [-1, 0]),
         ("inc dword ptr [rip + 64]", [-1], [0]),
     ],
@@ -97,6 +99,7 @@ def test_the_predecoders_bound(text, cycles):
 
 def test_the_chain_runs_through_memory_and_merges_but_not_moves():
     assert bounds("add qword ptr [rdi], 1")[1] == 6
+    assert bounds("add qword ptr [rdi], 1;" * 100)[1] == 600
     assert bounds("mov rax, [rdi]; imul rax, rax; mov [rsi], rax")[1] == 5 + 3
     assert bounds("imul rax, rbx, 3; mov rbx, rax")[1] == 3
     assert bounds("imul rbx, rax, 3; mov al, bl")[1] == 3 + 1

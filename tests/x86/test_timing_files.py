@@ -86,6 +86,14 @@ def test_bad_rows_are_named_and_the_rest_kept(read):
         ("4801c3\n480fafc1\n", "t.csv:1: no column of cycles"),
         ("4801c3,1,5\n480fafc1,3,25\n", "t.csv:1: columns 2 and 3 could both"),
         ('4801c3,250\n480fafc1,"1,234"\n', "t.csv:2: the comma in '1,234' could mark"),
+        ("id,block\n1,4801c3\n", "t.csv:2: no column of cycles"),
+        ("block,nanoseconds\n4801c3,0.3\n", "t.csv:2: no column of cycles"),
+        ("block,cycles,run\n4801c3,,1\n", "holds no timings"),
+        ("4801c3,0.00004\n", "column 2 cannot hold such cycles"),
+        (
+            "block,cycles/iter\n90,1\nblock,cycles/100 iterations\n90,25\n",
+            "t.csv:3: another header",
+        ),
         ("4801c3,-1\n", "t.csv:1: expected a positive"),
     ],
 )

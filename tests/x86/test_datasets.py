@@ -151,7 +151,7 @@ def test_absent_bhive_says_how_to_get_it(load):
 
 
 def test_unknown_names_list_the_known(bhive):
-    with pytest.raises(UserError, match="auto, bhive or bundled"):
+    with pytest.raises(UserError, match="auto, bhive, bundled or timed"):
         load_blocks("beehive")
     with pytest.raises(UserError, match="haswell, skylake, ivybridge"):
         load_blocks("bhive", "znver2")

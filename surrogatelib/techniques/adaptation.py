@@ -142,7 +142,10 @@ def adapt(
         predictions = {name: model.predict(test.inputs) for name, model in models.items()}
 
     probes = probes or Examples(test.inputs, predictions["before"])
-    drifts = {name: mape(m.predict(probes.inputs), probes.labels) for name, m in models.items()}
+    drifts = {
+        name: 0.0 if model is surrogate else mape(model.predict(probes.inputs), probes.labels)
+        for name, model in models.items()
+    }
     if program is not None:
         test, predictions = _with_program(program, test, predictions)
     errors = _errors(test, predictions, drifts)

@@ -70,11 +70,11 @@ def test_a_block_that_fails_costs_only_its_own_row():
         "movaps xmm0, [rax + 1]": "misaligned",
         "mov rax, 0x200000001100; mov byte ptr [rax], 0": "crashed",  # its own code
         "rep stosq": "pages",
-        "mov ecx, 500000; mov rdi, rsi; rep lodsb; mov rsi, rdi": "ran for more than",
+        "mov ecx, 3000000; mov rdi, rsi; rep lodsb; mov rsi, rdi": "ran for more than",
         "std; xor esp, esp; mov fs:[40], rax": None,
         "push rax; movaps xmm0, [rip + 3]; add dword ptr [rip + 1], 1": None,
     }
-    timings = Profiler(2)([assemble(text) for text in cases])
+    timings = Profiler(6)([assemble(text) for text in cases])
     for row, (text, reason) in enumerate(cases.items()):
         if reason:
             assert reason in timings.errors[row], text

@@ -26,7 +26,7 @@ _RAREST_NUMBER = 200
 # Commas, "ptr" and "]" follow from the other tokens, and would add a third to the training time.
 _TOKEN = re.compile(r"(?!ptr\b)\b\w+|[\[+*\-\n]")
 
-# By the number of rows. Each was chosen on BHive's Haswell validation blocks, at width 32.
+# By the number of rows. The rates follow trials at width 32, on BHive's Haswell validation blocks.
 _PLENTY = {10_000: Schedule(30, 64, 0.0028), 50_000: Schedule(24, 64, 0.0028)}
 _WARM = {10: Schedule(20, 32, 0.0002), 100: Schedule(20, 32, 0.001), 1000: Schedule(30, 32, 0.0015)}
 _COLD = {10: Schedule(60, 32, 0.001), 100: Schedule(40, 32, 0.001), 1000: Schedule(40, 32, 0.0015)}

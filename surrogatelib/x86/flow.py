@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _INSTRUCTIONS_A_BATCH = 1024
 
-# By the number of rows. Each was chosen on BHive's Haswell validation blocks.
+# By the number of rows. Up to 10,000, the rates were chosen on BHive's Haswell validation blocks.
 _PLENTY = {10_000: Schedule(30, 128, 0.005), 50_000: Schedule(30, 256, 0.005)}
 _WARM = {10: Schedule(30, 32, 0.0005), 100: Schedule(40, 32, 0.005), 1000: Schedule(30, 32, 0.005)}
 _COLD = {10: Schedule(60, 32, 0.008), 100: Schedule(50, 32, 0.005), 1000: Schedule(40, 32, 0.01)}

@@ -16,7 +16,7 @@ from surrogatelib.core.progress import progress
 from surrogatelib.core.provenance import hardware, versions
 from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.techniques.reports import plot_predictions, report_html
-from surrogatelib.techniques.validation import FOLDS, retrain_validated
+from surrogatelib.techniques.validation import FOLDS, hold_out, retrain_validated
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -184,6 +184,11 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return np.isfinite(values).all(tuple(range(1, values.ndim)))
 
 
+def _divisible(values: np.ndarray) -> np.ndarray:
+    """The rows that a relative error can be taken against."""
+    return _finite(np.where(values == 0, np.nan, values))
+
+
 def _usable(surrogate: Surrogate, examples: Examples) -> tuple[Examples, dict[int, str]]:
     """The examples on which MAPE is defined, and why each of the others is not."""
     if not isinstance(examples, Examples):
@@ -198,7 +203,7 @@ def _usable(surrogate: Surrogate, examples: Examples) -> tuple[Examples, dict[in
         raise UserError(f"expected measurements of shape {predicted.shape}, got {labels.shape}")
     faults = {
         "the surrogate cannot read this input": ~_finite(predicted),
-        "the measurement is 0 or no number": ~_finite(np.where(labels == 0, np.nan, labels)),
+        "the measurement is 0 or no number": ~_divisible(labels),
     }
     failures = {int(row): cause for cause, bad in faults.items() for row in np.flatnonzero(bad)}
     return Examples(inputs, labels).where(~np.any([*faults.values()], 0)), failures
@@ -209,10 +214,7 @@ def _set_aside(
 ) -> tuple[Examples, Examples | None]:
     """The measurements to train on, and those to test on if there are enough."""
     if test is None:
-        held = sides(measurements.inputs) == "test"
-        parts = measurements.where(~held), measurements.where(held)
-        enough = min(len(distinct(part.inputs)) for part in parts) >= _FEWEST_TEST_INPUTS
-        return parts if enough else (measurements, None)
+        return hold_out(measurements, "test", _FEWEST_TEST_INPUTS)
     test, failures = _usable(surrogate, test)
     if failures or not test:
         row = min(failures, default=0)
@@ -229,7 +231,8 @@ def _remembered(
     if inputs is None:
         return None, None
     inputs = take(_plain(inputs), np.random.default_rng(0).permutation(len(inputs))[:_MOST_ANCHORS])
-    outputs = _usable(surrogate, Examples(inputs, surrogate.predict(inputs)))[0]
+    predicted = surrogate.predict(inputs)
+    outputs = Examples(inputs, predicted).where(_divisible(predicted))
     held = sides(outputs.inputs) == "test"
     if held.all() or not held.any():  # too few to split by their hashes
         held = np.arange(len(outputs)) % 10 == 0

@@ -15,17 +15,22 @@ _FEWEST_VALIDATION_INPUTS = 50
 _STANDARD_ERRORS = 2
 
 
+def hold_out(examples: Examples, side: str, fewest: int) -> tuple[Examples, Examples | None]:
+    """The rest, and the examples of this side; all and None if either has too few inputs."""
+    held = sides(examples.inputs) == side
+    parts = examples.where(~held), examples.where(held)
+    return (
+        parts if all(len(distinct(part.inputs)) >= fewest for part in parts) else (examples, None)
+    )
+
+
 def retrain_validated(start: Surrogate, examples: Examples, how: Retraining) -> Surrogate:
     """The retrained surrogate, or `start` itself if a warm start did not clearly beat that.
 
     Many examples are split into training and validation rows. Few are cross-validated.
     """
-    held = sides(examples.inputs) == "validation"
-    training, validation = examples.where(~held), examples.where(held)
-    if (
-        min(len(distinct(part.inputs)) for part in (training, validation))
-        < _FEWEST_VALIDATION_INPUTS
-    ):
+    training, validation = hold_out(examples, "validation", _FEWEST_VALIDATION_INPUTS)
+    if validation is None:
         return _cross_validated(start, examples, how)
     trained = start.retrain(training, validation, how)
     before, after = (

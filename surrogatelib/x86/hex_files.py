@@ -91,18 +91,16 @@ def _find_column(rows: Sequence[tuple[int, list[str]]], name: str) -> tuple[int,
             "add a header row that calls one of them `block`"
         )
     numeric = [
-        2 * sum(not cell.strip() or bool(_NUMBER.fullmatch(cell)) for cell in column) >= len(rows)
+        2 * sum(not cell.strip() or is_number(cell) for cell in column) >= len(rows)
         for column in columns
     ]
     column = max(range(len(columns)), key=lambda at: (code[at], not numeric[at]))
 
     # A bad first row must not vanish as a title. Only a column of numbers tells them apart.
     skipped = 0
-    if any(
-        _NUMBER.fullmatch(cell) for at, each in enumerate(columns) if at != column for cell in each
-    ):
+    if any(is_number(cell) for at, each in enumerate(columns) if at != column for cell in each):
         for line, cells in rows:
-            data = any(_DIGITS.fullmatch(cell.strip()) or _NUMBER.fullmatch(cell) for cell in cells)
+            data = any(_DIGITS.fullmatch(cell.strip()) or is_number(cell) for cell in cells)
             if data or len(words := " ".join(cells).split()) < 2:
                 break
             print(f"{name}:{line}: taken as a heading ({' '.join(words)[:60]!r})", file=sys.stderr)

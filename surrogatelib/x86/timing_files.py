@@ -118,20 +118,23 @@ def _titles(header: list[str]) -> list[str]:
     return [re.sub(r"[\W_]", "", title.lower().replace("/", "per")) for title in header]
 
 
+def _numeric_columns(rows: list[Row], blocks: int) -> list[int]:
+    sample = [cells for _, cells in rows[:HEAD_LINES]]
+    return [
+        at
+        for at in range(min(max(map(len, sample)), HEAD_LINES))
+        if at != blocks and 2 * sum(is_number(_cell(row, at)) for row in sample) >= len(sample)
+    ]
+
+
 def _find_cycles(
     rows: list[Row], header: list[str], blocks: int, name: str
 ) -> tuple[int, int | None]:
     """The column of cycles, and how many iterations they are for, if its heading says."""
     titles = _titles(header)
-    sample = [cells for _, cells in rows[:HEAD_LINES]]
-    numeric = [
-        at
-        for at in range(min(max(map(len, sample)), HEAD_LINES))
-        if at != blocks and 2 * sum(is_number(_cell(row, at)) for row in sample) >= len(sample)
-    ]
     exact = [at for at, title in enumerate(titles) if _UNIT.fullmatch(title)]
     likely = [at for at, title in enumerate(titles) if _CYCLES.search(title)]
-    found = (exact or likely) if header else numeric
+    found = (exact or likely) if header else _numeric_columns(rows, blocks)
     if not found:
         raise UserError(
             f"{name}:{rows[0][0]}: no column of cycles; call it `cycles_per_iteration`, as "

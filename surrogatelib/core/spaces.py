@@ -1,8 +1,9 @@
-"""Spaces from which a program's inputs are sampled."""
+"""The spaces of a program's inputs, and of its parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,3 +28,95 @@ class Box:
         unit = qmc.Sobol(len(self.ranges), seed=seed).random_base2((count - 1).bit_length())
         low, high = np.array(list(self.ranges.values()), dtype=float).T
         return low + unit[:count] * (high - low)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ParameterSpace:
+    """The parameters to fit: their `names`, and arrays with an entry for each.
+
+    `ParameterSpace.of` builds one from a dict.
+    """
+
+    names: tuple[str, ...]
+    low: np.ndarray
+    high: np.ndarray
+    default: np.ndarray
+    integer: np.ndarray
+
+    @classmethod
+    def of(
+        cls, ranges: Mapping[str, tuple[float, float]], defaults: Mapping[str, float] | None = None
+    ) -> "ParameterSpace":
+        """Parameters with these `(low, high)` ranges. One whose ends are both `int` is an integer.
+
+        A parameter with no default starts in the middle of its range.
+        """
+        defaults = defaults or {}
+        if extra := defaults.keys() - ranges.keys():
+            raise UserError(f"there is a default for {min(extra)}, but no range")
+        integer = np.array([all(isinstance(end, int) for end in ends) for ends in ranges.values()])
+        low, high = np.array(list(ranges.values()), float).reshape(-1, 2).T
+        middle = np.where(integer, np.floor((low + high) / 2), (low + high) / 2)
+        default = np.array(
+            [defaults.get(*pair) for pair in zip(ranges, middle, strict=True)], float
+        )
+        return cls(tuple(ranges), low, high, default, integer)
+
+    def __post_init__(self) -> None:
+        if not self.names:
+            raise UserError("there are no parameters to fit")
+        inside = (self.low <= self.default) & (self.default <= self.high)
+        whole = ~self.integer | (self.default == np.rint(self.default))
+        for at in np.flatnonzero(~(inside & whole & np.isfinite(self.high - self.low)))[:1]:
+            raise UserError(
+                f"parameter {self.names[at]}: need a finite range that holds the default"
+                f"{', a whole number' * bool(self.integer[at])}; got {self.low[at]:g} to "
+                f"{self.high[at]:g}, and {self.default[at]:g}"
+            )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return f"ParameterSpace({len(self):,} parameters)"
+
+    def nearest(self, values: np.ndarray) -> np.ndarray:
+        """The closest values that the program can take: within range, and whole where need be."""
+        return np.clip(np.where(self.integer, np.rint(values), values), self.low, self.high)
+
+    def uniform(self, random: np.random.Generator) -> np.ndarray:
+        """Values from anywhere in the space, all equally likely."""
+        margin = self.integer / 2
+        return self.nearest(random.uniform(self.low - margin, self.high + margin))
+
+    def step(self, values: np.ndarray) -> np.ndarray:
+        """A modest change for each parameter: a tenth of a real one's range, and for an integer 1,
+        or a quarter of its value if that is more."""
+        return np.where(self.integer, np.maximum(1, abs(values) / 4), (self.high - self.low) / 10)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Setting(Mapping[str, float]):
+    """A value for each parameter of a space. A program may read it as a dict, or as an `array`."""
+
+    space: ParameterSpace
+    array: np.ndarray
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The parameters' names, in the order of `array`."""
+        return self.space.names
+
+    @cached_property
+    def _by_name(self) -> dict[str, float]:
+        rows = zip(self.names, self.array.tolist(), self.space.integer, strict=True)
+        return {name: int(value) if integer else value for name, value, integer in rows}
+
+    def __getitem__(self, name: str) -> float:
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)

@@ -66,11 +66,12 @@ def _register_bit(register: int) -> int:
 
 
 @functools.cache
-def _names(enumeration: ModuleType) -> dict[int, str]:
+def names_in(enumeration: ModuleType) -> dict[int, str]:
+    """The lower-case name of each value in one of iced-x86's enumerations."""
     return {value: name.lower() for name, value in vars(enumeration).items() if name.isupper()}
 
 
-REGISTER_BITS = np.array([_register_bit(r) for r in range(len(_names(Register)))], np.int64)
+REGISTER_BITS = np.array([_register_bit(r) for r in range(len(names_in(Register)))], np.int64)
 
 # What the dependence analysis needs to know of a form. `reads` and `writes` have a bit an operand.
 EFFECTS = np.dtype(
@@ -98,16 +99,17 @@ _OPERATIONS = {
 }
 
 
-def _codes(pattern: str) -> np.ndarray:
+def codes_named(pattern: str) -> np.ndarray:
+    """For each of iced-x86's codes, whether its name starts with a match of this pattern."""
     matches = np.zeros(FORM_COUNT // 4, bool)
     named = re.compile(rf"(e?vex_)?({pattern})_").match
-    matches[[code for code, name in _names(iced_x86.Code).items() if named(name)]] = True
+    matches[[code for code, name in names_in(iced_x86.Code).items() if named(name)]] = True
     return matches
 
 
 # With equal sources, these do not depend on them. (An 8- or 16-bit `xor` does.)
-IS_IDIOM = _codes("(xor|sub)_rm?(32|64)|v?(pxor[dq]?|xorp[sd]|psub[bwdq]|pcmp(gt|eq)[bwdq])")
-IS_LEA = _codes("lea")
+IS_IDIOM = codes_named("(xor|sub)_rm?(32|64)|v?(pxor[dq]?|xorp[sd]|psub[bwdq]|pcmp(gt|eq)[bwdq])")
+IS_LEA = codes_named("lea")
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Form:
 def describe(form: int, example: Instruction) -> Form:
     """Ask iced-x86 about a form. Any instruction of that form gives the same answer."""
     memory, special = bool(form & MEMORY), bool(form & SPECIAL)
-    mnemonic = _names(iced_x86.Mnemonic)[example.mnemonic]
+    mnemonic = names_in(iced_x86.Mnemonic)[example.mnemonic]
 
     # Give the operands different registers, which no instruction uses implicitly. Whatever else
     # iced-x86 then reports belongs to the opcode.
@@ -164,7 +166,7 @@ def describe(form: int, example: Instruction) -> Form:
     variant = ("", " memory", " idiom", " memory special")[form & 3]
     family = ("vector" if vector else "scalar") + " load" * loads + " store" * stores
     return Form(
-        _names(iced_x86.Code)[example.code] + variant,
+        names_in(iced_x86.Code)[example.code] + variant,
         mnemonic,
         f"{family} {latency}" + " special" * special,
         (

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import MissingToolError, UserError
 from surrogatelib.core.processes import run_tool
 from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.x86.decoding import check_blocks, fault
@@ -27,6 +27,11 @@ def as_regions(texts: Iterable[str]) -> str:
     return "".join(f"# LLVM-MCA-BEGIN\n{text}# LLVM-MCA-END\n" for text in texts)
 
 
+def with_latency(text: str, cycles: int) -> str:
+    """Assembly in which these instructions, and no later ones, have this latency."""
+    return f"# LLVM-MCA-LATENCY {cycles}\n{text}# LLVM-MCA-LATENCY\n"
+
+
 @dataclass(frozen=True)
 class LlvmMca:
     """The real llvm-mca as a program from blocks (bytes) to cycles per iteration.
@@ -36,6 +41,7 @@ class LlvmMca:
 
     cpu: str = "haswell"
     llvm: Llvm = field(default_factory=find_llvm)
+    _flags: tuple[str, ...] = field(default=(), repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
         # Some versions only warn of an unknown CPU, and then simulate another.
@@ -52,12 +58,22 @@ class LlvmMca:
     @property
     def identity(self) -> str:
         """The tool's version and all of its settings."""
-        return f"llvm-mca {self.llvm.version} -mcpu={self.cpu} -iterations={ITERATIONS}"
+        settings = f"-mcpu={self.cpu}", f"-iterations={ITERATIONS}", *self._flags
+        return " ".join([f"llvm-mca {self.llvm.version}", *settings])
 
-    def command(self, *options: str) -> list[str]:
+    def require_latencies(self) -> None:
+        """Refuse a version that ignores the comments that set latencies, as all before 22 do."""
+        slow = self._simulate([with_latency("addq %rax, %rax\n", 50)])[0]
+        if isinstance(slow, str) or slow < 50:
+            raise MissingToolError(
+                f"llvm-mca {self.llvm.version} ignores LLVM-MCA-LATENCY comments, which this "
+                "needs. Install version 22: `conda install -c conda-forge llvm-tools=22`"
+            )
+
+    def command(self, *options: str, iterations: int = ITERATIONS) -> list[str]:
         """The command line that simulates the assembly on its standard input."""
-        settings = [f"-mtriple={TRIPLE}", f"-mcpu={self.cpu}", f"-iterations={ITERATIONS}"]
-        return [str(self.llvm.mca), *settings, *options]
+        settings = [f"-mtriple={TRIPLE}", f"-mcpu={self.cpu}", f"-iterations={iterations}"]
+        return [str(self.llvm.mca), *settings, *self._flags, *options]
 
     def report(self, block: bytes, *options: str) -> str:
         """What llvm-mca prints for one block, given these options."""
@@ -72,16 +88,23 @@ class LlvmMca:
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
         """Simulate all the blocks in one llvm-mca process."""
         if parameters:
-            raise UserError("llvm-mca takes its parameters from the CPU's name")
-        check_blocks(inputs)
-        texts = [
+            raise UserError("llvm-mca takes its parameters from the CPU's name; see TunedMca")
+        return self.simulate_decoded(inputs, self.texts(inputs))
+
+    def texts(self, blocks: Inputs) -> list[str]:
+        """The assembly that llvm-mca is given for each block; none for one that does not decode."""
+        check_blocks(blocks)
+        return [
             "" if text is None or _ENDS_IN_PREFIX.search(text) else text
-            for text in disassemble(list(inputs), self.llvm)
+            for text in disassemble(list(blocks), self.llvm)
         ]
+
+    def simulate_decoded(self, blocks: Inputs, texts: Sequence[str]) -> Outputs:
+        """Simulate these texts of the blocks, and say what is wrong with a block that has none."""
         outputs = self.simulate_texts(texts)
         for row, text in enumerate(texts):
             if not text:
-                outputs.errors[row] = fault(inputs[row]) or "LLVM cannot decode this block"
+                outputs.errors[row] = fault(blocks[row]) or "LLVM cannot decode this block"
         return outputs
 
     def simulate_texts(self, texts: Sequence[str]) -> Outputs:

@@ -1,0 +1,13 @@
+"""Read the built-in simulator's instruction set and default tables out of llvm-mca 22."""
+
+from surrogatelib.x86.llvm import find_llvm
+from surrogatelib.x86.mca import LlvmMca
+from surrogatelib.x86.simulator.from_llvm import read_instruction_set, read_table
+from surrogatelib.x86.simulator.instruction_set import write_instruction_set
+from surrogatelib.x86.simulator.tables import SHIPPED, shipped_path
+
+if __name__ == "__main__":
+    LlvmMca().require_latencies()
+    write_instruction_set(read_instruction_set(find_llvm()))
+    for cpu in SHIPPED["default"]:
+        read_table(LlvmMca(cpu)).save(shipped_path("default", cpu))

@@ -1,0 +1,1 @@
+"""The built-in simulator: llvm-mca's pipeline, run on a table of parameters that we can change."""

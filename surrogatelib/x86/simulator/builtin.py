@@ -1,0 +1,107 @@
+"""The built-in simulator, as a program."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.program import Inputs
+from surrogatelib.x86.decoding import check_blocks, fault, intel_text
+from surrogatelib.x86.mca import ITERATIONS
+from surrogatelib.x86.simulator.machine import Layout, layout_of, machine_of
+from surrogatelib.x86.simulator.operands import Decoded, Decoder, mnemonic
+from surrogatelib.x86.simulator.pipeline import VERSION, simulate, total_cycles
+from surrogatelib.x86.simulator.table import Table
+from surrogatelib.x86.simulator.tables import load_table
+from surrogatelib.x86.surrogate import Predictions
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_INSTRUCTIONS = 10_000
+
+_EVENTS = ("dispatched", "ready", "issued", "executed", "retired")
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """llvm-mca's pipeline on a `Table`: a program from blocks (bytes) to cycles per iteration.
+
+    Like `LlvmMca`, it runs 100 iterations and divides the cycles by 100. It needs no LLVM.
+    """
+
+    table: Table = field(default_factory=load_table)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.table, Table):
+            raise UserError(f"expected a Table, got {type(self.table).__name__}; use load_table")
+
+    @cached_property
+    def identity(self) -> str:
+        """The simulator's version and a digest of its table."""
+        return f"built-in simulator {VERSION}, {self.table.cpu} table {self.table.digest}"
+
+    @cached_property
+    def decode(self) -> Decoder:
+        """Turns blocks into what the pipeline runs."""
+        return Decoder(self.table)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """The parts of the table that no parameter changes."""
+        return layout_of(self.table)
+
+    def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Predictions:
+        """Simulate each block, with these parameters in place of the table's.
+
+        `unseen` lists, by row, the mnemonics that the table lacks. A plain opcode stood in.
+        """
+        check_blocks(inputs)
+        values = self.table.values_with(parameters) if parameters else self.table.values
+        decoded = self.decode(list(inputs))
+        errors = _errors(inputs, decoded)
+        good = np.ones(len(inputs), bool)
+        good[list(errors)] = False
+        machine = machine_of(self.table, values)
+        cycles = total_cycles(
+            decoded.instructions, decoded.starts, good, machine, self.layout, ITERATIONS
+        )
+        unseen: dict[int, list[str]] = {}
+        if decoded.missing.any():
+            rows, records = decoded.blocks_with(decoded.missing), decoded.records[decoded.missing]
+            for row, name in dict.fromkeys(zip(rows.tolist(), map(mnemonic, records), strict=True)):
+                if good[row]:
+                    unseen.setdefault(row, []).append(name)
+        return Predictions(cycles / ITERATIONS, errors, unseen)
+
+    def timeline(self, block: bytes, iterations: int = 3) -> "pd.DataFrame":
+        """A row for each instruction that runs, with its opcode and the cycle of each event."""
+        import pandas as pd
+
+        check_blocks([block])
+        decoded = self.decode([block])
+        if errors := _errors([block], decoded):
+            raise UserError(errors[0])
+        if not 1 <= iterations <= ITERATIONS:
+            raise UserError(f"a timeline has from 1 to {ITERATIONS} iterations; got {iterations}")
+        machine = machine_of(self.table, self.table.values)
+        steps = simulate(decoded.instructions, machine, self.layout, iterations)
+        opcodes = np.array([*self.table.opcodes, ""])[decoded.instructions["row"]]
+        texts = [intel_text(piece) or "lock" for piece in decoded.pieces([block])]
+        columns = {
+            "iteration": np.repeat(range(iterations), len(texts)),
+            "instruction": texts * iterations,
+            "opcode": np.tile(opcodes, iterations),
+        }
+        return pd.DataFrame(columns | {event: steps[event] for event in _EVENTS})
+
+
+def _errors(blocks: Inputs, decoded: Decoded) -> dict[int, str]:
+    lengths = decoded.starts[1:] - decoded.starts[:-1]
+    bad = (lengths == 0) | (lengths > MAX_INSTRUCTIONS)
+    bad[decoded.blocks_with(decoded.records["code"] == 0)] = True
+    too_long = f"the built-in simulator takes at most {MAX_INSTRUCTIONS:,} instructions"
+    return {row: fault(blocks[row]) or too_long for row in np.flatnonzero(bad).tolist()}

@@ -1,0 +1,52 @@
+"""A table in the form that compiled code can read."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surrogatelib.x86.simulator.table import FIRST_USE, MACHINE, Table
+
+
+class Layout(NamedTuple):
+    """What no parameter changes. A set of ports is a word with a bit for each."""
+
+    masks: np.ndarray  # the ports of each resource
+    order: np.ndarray  # the resources, from the smallest to the largest
+    scheduler_masks: np.ndarray
+    scheduler_entries: np.ndarray
+    renamings: np.ndarray
+    merges_partial_writes: bool
+
+
+class Machine(NamedTuple):
+    """The parameters. The last of `rows` is for an instruction that has no row or stand-in."""
+
+    dispatch_width: int
+    reorder_buffer: int
+    retire_width: int
+    load_queue: int
+    store_queue: int
+    rows: np.ndarray
+
+
+def layout_of(table: Table) -> Layout:
+    """The table's ports, schedulers and renaming."""
+    masks = [table.mask(name) for name in table.resources]
+    return Layout(
+        np.array(masks, np.int64),
+        np.argsort([mask.bit_count() for mask in masks], kind="stable"),
+        np.array([table.mask(name) for name in table.schedulers], np.int64),
+        np.array(list(table.schedulers.values()), np.int64),
+        np.append(table.renamings, np.int8(0)),
+        table.merges_partial_writes,
+    )
+
+
+def machine_of(table: Table, values: np.ndarray) -> Machine:
+    """The table, with these in place of its own values."""
+    spare = np.zeros(len(table.columns), values.dtype)
+    spare[: FIRST_USE - 1] = 1  # one micro-op of one cycle
+    rows = np.concatenate([values[len(MACHINE) :], spare]).reshape(-1, len(spare))
+    unlimited = np.iinfo(np.int32).max
+    width, buffer, retire, loads, stores = (n or unlimited for n in values[: len(MACHINE)].tolist())
+    return Machine(width, buffer, retire, loads, stores, rows)

@@ -1,0 +1,240 @@
+"""A table as a CSV file: some settings, and then a row for each opcode."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.store import atomic_file, check_format
+from surrogatelib.core.tables import find_delimiter, read_lines, source_name, split_rows
+from surrogatelib.x86.simulator.instruction_set import known_opcodes
+from surrogatelib.x86.simulator.table import (
+    FIELDS,
+    FIRST_USE,
+    MACHINE,
+    MAX_PORTS,
+    MAX_VALUE,
+    RENAMINGS,
+    Table,
+    out_of_range,
+    unknown,
+)
+
+FORMAT_VERSION = 1
+MAX_LINES = 100_000
+MAX_GROUPS = 200
+MAX_SCHEDULERS = 16
+
+_HEADER = ("opcode", *FIELDS, "ports", "renaming")
+_REQUIRED = ("format_version", "cpu", *MACHINE, "partial_writes", "ports")
+_SETTINGS = (*_REQUIRED, "source", "group", "scheduler")
+_PARTIAL_WRITES = ("separate", "merged")
+_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,9})([.,]0{1,2})?")
+
+Row = tuple[int, list[str]]
+
+
+def table_text(table: Table) -> str:
+    """The table as its file has it."""
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerows(
+        [("format_version", FORMAT_VERSION), ("cpu", table.cpu), ("source", table.source)]
+    )
+    writer.writerows((name, table[name]) for name in MACHINE)
+    writer.writerow(("partial_writes", _PARTIAL_WRITES[table.merges_partial_writes]))
+    writer.writerow(("ports", " ".join(table.ports)))
+    writer.writerows(("group", name, " ".join(ports)) for name, ports in table.groups.items())
+    writer.writerows(("scheduler", *pair) for pair in table.schedulers.items())
+    writer.writerows([(), _HEADER])
+    for opcode, row, renaming in zip(
+        table.opcodes, table.rows.tolist(), table.renamings, strict=True
+    ):
+        uses = zip(table.resources, row[FIRST_USE:], strict=True)
+        ports = " ".join(name + f"*{cycles}" * (cycles > 1) for name, cycles in uses if cycles)
+        writer.writerow((opcode, *row[:FIRST_USE], ports, RENAMINGS[renaming]))
+    return text.getvalue()
+
+
+def write_table(table: Table, path: str | Path) -> None:
+    """Write the whole file, or nothing."""
+    try:
+        with atomic_file(Path(path)) as temporary:
+            temporary.write_bytes(table_text(table).encode())
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from error
+
+
+def parse_table(file: str) -> Table:
+    """Read a table's file. Anything wrong with it is an error that names the line."""
+    name = source_name(file)
+    lines = list(islice(read_lines(file), MAX_LINES + 1))
+    if len(lines) > MAX_LINES:
+        raise UserError(f"{name}: more than {MAX_LINES:,} lines")
+    lines = [line for line in lines if not line[1].lstrip('" ').startswith("#")]
+    rows = [
+        (line, [cell.strip() for cell in cells])
+        for line, cells in split_rows(lines, find_delimiter([text for _, text in lines[:200]]))
+        if any(cell.strip('" \t') for cell in cells)
+    ]
+    keys = [_key(cells[0]) for _, cells in rows]
+    if "format_version" not in keys:
+        raise UserError(f"{name}: is not a table of parameters: no row gives its format_version")
+    reader = _Reader(name)
+    version = rows[keys.index("format_version")]
+    reader.line = version[0]
+    check_format(
+        {"format_version": reader.number(_cell(version[1], 1), "format_version")},
+        FORMAT_VERSION,
+        name,
+    )
+    if "opcode" not in keys:
+        raise UserError(f"{name}: no header row `{','.join(_HEADER)}`; is the file cut short?")
+    first = next(at for at, key in enumerate(keys) if key in _SETTINGS)  # a title may come before
+    header = keys.index("opcode")
+    reader.read_settings(rows[first:header])
+    return reader.read_opcodes(rows[header], rows[header + 1 :])
+
+
+def _key(cell: str) -> str:
+    return re.sub(r"[ -]", "_", cell.lower())
+
+
+def _cell(cells: list[str], at: int) -> str:
+    return cells[at] if at < len(cells) else ""
+
+
+@dataclass
+class _Reader:
+    file: str
+    line: int = 0
+    settings: dict[str, str] = field(default_factory=dict)
+    machine: dict[str, int] = field(default_factory=dict)
+    ports: list[str] = field(default_factory=list)
+    groups: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    schedulers: dict[str, int] = field(default_factory=dict)
+    resources: dict[str, str] = field(default_factory=dict)  # by their names in lower case
+
+    def error(self, cause: str) -> UserError:
+        return UserError(f"{self.file}:{self.line}: {cause}")
+
+    def number(self, text: str, name: str, least: int = 0) -> int:
+        whole = _WHOLE_NUMBER.fullmatch(text)
+        if not whole or not least <= int(whole[1]) <= MAX_VALUE:
+            raise self.error(f"{name}: {out_of_range(text[:40], least)}")
+        return int(whole[1])
+
+    def choice(self, text: str, name: str, choices: tuple[str, ...]) -> int:
+        if text.lower() not in choices:
+            allowed = " or ".join(choice or "nothing" for choice in choices)
+            raise self.error(f"{name}: expected {allowed}, not {text[:40]!r}")
+        return choices.index(text.lower())
+
+    def resource(self, name: str) -> str:
+        if name.lower() not in self.resources:
+            raise self.error(f"no {unknown('port or group', name, self.resources.values())}")
+        return self.resources[name.lower()]
+
+    def declare(self, name: str) -> str:
+        if not re.fullmatch(r"\w+", name) or name.lower() in (*self.resources, *FIELDS):
+            raise self.error(f"{name[:60]!r} cannot name a port or group: it is taken, or no word")
+        self.resources[name.lower()] = name
+        return name
+
+    def read_settings(self, rows: list[Row]) -> None:
+        for self.line, cells in rows:
+            key, value, more = _key(cells[0]), _cell(cells, 1), _cell(cells, 2)
+            if key not in _SETTINGS:
+                raise self.error(f"no {unknown('setting', cells[0], _SETTINGS)}")
+            if any(cells[3 if key in ("group", "scheduler") else 2 :]):
+                raise self.error(f"too many cells for {key}; a list has spaces between its items")
+            if key == "group":
+                self._group(value, more)
+            elif key == "scheduler":
+                self._scheduler(self.resource(value), more)
+            else:
+                self._setting(key, value)
+        if missing := [key for key in _REQUIRED if key not in self.settings]:
+            raise UserError(f"{self.file}: no row gives the setting {missing[0]}")
+
+    def _setting(self, key: str, value: str) -> None:
+        if key in self.settings:
+            raise self.error(f"{key} is given twice")
+        self.settings[key] = value
+        if key in MACHINE:
+            self.machine[key] = self.number(value, key, MACHINE[key])
+        elif key == "partial_writes":
+            self.choice(value, key, _PARTIAL_WRITES)
+        elif key == "cpu" and not re.fullmatch(r"[\w.-]+", value):
+            raise self.error(f"cpu: expected a name such as haswell, not {value[:40]!r}")
+        elif key == "ports":
+            if not 1 <= len(value.split()) <= MAX_PORTS:
+                raise self.error(f"a table has from 1 to {MAX_PORTS} ports")
+            self.ports = [self.declare(port) for port in value.split()]
+
+    def _group(self, name: str, members: str) -> None:
+        ports = set(map(self.resource, members.split()))
+        if not ports or not ports <= set(self.ports):
+            raise self.error(f"the group {name} must list some ports, and no other group")
+        if len(self.groups) == MAX_GROUPS:
+            raise self.error(f"a table has at most {MAX_GROUPS} groups")
+        self.groups[self.declare(name)] = tuple(port for port in self.ports if port in ports)
+
+    def _scheduler(self, name: str, entries: str) -> None:
+        if name in self.schedulers or len(self.schedulers) == MAX_SCHEDULERS:
+            raise self.error(f"a table has at most {MAX_SCHEDULERS} schedulers, one to a group")
+        self.schedulers[name] = self.number(entries, "a scheduler's entries", 1)
+
+    def read_opcodes(self, header: Row, rows: list[Row]) -> Table:
+        self.line, titles = header[0], [_key(title) for title in header[1]]
+        if sorted(filter(None, titles)) != sorted(_HEADER):
+            raise self.error(f"expected the columns {', '.join(_HEADER)}")
+        if not rows:
+            raise self.error("no opcodes follow the header")
+        places = [titles.index(title) for title in _HEADER]
+        known = {opcode.lower(): opcode for opcode in known_opcodes()}
+        columns = {name: at for at, name in enumerate((*FIELDS, *self.ports, *self.groups))}
+        values = np.zeros((len(rows), len(columns)), np.int16)
+        renamings = np.zeros(len(rows), np.int8)
+        lines: dict[str, int] = {}
+        for row, (self.line, cells) in enumerate(rows):
+            if len(cells) < len(_HEADER) - 1 or any(cells[max(places) + 1 :]):
+                raise self.error(f"expected {len(_HEADER)} cells, as in the header")
+            written, *numbers, uses, renaming = (_cell(cells, at) for at in places)
+            if not (
+                opcode := written if written in known_opcodes() else known.get(written.lower())
+            ):
+                raise self.error(f"no {unknown('opcode', written, known.values())}")
+            if opcode in lines:
+                raise self.error(f"{opcode} is on line {lines[opcode]} too")
+            lines[opcode] = self.line
+            values[row, :FIRST_USE] = list(map(self.number, numbers, FIELDS))
+            for name, cycles in self._uses(uses).items():
+                values[row, columns[name]] = cycles
+            renamings[row] = self.choice(renaming, "renaming", RENAMINGS)
+        return Table(
+            self.settings["cpu"].lower(),
+            self.settings.get("source", ""),
+            self.settings["partial_writes"].lower() == "merged",
+            tuple(self.ports),
+            self.groups,
+            self.schedulers,
+            {opcode: row for row, opcode in enumerate(lines)},
+            renamings,
+            np.concatenate([[self.machine[name] for name in MACHINE], values.ravel()]).astype(
+                np.int16
+            ),
+        )
+
+    def _uses(self, text: str) -> dict[str, int]:
+        uses: dict[str, int] = {}
+        for word in re.sub(r" ?\* ?", "*", text).split():
+            written, star, cycles = word.partition("*")
+            if (name := self.resource(written)) in uses:
+                raise self.error(f"{name} is listed twice; write {name}*2 for two cycles")
+            uses[name] = self.number(cycles, f"cycles on {name}") if star else 1
+        return uses

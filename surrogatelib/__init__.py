@@ -9,6 +9,8 @@ _HOMES = {
     "Compilation": ".techniques.compilation",
     "adapt": ".techniques.adaptation",
     "Adaptation": ".techniques.adaptation",
+    "optimize": ".techniques.optimization",
+    "Optimization": ".techniques.optimization",
     "load": ".loading",
     "Surrogate": ".core.surrogate",
     "Retraining": ".core.surrogate",
@@ -17,6 +19,7 @@ _HOMES = {
     "Outputs": ".core.program",
     "Examples": ".core.examples",
     "Box": ".core.spaces",
+    "ParameterSpace": ".core.spaces",
     "UserError": ".core.errors",
 }
 __all__ = list(_HOMES)

@@ -29,7 +29,8 @@ def forget_labels(program: Program) -> None:
 
 
 @contextmanager
-def _open_labels(identity: str | None) -> Iterator[sqlite3.Connection]:
+def open_labels(identity: str | None) -> Iterator[sqlite3.Connection]:
+    """The cache of one program's outputs, with the table `labels`. None gives one in memory."""
     path = _path(identity) if identity else ":memory:"
     try:
         with closing(sqlite3.connect(path, timeout=60)) as database:
@@ -50,7 +51,7 @@ def label(program: Program, inputs: Inputs, *, workers: int = 1) -> Outputs:
     keys = [item_bytes(item) for item in inputs]
     found: dict[bytes, np.ndarray] = {}
     failed: dict[bytes, str] = {}
-    with _open_labels(program.identity) as database:
+    with open_labels(program.identity) as database:
         missing = []
         for key, row in {key: row for row, key in enumerate(keys)}.items():
             hit = database.execute("SELECT output FROM labels WHERE input = ?", (key,)).fetchone()

@@ -28,9 +28,23 @@ class Ragged:
         """The length of each sequence."""
         return np.diff(self.starts)
 
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.values[self.starts[row] : self.starts[row + 1]]
+
+    def lengths_of(self, rows: np.ndarray) -> np.ndarray:
+        """The lengths of these sequences."""
+        return self.starts[rows + 1] - self.starts[rows]
+
+    def steps_of(self, rows: np.ndarray) -> np.ndarray:
+        """The places in `values` of these sequences, one after another."""
+        lengths = self.lengths_of(rows)
+        return np.arange(lengths.sum()) + np.repeat(
+            self.starts[rows + 1] - lengths.cumsum(), lengths
+        )
+
     def padded(self, rows: np.ndarray) -> np.ndarray:
         """These sequences, filled with zeros to the length of the longest."""
-        lengths = self.starts[rows + 1] - self.starts[rows]
+        lengths = self.lengths_of(rows)
         steps = np.arange(lengths.max())
         present = steps < lengths[:, None]
         batch = np.zeros(present.shape + self.values.shape[1:], self.values.dtype)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -45,11 +46,13 @@ def train(
     name: str,
     version: int,
     penalty: tuple[float, Data] | None = None,
+    regulariser: Callable[[Any], torch.Tensor] | None = None,
 ) -> Trained:
     """Minimise MAPE, on a GPU if there is one, and keep the epoch that validates best.
 
     Without `validation` the last epoch is kept. A `penalty` adds that multiple of the MAPE on
-    further data to the loss.
+    further data to the loss. A `regulariser` adds a function of the network, whose settings must
+    be in the network's state.
 
     Progress is cached under the data, the initial network, the schedule and the seed: a second
     call resumes, or returns at once. Raise `version` when the network's `forward` changes.
@@ -94,6 +97,8 @@ def train(
             error.backward()
             if penalty:
                 (penalty[0] * loss(penalty[1], others[step % len(others)])).backward()
+            if regulariser:
+                regulariser(network).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
             optimizer.step()
             errors["train_mape"] += error.item() * len(rows) / len(training[0])

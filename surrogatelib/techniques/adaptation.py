@@ -8,22 +8,29 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples, distinct, folds, sides, take
+from surrogatelib.core.examples import Examples, folds, sides, take
 from surrogatelib.core.labelling import label
 from surrogatelib.core.metrics import kendall_tau, mape
 from surrogatelib.core.program import Inputs, Program
 from surrogatelib.core.progress import progress
 from surrogatelib.core.provenance import hardware, versions
 from surrogatelib.core.surrogate import Retraining, Surrogate
+from surrogatelib.techniques.measurements import (
+    FEWEST_TEST_INPUTS,
+    as_examples,
+    check_test,
+    divisible,
+    finite,
+    plain,
+    require_enough,
+    usable,
+)
 from surrogatelib.techniques.reports import plot_predictions, report_html
 from surrogatelib.techniques.validation import FOLDS, hold_out, retrain_validated
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FEWEST_MEASUREMENTS = 10
-
-_FEWEST_TEST_INPUTS = 30
 _MOST_ANCHORS = 20_000
 _COLUMNS = {
     "test_mape": ("test MAPE", "{:.2%}"),
@@ -117,24 +124,19 @@ def adapt(
         raise UserError(f"the seed must be 0 or more; got {seed}")
     if drift_penalty and remember is None:
         raise UserError("a drift penalty needs inputs to `remember`")
-    usable, failures = _usable(surrogate, measurements)
-    if (count := len(distinct(usable.inputs))) < FEWEST_MEASUREMENTS:
-        cause = f" (row {min(failures)}: {failures[min(failures)]})" if failures else ""
-        raise UserError(
-            f"usable measurements of {count} different inputs are too few{cause}; "
-            f"need {FEWEST_MEASUREMENTS}"
-        )
+    kept, failures = _usable(surrogate, measurements)
+    require_enough(kept, failures)
     anchors, probes = _remembered(surrogate, remember)
     anchors = anchors if drift_penalty else None
     runs = {"after": Retraining("adapted", seed, anchors=anchors, drift_penalty=drift_penalty)}
     if from_scratch:
         runs["from scratch"] = Retraining("from scratch", seed, from_scratch=True)
 
-    usable, test = _set_aside(surrogate, usable, test)
-    trained = {name: retrain_validated(surrogate, usable, how) for name, how in runs.items()}
+    kept, test = _set_aside(surrogate, kept, test)
+    trained = {name: retrain_validated(surrogate, kept, how) for name, how in runs.items()}
     models = {"before": surrogate} | trained
     if test is None:
-        test, tested_on = usable, "rows, each predicted by a run that left it out"
+        test, tested_on = kept, "rows, each predicted by a run that left it out"
         predictions = {"before": surrogate.predict(test.inputs)}
         predictions |= {name: _left_out(surrogate, test, how) for name, how in runs.items()}
     else:
@@ -157,7 +159,7 @@ def adapt(
         provenance={
             "technique": "adaptation",
             "program": program.identity if program else surrogate.provenance.get("program"),
-            "measurements": len(usable),
+            "measurements": len(kept),
             "tested_on": tested_on,
             "seed": seed,
             "hardware": hardware(),
@@ -175,38 +177,11 @@ def check_penalty(drift_penalty: float) -> None:
         raise UserError(f"the drift penalty must be 0 or more; got {drift_penalty}")
 
 
-def _plain(inputs: Inputs) -> Inputs:
-    """A pandas table as an array, whose rows go by position."""
-    return inputs.to_numpy() if hasattr(inputs, "to_numpy") else inputs
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    return np.isfinite(values).all(tuple(range(1, values.ndim)))
-
-
-def _divisible(values: np.ndarray) -> np.ndarray:
-    """The rows that a relative error can be taken against."""
-    return _finite(np.where(values == 0, np.nan, values))
-
-
 def _usable(surrogate: Surrogate, examples: Examples) -> tuple[Examples, dict[int, str]]:
-    """The examples on which MAPE is defined, and why each of the others is not."""
-    if not isinstance(examples, Examples):
-        raise UserError(f"expected Examples(inputs, labels), got {type(examples).__name__}")
-    try:
-        labels = np.asarray(examples.labels, float)
-    except (TypeError, ValueError) as error:
-        raise UserError(f"the measurements must be numbers: {error}") from None
-    inputs = _plain(examples.inputs)
-    predicted = surrogate.predict(inputs)
-    if labels.shape != predicted.shape:
-        raise UserError(f"expected measurements of shape {predicted.shape}, got {labels.shape}")
-    faults = {
-        "the surrogate cannot read this input": ~_finite(predicted),
-        "the measurement is 0 or no number": ~_divisible(labels),
-    }
-    failures = {int(row): cause for cause, bad in faults.items() for row in np.flatnonzero(bad)}
-    return Examples(inputs, labels).where(~np.any([*faults.values()], 0)), failures
+    examples = as_examples(examples)
+    return usable(
+        examples, surrogate.predict(examples.inputs), "the surrogate cannot read this input"
+    )
 
 
 def _set_aside(
@@ -214,13 +189,9 @@ def _set_aside(
 ) -> tuple[Examples, Examples | None]:
     """The measurements to train on, and those to test on if there are enough."""
     if test is None:
-        return hold_out(measurements, "test", _FEWEST_TEST_INPUTS)
+        return hold_out(measurements, "test", FEWEST_TEST_INPUTS)
     test, failures = _usable(surrogate, test)
-    if failures or not test:
-        row = min(failures, default=0)
-        raise UserError(f"test row {row}: {failures.get(row, 'there is none')}")
-    if shared := distinct(test.inputs) & distinct(measurements.inputs):
-        raise UserError(f"{len(shared):,} of the test inputs are among the measurements too")
+    check_test(test, failures, measurements)
     return measurements, test
 
 
@@ -230,9 +201,9 @@ def _remembered(
     """The original's outputs on these inputs: some to stay close to, and others to test that on."""
     if inputs is None:
         return None, None
-    inputs = take(_plain(inputs), np.random.default_rng(0).permutation(len(inputs))[:_MOST_ANCHORS])
+    inputs = take(plain(inputs), np.random.default_rng(0).permutation(len(inputs))[:_MOST_ANCHORS])
     predicted = surrogate.predict(inputs)
-    outputs = Examples(inputs, predicted).where(_divisible(predicted))
+    outputs = Examples(inputs, predicted).where(divisible(predicted))
     held = sides(outputs.inputs) == "test"
     if held.all() or not held.any():  # too few to split by their hashes
         held = np.arange(len(outputs)) % 10 == 0
@@ -257,7 +228,7 @@ def _with_program(
 ) -> tuple[Examples, dict[str, np.ndarray]]:
     """Add the program's outputs, and keep for every method just the rows that it answered."""
     outputs = label(program, test.inputs)
-    if not (answered := _finite(outputs.values)).any():
+    if not (answered := finite(outputs.values)).any():
         raise UserError(f"the program failed on every test input; the first: {outputs.errors[0]}")
     predictions = {"program": outputs.values} | predictions
     return test.where(answered), {name: values[answered] for name, values in predictions.items()}

@@ -94,6 +94,31 @@ def plot_predictions(axes: "Axes", true: np.ndarray, predictions: Mapping[str, n
     axes.legend(loc="upper left")
 
 
+def plot_milestones(axes: "Axes", history: "pd.DataFrame") -> None:
+    """Draw the real error against evaluations, beside what each round's surrogate promised."""
+    spent = history.evaluations
+    axes.plot(
+        spent,
+        100 * history.validation_mape,
+        "o-",
+        color=COLOURS["ours"],
+        markersize=4,
+        label="in the program (validation rows)",
+    )
+    if history.promised_mape.notna().any():
+        axes.plot(
+            spent,
+            100 * history.promised_mape,
+            "x",
+            color=COLOURS["bound"],
+            label="as the surrogate promised (training rows)",
+        )
+    axes.set(xlabel="Evaluations of the program", ylabel="Error (MAPE, %)", ylim=(0, None))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.locator_params("x", nbins=5)
+    axes.legend()
+
+
 def report_html(
     verdict: str,
     table: "pd.DataFrame",

@@ -1,0 +1,242 @@
+"""Surrogate optimization: fit a program's own parameters to measurements, through a surrogate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from surrogatelib.core.binding import ParameterModel
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.examples import Examples
+from surrogatelib.core.metrics import kendall_tau
+from surrogatelib.core.program import Program
+from surrogatelib.core.spaces import ParameterSpace, Setting
+from surrogatelib.techniques.measurements import (
+    FEWEST_TEST_INPUTS,
+    as_examples,
+    check_test,
+    finite,
+    require_enough,
+    usable,
+)
+from surrogatelib.techniques.reports import plot_milestones, report_html
+from surrogatelib.techniques.search import coordinate_descent
+from surrogatelib.techniques.trials import Milestone, Trials, open_trials, row_errors
+from surrogatelib.techniques.validation import hold_out
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_EVALUATIONS_A_ROW, _LEAST_DEFAULT_BUDGET = 50, 50_000
+_LEAST_A_ROW = 6
+_FEWEST_SAMPLES = 100
+_FEWEST_VALIDATION_INPUTS = 30
+_NOTES = ("surrogate_mape", "promised_mape", "rounded_mape", "training_mape")
+_COLUMNS = {"test_mape": ("test MAPE", "{:.2%}"), "kendall_tau": ("Kendall's τ", "{:.3f}")}
+
+
+@dataclass(frozen=True, repr=False)
+class Optimization:
+    """What `optimize` found. In a notebook it shows as a report with a plot.
+
+    Fields:
+        parameters: The values that validated best, by name; the defaults, if none beat those.
+        changed: Those of them that differ from the defaults.
+        errors: A row each for `before`, `descent` (what the last round gave) and `after`,
+            with `test_mape` and `kendall_tau`. All are of the real program.
+        history: A row for each milestone, with the `evaluations` so far and the program's
+            `validation_mape`. A round also has four errors on training rows: the surrogate's
+            against the program (`surrogate_mape`); what it `promised` against the measurements;
+            the same once `rounded`; and what the program really gave (`training_mape`).
+        evaluations: How many times the program was run on one input, the test rows included.
+        tested_on: What the rows behind `errors` were, in words.
+        failures: Why a measurement was left out, by row number.
+    """
+
+    parameters: dict[str, float]
+    changed: dict[str, float]
+    errors: "pd.DataFrame"
+    history: "pd.DataFrame"
+    evaluations: int
+    tested_on: str
+    failures: dict[int, str]
+
+    @property
+    def test_error(self) -> float:
+        """The program's MAPE on the test rows, with the new parameters."""
+        return float(self.errors.test_mape["after"])
+
+    def __repr__(self) -> str:
+        verdict = (
+            f"Changed {len(self.changed):,} of {len(self.parameters):,} parameters"
+            if self.changed
+            else "Found no better parameters than the defaults"
+        )
+        return (
+            f"{verdict}, in {self.evaluations:,} evaluations of the program. On {self.tested_on}, "
+            f"its error was {self.errors.test_mape['before']:.2%} before and is "
+            f"{self.test_error:.2%} after."
+            + f" {len(self.failures):,} rows were left out."
+            * bool(self.failures)
+        )
+
+    def _repr_html_(self) -> str:
+        plot = partial(plot_milestones, history=self.history)
+        alt = "The program's error against the number of its evaluations"
+        return report_html(repr(self), self.errors, _COLUMNS, plot, alt)
+
+
+def optimize(
+    program: Program,
+    measurements: Examples,
+    space: ParameterSpace,
+    model: ParameterModel,
+    *,
+    budget: int | None = None,
+    rounds: int = 4,
+    search: bool = True,
+    test: Examples | None = None,
+    seed: int = 0,
+) -> Optimization:
+    """Find parameters with which the program comes closest to the measurements, by MAPE.
+
+    Each round samples parameters near the best so far, trains a surrogate of the program on them,
+    descends through it and rounds. A direct search finishes. Every result is judged by running
+    the program. Work is cached if the program has an `identity`, so an interrupted call resumes.
+
+    Args:
+        program: It is called with a batch of inputs and a mapping of the parameters.
+        measurements: At least 10 different inputs, with what was measured for each. From about 300
+            up, a tenth are kept to choose among the results.
+        space: The parameters to fit. The first round starts from their defaults.
+        model: The kind of surrogate, such as `numeric.Mlp()` or `x86.Bounds(table)`.
+        budget: The most times to run the program on one input, for any purpose. The default is 50
+            for each measurement, and at least 50,000.
+        rounds: How many surrogates to descend through. With 0 there is only the search.
+        search: Whether to spend half of the budget on the direct search.
+        test: Measurements of other inputs, to report on. By default a tenth are set aside; if
+            those would be under 30, the report is on the rows that were fitted, and says so.
+        seed: Fixes the samples and the training.
+    """
+    _check(space, model, rounds, search, seed)
+
+    def method(trials: Trials) -> None:
+        share, rows = 1 + search, len(trials.training)
+        least = share * (rows + rounds * (_FEWEST_SAMPLES + rows + len(trials.validation)))
+        if trials.left < least:
+            raise UserError(
+                f"the budget is too small; this needs {least - trials.left:,} evaluations more"
+            )
+        binding = model.bind(trials.training.inputs, space)
+        if rounds:
+            from surrogatelib.techniques.rounds import descend_in_rounds
+
+            descend_in_rounds(trials, binding, rounds, trials.left // share, seed)
+        if search:
+            coordinate_descent(trials, trials.best.values, binding.readers(len(space)), seed)
+
+    return optimize_with(method, program, measurements, space, budget=budget, test=test)
+
+
+def optimize_with(
+    method: Callable[[Trials], None],
+    program: Program,
+    measurements: Examples,
+    space: ParameterSpace,
+    *,
+    budget: int | None,
+    test: Examples | None,
+) -> Optimization:
+    """Split, count and report as `optimize` does, for any method that marks milestones."""
+    measurements, given = as_examples(measurements), None if test is None else as_examples(test)
+    if budget is None:
+        budget = max(_EVALUATIONS_A_ROW * len(measurements), _LEAST_DEFAULT_BUDGET)
+    spent = len(measurements) + len(given or ())
+    if budget < _LEAST_A_ROW * spent:
+        raise UserError(
+            f"the budget is too small: {spent:,} rows need {_LEAST_A_ROW * spent:,} or more"
+        )
+    kept, failures = _usable(program, space, measurements)
+    require_enough(kept, failures)
+    if given is None:
+        kept, test = hold_out(kept, "test", FEWEST_TEST_INPUTS)
+    else:
+        test, refused = _usable(program, space, given)
+        check_test(test, refused, kept)
+    tested_on = f"{len(test):,} test rows" if test else f"the {len(kept):,} rows that were fitted"
+    test = test or kept
+    training, validation = hold_out(kept, "validation", _FEWEST_VALIDATION_INPUTS)
+    rest = budget - spent - 3 * len(test)
+    with open_trials(program, space, training, validation or training, rest) as trials:
+        method(trials)
+
+    descents = [("descent", each) for each in trials.milestones if each.notes]
+    reported = dict([("before", trials.milestones[0]), *descents[-1:], ("after", trials.best)])
+    errors = _errors(program, space, test, reported)
+    parameters = dict(Setting(space, trials.best.values))
+    moved = (space.names[at] for at in np.flatnonzero(trials.best.values != space.default))
+    history = _history(trials.milestones)
+    return Optimization(
+        parameters,
+        {name: parameters[name] for name in moved},
+        errors,
+        history.assign(evaluations=history.evaluations + spent),
+        spent + trials.spent + len(errors) * len(test),
+        tested_on,
+        failures,
+    )
+
+
+def _history(milestones: list[Milestone]) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [
+        (each.evaluations, each.validation_mape, *(each.notes.get(note, np.nan) for note in _NOTES))
+        for each in milestones
+    ]
+    stages = pd.Index([each.stage for each in milestones], name="stage")
+    return pd.DataFrame(rows, stages, ["evaluations", "validation_mape", *_NOTES])
+
+
+def _check(
+    space: ParameterSpace, model: ParameterModel, rounds: int, search: bool, seed: int
+) -> None:
+    if not isinstance(space, ParameterSpace):
+        raise UserError(
+            f"expected a ParameterSpace, got {type(space).__name__}; see ParameterSpace.of"
+        )
+    if not hasattr(model, "bind"):
+        raise UserError(f"{type(model).__name__} is no surrogate of a program's parameters")
+    if min(rounds, seed) < 0:
+        raise UserError(f"the rounds and the seed must be 0 or more; got {rounds} and {seed}")
+    if not rounds and not search:
+        raise UserError("with no rounds and no search there is nothing to do")
+
+
+def _usable(
+    program: Program, space: ParameterSpace, examples: Examples
+) -> tuple[Examples, dict[int, str]]:
+    """The examples that the program can run with its defaults, and why each other is left out."""
+    outputs = program(examples.inputs, Setting(space, space.default))
+    values = np.array(outputs.values, float)
+    values[list(outputs.errors)] = np.nan
+    kept, failures = usable(examples, values, "the program's output is not finite")
+    return kept, failures | outputs.errors
+
+
+def _errors(
+    program: Program, space: ParameterSpace, test: Examples, milestones: dict[str, Milestone]
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = {}
+    for name, milestone in milestones.items():
+        outputs = program(test.inputs, Setting(space, milestone.values)).values
+        ran = finite(outputs)
+        rows[name] = (
+            row_errors(outputs, test.labels).mean(),
+            kendall_tau(outputs[ran], test.labels[ran]),
+        )
+    return pd.DataFrame(rows.values(), rows, _COLUMNS, float).rename_axis("parameters")

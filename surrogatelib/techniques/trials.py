@@ -1,0 +1,163 @@
+"""Run a program on trial parameters: within a budget, counting each evaluation, losing none."""
+
+import hashlib
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.examples import Examples, item_bytes, take
+from surrogatelib.core.labelling import open_labels
+from surrogatelib.core.metrics import relative_errors
+from surrogatelib.core.program import Program
+from surrogatelib.core.progress import progress
+from surrogatelib.core.spaces import ParameterSpace, Setting
+from surrogatelib.core.store import cache_key
+
+FAILURE_ERROR = 10.0  # a run that fails counts as 1,000% wrong
+
+_ROWS_A_CALL = 2000
+_SECONDS_BETWEEN_SAVES = 2
+_MILESTONES = 20
+
+
+def row_errors(outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's relative error, averaged over its outputs."""
+    errors = relative_errors(outputs, labels).reshape(len(labels), -1).mean(1)
+    return np.where(np.isfinite(errors), errors, FAILURE_ERROR)
+
+
+@dataclass(frozen=True)
+class Milestone:
+    """Values that a method had reached, and their real error on the validation rows."""
+
+    stage: str
+    evaluations: int
+    values: np.ndarray
+    validation_mape: float
+    notes: dict[str, float]
+
+
+@dataclass
+class Trials:
+    """The only way in which an optimizer reaches the program. One input, once, is one evaluation.
+
+    Outputs are cached, so a method that is run again replays quickly up to where it stopped. A
+    cached evaluation still counts.
+    """
+
+    program: Program
+    space: ParameterSpace
+    training: Examples
+    validation: Examples
+    budget: int
+    database: sqlite3.Connection | None
+    advance: Callable
+    spent: int = 0
+    milestones: list[Milestone] = field(default_factory=list)
+    _unsaved: dict[bytes, bytes] = field(default_factory=dict)
+    _saved_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def left(self) -> int:
+        """The evaluations that remain, after those for one last milestone."""
+        return self.budget - self.spent - len(self.validation)
+
+    @property
+    def best(self) -> Milestone:
+        """The milestone that validates best; the earliest of equals."""
+        return min(self.milestones, key=lambda milestone: milestone.validation_mape)
+
+    def outputs(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The program's outputs on these training rows, or on all. A failure gives NaN."""
+        return self._run(self.training, values, rows)
+
+    def errors(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The error against the measurement on each of these training rows, or on all."""
+        labels = self.training.labels
+        return row_errors(self.outputs(values, rows), labels if rows is None else labels[rows])
+
+    def mark(self, stage: str, values: np.ndarray, **notes: float) -> None:
+        """Judge these values on the validation rows, and keep them as a milestone."""
+        known = [each for each in self.milestones if np.array_equal(each.values, values)]
+        if known:
+            error = known[0].validation_mape
+        else:
+            outputs = self._run(self.validation, values, None)
+            error = float(row_errors(outputs, self.validation.labels).mean())
+        self.milestones.append(Milestone(stage, self.spent, values.copy(), error, notes))
+
+    def mark_if_due(self, stage: str, values: np.ndarray) -> None:
+        """Make a milestone if the last is a good part of the budget ago."""
+        gap = max(self.budget / _MILESTONES, 10 * len(self.validation))
+        if self.spent - self.milestones[-1].evaluations >= gap and self.left > len(self.validation):
+            self.mark(stage, values)
+
+    def save(self) -> None:
+        """Put the newest outputs into the cache."""
+        if self.database:
+            with self.database:
+                self.database.executemany(
+                    "INSERT OR REPLACE INTO labels VALUES (?, ?)", self._unsaved.items()
+                )
+        self._unsaved, self._saved_at = {}, time.monotonic()
+
+    def _run(self, examples: Examples, values: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
+        rows = np.arange(len(examples)) if rows is None else rows
+        if self.spent + len(rows) > self.budget:
+            raise UserError(f"a budget of {self.budget:,} evaluations is too small")
+        parts = []
+        for start in range(0, len(rows), _ROWS_A_CALL):
+            part = rows[start : start + _ROWS_A_CALL]
+            parts.append(self._cached(examples, values, part))
+            self.spent += len(part)
+            self.advance(len(part))
+        return np.concatenate(parts).reshape(len(rows), *examples.labels.shape[1:])
+
+    def _cached(self, examples: Examples, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        if self.database:
+            digest = hashlib.sha256(np.ascontiguousarray(values, "<f8").data)
+            digest.update(bytes([examples is self.training]) + rows.astype("<i8").tobytes())
+            key = digest.digest()[:16]
+            hit = self.database.execute(
+                "SELECT output FROM labels WHERE input = ?", (key,)
+            ).fetchone()
+            if hit:
+                return np.frombuffer(hit[0], "<f8")
+        answer = self.program(take(examples.inputs, rows), Setting(self.space, values))
+        outputs = np.array(answer.values, "<f8").reshape(len(rows), -1)
+        outputs[list(answer.errors)] = np.nan
+        if self.database and not answer.errors:  # the cause of a failure may pass
+            self._unsaved[key] = outputs.tobytes()
+            if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+                self.save()
+        return outputs.ravel()
+
+
+@contextmanager
+def open_trials(
+    program: Program,
+    space: ParameterSpace,
+    training: Examples,
+    validation: Examples,
+    budget: int,
+) -> Iterator[Trials]:
+    """Trials whose first milestone is the space's defaults."""
+    inputs = ([item_bytes(item) for item in side.inputs] for side in (training, validation))
+    identity = program.identity and cache_key(program.identity, space.names, *inputs)
+    with (
+        open_labels(identity) as database,
+        progress("optimizing", budget, "evaluations") as advance,
+    ):
+        trials = Trials(
+            program, space, training, validation, budget, database if identity else None, advance
+        )
+        try:
+            trials.mark("start", space.default)
+            yield trials
+        finally:
+            trials.save()

@@ -1,0 +1,159 @@
+import logging
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pytest
+
+from surrogatelib import Box, Examples, Outputs, ParameterSpace, UserError, optimize
+from surrogatelib.numeric import Function, Mlp
+from surrogatelib.techniques.optimization import optimize_with
+from surrogatelib.techniques.search import random_search
+from surrogatelib.techniques.tuner import open_tuner
+
+BOX = Box({"x": (1, 4), "y": (0.5, 2)})
+SPACE = ParameterSpace.of({"gain": (0.5, 4.0), "lanes": (1, 9)}, {"gain": 1.0, "lanes": 3})
+TRUTH = {"gain": 2.2, "lanes": 6}
+
+
+def cost(x, y, gain, lanes):
+    assert isinstance(lanes, int)
+    return gain * y + math.ceil(10 * x / lanes)
+
+
+@dataclass
+class Counted:
+    """Counts the rows that really reach the function, and is interrupted after `limit`."""
+
+    identity: str | None = None
+    limit: float = math.inf
+    rows: int = 0
+
+    def __call__(self, inputs, parameters=None):
+        if self.rows > self.limit:
+            raise KeyboardInterrupt
+        self.rows += len(inputs)
+        return Function(cost, BOX)(inputs, parameters)
+
+
+def measured(count):
+    inputs = BOX.sample(count)
+    return Examples(inputs, Function(cost, BOX)(inputs, TRUTH).values)
+
+
+@pytest.fixture(autouse=True)
+def short_descents(monkeypatch):
+    monkeypatch.setattr("surrogatelib.techniques.rounds._STEPS_A_DESCENT", 100)
+
+
+def test_known_parameters_are_found_and_every_evaluation_is_counted():
+    program = Counted()
+    result = optimize(program, measured(500), SPACE, Mlp(16, 30), budget=20_000, rounds=2)
+    assert result.parameters == pytest.approx(TRUTH, abs=0.01)
+    assert result.evaluations == program.rows <= 20_000
+    assert result.test_error < 0.001 < 0.2 < result.errors.test_mape["before"]
+    assert "test rows" in repr(result)
+    assert "<img" in result._repr_html_()
+
+
+def test_descent_alone_comes_close_and_is_judged_in_the_program():
+    data = measured(60)
+    result = optimize(Counted(), data, SPACE, Mlp(16, 30), budget=8000, rounds=2, search=False)
+    assert result.parameters["lanes"] == 6
+    assert result.parameters["gain"] == pytest.approx(2.2, abs=0.15)
+    outputs = Function(cost, BOX)(data.inputs, result.parameters).values
+    assert result.test_error == pytest.approx(np.mean(abs(outputs / data.labels - 1)))
+    # The surrogate smooths the steps over, and so cannot promise the same.
+    assert abs(result.history.promised_mape.iloc[-1] - result.test_error) > 1e-4
+    assert "the 60 rows that were fitted" in repr(result)
+
+
+def test_an_interrupted_run_resumes_to_the_same_result():
+    run = partial(
+        optimize, measurements=measured(60), space=SPACE, model=Mlp(8, 5), budget=4000, rounds=1
+    )
+    whole = run(unbroken := Counted())
+    with pytest.raises(KeyboardInterrupt):
+        run(Counted("v1", limit=unbroken.rows - 700))
+    resumed = run(again := Counted("v1"))
+    assert (resumed.parameters, resumed.evaluations) == (whole.parameters, whole.evaluations)
+    assert again.rows <= 700 + 60
+
+
+def test_good_defaults_are_kept():
+    space = ParameterSpace.of({"gain": (0.5, 4.0), "lanes": (1, 9)}, TRUTH)
+    result = optimize(Counted(), measured(40), space, Mlp(8, 5), budget=3000, rounds=1)
+    assert (result.changed, result.test_error) == ({}, 0)
+    assert "no better parameters" in repr(result)
+
+
+def test_parameters_that_break_the_program_are_avoided_and_bad_rows_reported():
+    def fragile(x, y, gain, lanes):
+        return cost(x, y, gain, lanes) / (x < 3.9) / (gain < 2)
+
+    data = measured(80)
+    data.labels[0] = 0
+    result = optimize(Function(fragile, BOX), data, SPACE, Mlp(8, 5), budget=8000, rounds=1)
+    assert result.parameters["gain"] < 2
+    assert result.test_error < result.errors.test_mape["before"] / 3
+    assert set(result.failures) == {0, *np.flatnonzero(data.inputs[:, 0] >= 3.9)}
+    assert any("ZeroDivisionError" in cause for cause in result.failures.values())
+
+
+def test_several_outputs_are_fitted_together():
+    class Pair:
+        identity = None
+
+        def __call__(self, inputs, parameters):
+            return Outputs(inputs * [parameters["gain"], parameters["lanes"]])
+
+    data = Examples(BOX.sample(30), BOX.sample(30) * [2.2, 6])
+    result = optimize(Pair(), data, SPACE, Mlp(8, 5), budget=6000, rounds=1)
+    assert result.parameters == pytest.approx(TRUTH, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "method",
+    [partial(random_search, rows_a_trial=30), partial(open_tuner, rows_a_trial=30, seconds=100)],
+)
+def test_the_baselines_solve_a_small_problem_within_the_budget(method, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    program, formatter = Counted(), logging.Formatter
+    result = optimize_with(method, program, measured(60), SPACE, budget=5000, test=None)
+    assert result.test_error < result.errors.test_mape["before"] / 4
+    assert 4500 < program.rows == result.evaluations <= 5000
+    assert (list(tmp_path.iterdir()), logging.Formatter) == ([], formatter)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"budget": 100}, "budget is too small"),
+        ({"budget": 1000}, "budget is too small"),
+        ({"measurements": measured(5)}, "too few"),
+        ({"test": measured(20)}, "among the measurements too"),
+        ({"space": {"gain": (0, 1)}}, "expected a ParameterSpace"),
+        ({"model": "mlp"}, "no surrogate"),
+        ({"rounds": 0, "search": False}, "nothing to do"),
+        ({"space": ParameterSpace.of({"gian": (0.0, 1.0)})}, "unexpected keyword argument 'gian'"),
+    ],
+)
+def test_bad_arguments_are_refused(change, message):
+    arguments = {"measurements": measured(60), "space": SPACE, "model": Mlp()} | change
+    with pytest.raises(UserError, match=message):
+        optimize(Counted(), **arguments)
+
+
+def test_a_space_checks_its_ranges_and_draws_every_integer_equally():
+    for ranges, defaults in [
+        ({"a": (2, 1)}, {}),
+        ({"a": (1, 3)}, {"a": 1.5}),
+        ({"a": (1, 3)}, {"b": 2}),
+        ({}, {}),
+    ]:
+        with pytest.raises(UserError):
+            ParameterSpace.of(ranges, defaults)
+    space = ParameterSpace.of({str(at): (1, 3) for at in range(3000)})
+    counts = np.unique(space.uniform(np.random.default_rng(0)), return_counts=True)[1]
+    assert counts == pytest.approx([1000] * 3, abs=80)

@@ -1,7 +1,8 @@
 """A shipped surrogate beside llvm-mca, on one core: `python benchmarks/x86_speed.py [--record]`.
 
 It takes about a quarter of an hour, and wants an idle machine. `--model adapted` leaves out the
-slower way to run llvm-mca, and the million blocks. The page "Speed" of the book explains each row.
+slower way to run llvm-mca, and the million blocks. So does `--model builtin`, which times the
+built-in simulator. The page "Speed" of the book explains each row.
 
 Blocks are real and distinct: BHive's where it is on disk, and the bundled ones.
 Where those are too few, as for the million, pairs of them are joined into new distinct blocks.
@@ -33,6 +34,7 @@ from surrogatelib.x86.llvm import disassemble
 from surrogatelib.x86.mca import SUMMARY_ONLY, LlvmMca, as_regions
 from surrogatelib.x86.models import load_model
 from surrogatelib.x86.reading import read_blocks
+from surrogatelib.x86.simulator.builtin import Simulator
 
 SEED = 0
 SOURCE = "speed benchmark"
@@ -47,8 +49,9 @@ ASSEMBLY = "surrogate from assembly, whole process"
 TARGETS = {
     "compiled": {STEADY: 100, PROCESS: 50, ASSEMBLY: 20},
     "adapted": {STEADY: 10, PROCESS: 10},
+    "builtin": {STEADY: 10},
 }
-RECORDS = {"compiled": "speed", "adapted": "speed-adapted"}
+RECORDS = {"compiled": "speed", "adapted": "speed-adapted", "builtin": "speed-builtin"}
 
 # Run the command in a small parent of its own: a child's peak memory starts from its parent's.
 PEAK = """
@@ -75,7 +78,8 @@ def hex_file(path: Path, blocks: list[bytes]) -> Path:
 
 def predict_command(file: Path, model: str = "compiled") -> list[str]:
     """What a user would type."""
-    return [sys.executable, "-m", "surrogatelib", "x86", "predict", str(file), "--model", model]
+    words = ["simulate", "--engine"] if model == "builtin" else ["predict", "--model"]
+    return [sys.executable, "-m", "surrogatelib", "x86", *words, model, str(file)]
 
 
 def run(command: list[str], output: Path) -> subprocess.CompletedProcess:
@@ -94,7 +98,7 @@ def compare(
     parts = {folder / f"{at}.s": texts[at : at + PART] for at in range(0, len(texts), PART)}
     for path, part in parts.items():
         path.write_text(as_regions(part))
-    surrogate = load_model(model)
+    explain = Simulator() if model == "builtin" else load_model(model).explain
     routes: dict[str, Callable[[], object]] = {
         MCA: partial(run, mca.command(*SUMMARY_ONLY, str(assembly)), folder / "whole.txt"),
         MCA_IN_PARTS: lambda: [
@@ -102,12 +106,12 @@ def compare(
         ],
         ASSEMBLY: partial(run, predict_command(assembly, model), folder / "assembly.csv"),
         PROCESS: partial(run, predict_command(hexes, model), folder / "hex.csv"),
-        STEADY: lambda: [predict_batch(surrogate, batch) for batch in read_blocks(str(hexes))],
+        STEADY: lambda: [predict_batch(explain, batch) for batch in read_blocks(str(hexes))],
         DECODING: lambda: collections.deque(instructions(blocks), 0),
     }
     if model != "compiled":
         del routes[MCA], routes[DECODING]
-    surrogate.predict(blocks[:1])  # Numba compiles its kernels once after installation
+    explain(blocks[:1])  # Numba compiles its kernels once after installation
     times = collections.defaultdict(list)
     for _, (name, route) in itertools.product(range(rounds), routes.items()):
         times[name].append(seconds(route))
@@ -155,13 +159,18 @@ def scale(real: list[bytes], count: int, rounds: int, folder: Path) -> pd.DataFr
     return pd.DataFrame(rows).groupby("blocks").agg({"seconds": "median", "peak_megabytes": "max"})
 
 
+def title(route: str, model: str) -> str:
+    """What a route is called in the record."""
+    return route.replace("surrogate", "built-in simulator") if model == "builtin" else route
+
+
 def judge_speeds(speeds: pd.DataFrame, model: str) -> list[dict[str, str]]:
     """Our targets for speed, as rows of the scorecard."""
-    ours = "our" if model == "compiled" else f"our {model}"
+    ours = "our adapted" if model == "adapted" else "our"
     return [
         target(
             SOURCE,
-            f"Speed-up of {ours} {route}",
+            f"Speed-up of {ours} {title(route, model)}",
             f"{least}× or more",
             float(least).__le__,
             "{:.0f}×",
@@ -209,6 +218,7 @@ def main() -> None:
         blocks = distinct_blocks(real, options.blocks)
         tables = {"speeds": compare(mca, options.model, blocks, options.rounds, Path(folder))}
         claims = judge_speeds(tables["speeds"], options.model)
+        tables["speeds"] = tables["speeds"].rename(partial(title, model=options.model))
         if options.model == "compiled":
             tables["scaling"] = scale(real, options.blocks, options.rounds, Path(folder))
             claims += judge_scaling(tables["scaling"])

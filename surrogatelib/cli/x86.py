@@ -4,10 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from surrogatelib.cli import x86_hardware
+from surrogatelib.cli import x86_hardware, x86_tables
 from surrogatelib.core.errors import UserError
 
-_BLOCKS_A_PROCESS = 1000
 _FEWEST_BLOCKS = 100
 
 
@@ -17,16 +16,14 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         "x86", help="basic blocks, llvm-mca and its surrogates"
     ).add_subparsers(required=True, metavar="COMMAND")
     predict = group.add_parser("predict", help="predict blocks' cycles with a surrogate")
-    simulate = group.add_parser("simulate", help="simulate blocks with the real llvm-mca")
     extract = group.add_parser("extract", help="cut ELF binaries into basic blocks")
     compile_ = group.add_parser("compile", help="make a surrogate of llvm-mca for a CPU")
 
-    for command in (predict, simulate):
-        command.add_argument("file", metavar="FILE", help="hex or assembly; - reads standard input")
+    predict.add_argument("file", metavar="FILE", help="hex or assembly; - reads standard input")
     compile_.add_argument(
         "file", metavar="FILE", nargs="?", help="blocks (default: the bundled ones)"
     )
-    for command in (predict, simulate, compile_):
+    for command in (predict, compile_):
         command.add_argument("--format", choices=["hex", "asm"], help="of FILE (default: detected)")
 
     cpu = {"type": str.lower, "metavar": "NAME"}
@@ -37,12 +34,6 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
         "--model", default="compiled", help="compiled (default), adapted, pretrained or a folder"
     )
     predict.set_defaults(run=_predict)
-
-    simulate.add_argument(
-        "--cpu", **cpu, default="haswell", help="as llvm-mca names it (default: haswell)"
-    )
-    simulate.add_argument("--engine", choices=["llvm-mca"], default="llvm-mca")
-    simulate.set_defaults(run=_simulate)
 
     extract.add_argument("binaries", metavar="BINARY", nargs="+")
     extract.set_defaults(run=_extract)
@@ -55,6 +46,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     compile_.set_defaults(run=_compile)
 
     x86_hardware.add_commands(group)
+    x86_tables.add_commands(group)
 
 
 def _predict(options: argparse.Namespace) -> int:
@@ -65,21 +57,9 @@ def _predict(options: argparse.Namespace) -> int:
 
     surrogate = load_model(options.model, options.cpu)
     batches = read_blocks(options.file, options.format)
-    return write_answers(options.file, (predict_batch(surrogate, b) for b in batches), "unseen")
-
-
-def _simulate(options: argparse.Namespace) -> int:
-    from surrogatelib.cli.rows import write_answers
-    from surrogatelib.core.executor import available_cores, run_jobs
-    from surrogatelib.x86.answers import simulate_batch
-    from surrogatelib.x86.mca import LlvmMca
-    from surrogatelib.x86.reading import read_blocks
-
-    mca = LlvmMca(options.cpu)
-    batches = read_blocks(options.file, options.format)
-    parts = (part for batch in batches for part in batch.parts(_BLOCKS_A_PROCESS))
-    answers = run_jobs(lambda part: simulate_batch(mca, part), parts, available_cores())
-    return write_answers(options.file, answers, "simulator")
+    return write_answers(
+        options.file, (predict_batch(surrogate.explain, b) for b in batches), "unseen"
+    )
 
 
 def _extract(options: argparse.Namespace) -> int:

@@ -79,7 +79,7 @@ def _adapt(options: argparse.Namespace) -> int:
     check_destination(options.output)
     check_penalty(options.drift_penalty)
     profiler = Profiler() if options.host else None
-    read = None if options.host else _read(options.file)
+    read = None if options.host else read_enough_timings(options.file)
     cpu = options.cpu or (host_cpu() if read is None or read.from_measure else None)
     start = load_start(options.model, cpu)
     cpu = cpu or start.cpu or "haswell"
@@ -87,9 +87,9 @@ def _adapt(options: argparse.Namespace) -> int:
         mca = LlvmMca(cpu)
     except MissingToolError:
         mca = None
-        _say("There is no llvm-mca on PATH, so the report leaves it out.")
+        say("There is no llvm-mca on PATH, so the report leaves it out.")
     hint = "" if options.cpu else " (--cpu names another)"
-    _say(f"Adapting to {cpu}{hint}, from the surrogate of {start.cpu or 'another CPU'}.")
+    say(f"Adapting to {cpu}{hint}, from the surrogate of {start.cpu or 'another CPU'}.")
 
     result = adapt(
         start,
@@ -104,12 +104,13 @@ def _adapt(options: argparse.Namespace) -> int:
     if profiler:
         forget_labels(profiler)  # they were kept only in case this run was stopped
     result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
-    _say(f"{result}" + f" The program is {mca and mca.identity}." * bool(mca))
-    _say(f"The surrogate is saved in {options.output}.")
+    say(f"{result}" + f" The program is {mca and mca.identity}." * bool(mca))
+    say(f"The surrogate is saved in {options.output}.")
     return 2 if read and read.bad else 0
 
 
-def _say(message: str) -> None:
+def say(message: str) -> None:
+    """Tell the user, apart from the results."""
     print(message, file=sys.stderr)
 
 
@@ -121,23 +122,24 @@ def _time_host(profiler: "Profiler") -> "Examples":
     from surrogatelib.x86.datasets import bundled_sample
 
     blocks = bundled_sample(_HOST_BLOCKS)
-    _say(f"Measuring {len(blocks):,} blocks, less any from a stopped run. Leave the machine idle.")
+    say(f"Measuring {len(blocks):,} blocks, less any from a stopped run. Leave the machine idle.")
     cycles = label(profiler, blocks).values
     timings = Examples(blocks, cycles).where(np.isfinite(cycles))
-    _say(f"{len(timings):,} of them ran; their timings are in cycles per iteration.")
+    say(f"{len(timings):,} of them ran; their timings are in cycles per iteration.")
     return timings
 
 
-def _read(file: str) -> "TimingFile":
+def read_enough_timings(file: str) -> "TimingFile":
+    """Read a file of timings, report its bad rows, and refuse one with too few good ones."""
     from surrogatelib.cli.rows import report_bad_row
     from surrogatelib.core.tables import source_name
-    from surrogatelib.techniques.adaptation import FEWEST_MEASUREMENTS
+    from surrogatelib.techniques.measurements import FEWEST_MEASUREMENTS
     from surrogatelib.x86.timing_files import read_timings
 
     read = read_timings(file)
     for row in read.bad:
         report_bad_row(file, row)
-    _say(read.note)
+    say(read.note)
     if (count := len(set(read.timings.inputs))) < FEWEST_MEASUREMENTS:
         raise UserError(
             f"{source_name(file)}: {count} distinct timed blocks are too few; "

@@ -4,6 +4,13 @@ from surrogatelib.core.exports import lazy_exports
 
 _HOMES = {
     "LlvmMca": ".mca",
+    "Simulator": ".simulator.builtin",
+    "Table": ".simulator.table",
+    "load_table": ".simulator.tables",
+    "table_space": ".tuning.space",
+    "Bounds": ".tuning.bounds",
+    "Lstm": ".tuning.lstm",
+    "TunedMca": ".tuning.stock",
     "Profiler": ".profiler",
     "Timings": ".profiler",
     "Bag": ".bag",

@@ -29,9 +29,12 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
         "adaptation",
         "compilation",
         "llvm-mca",
+        "optimization",
         "profiler",
+        "simulator",
         "speed",
         "speed-adapted",
+        "speed-builtin",
         "your-cpu",
     }
     assert claims.notna().all(axis=None)

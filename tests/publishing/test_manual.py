@@ -42,3 +42,4 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):
     printed = capsys.readouterr().out
     assert "is the fastest candidate within 10% MAPE" in printed
     assert "from scratch" in printed
+    assert "'setup': 4}" in printed

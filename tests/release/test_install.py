@@ -40,6 +40,8 @@ def test_predicts_straight_after_installation(source, tmp_path):
     row = run(*command[:4], "--model", "adapted", input="480fafc1\n", **away).split()[1]
     assert float(row.split(",")[1]) == pytest.approx(3, rel=0.1)
     assert next(tmp_path.glob("env/lib/python*/site-packages/surrogatelib/x86/harness.c"))
+    table = run(*command[:2], "table", "--table", "learned", **away)
+    assert "\nIMUL64rr," in table
     script = """
 from surrogatelib import x86
 from surrogatelib.publishing.claims import recorded_claims

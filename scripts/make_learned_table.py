@@ -1,0 +1,24 @@
+"""Fit the shipped learned table to BHive's Haswell timings, as the chapter's full run does."""
+
+from dataclasses import replace
+
+from surrogatelib import optimize
+from surrogatelib.core.examples import sides
+from surrogatelib.x86 import Bounds, Simulator, load_blocks, load_table, table_space
+from surrogatelib.x86.simulator.tables import shipped_path
+
+BUDGET = 3_000_000
+
+if __name__ == "__main__":
+    default, timings = load_table("default", "haswell"), load_blocks("bhive", "haswell").timings
+    side = sides(timings.inputs)
+    pool, test = timings.where(side != "test"), timings.where(side == "test")
+    space = table_space(default, timings.where(side == "train").inputs)
+    result = optimize(Simulator(default), pool, space, Bounds(default), budget=BUDGET, test=test)
+    print(result)
+    source = (
+        f"fitted by scripts/make_learned_table.py to {len(pool):,} timings of BHive "
+        f"(Chen et al. 2019), from a table {default.source}"
+    )
+    learned = replace(default.with_parameters(result.changed), source=source)
+    learned.save(shipped_path("learned", "haswell"))

@@ -1,0 +1,140 @@
+"""`surrogatelib x86 simulate`, `table` and `optimize`: the commands that deal in parameters."""
+
+import argparse
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+from surrogatelib.core.errors import UserError
+
+_BLOCKS_A_JOB = 1000
+_EVALUATIONS_A_TIMING, _LEAST_BUDGET = 50, 500_000
+
+
+def add_commands(group: argparse._SubParsersAction) -> None:
+    """Add these commands to the group `x86`."""
+    simulate = group.add_parser("simulate", help="simulate blocks, with llvm-mca or without it")
+    table = group.add_parser("table", help="print a table of the simulator's parameters")
+    optimize = group.add_parser("optimize", help="fit the simulator's table to real timings")
+    cpu = {"type": str.lower, "metavar": "NAME"}
+    tables = "default, learned, llvm-mca (read from the installed one) or a file"
+
+    simulate.add_argument("file", metavar="FILE", help="hex or assembly; - reads standard input")
+    simulate.add_argument("--format", choices=["hex", "asm"], help="of FILE (default: detected)")
+    simulate.add_argument("--engine", choices=["llvm-mca", "builtin"], default="llvm-mca")
+    for command in (simulate, table):
+        command.add_argument(
+            "--cpu", **cpu, help="as llvm-mca names it (default: the table's, or haswell)"
+        )
+    simulate.set_defaults(run=_simulate)
+    table.set_defaults(run=_table)
+
+    optimize.add_argument(
+        "file", metavar="TIMINGS.csv", help="from `x86 measure`, or in BHive's format"
+    )
+    optimize.add_argument(
+        "--cpu",
+        **cpu,
+        help="the CPU that was timed (default: this one for `x86 measure`'s timings, else haswell)",
+    )
+    for command in (simulate, table, optimize):
+        command.add_argument("--table", default="default", help=tables)
+    optimize.add_argument(
+        "--only",
+        type=str.lower,
+        metavar="KINDS",
+        help="what to fit: llvm-mca, for what that can take, or a list such as latency,micro_ops",
+    )
+    optimize.add_argument(
+        "--budget",
+        type=int,
+        metavar="N",
+        help=f"simulations (default: {_EVALUATIONS_A_TIMING} a timing, at least {_LEAST_BUDGET:,})",
+    )
+    optimize.add_argument("-o", dest="output", metavar="TABLE", type=Path, required=True)
+    optimize.set_defaults(run=_optimize)
+
+
+def _simulate(options: argparse.Namespace) -> int:
+    from surrogatelib.cli.rows import write_answers
+    from surrogatelib.core.executor import available_cores, run_jobs
+    from surrogatelib.x86 import answers
+    from surrogatelib.x86.mca import LlvmMca
+    from surrogatelib.x86.reading import read_blocks
+    from surrogatelib.x86.simulator.builtin import Simulator
+    from surrogatelib.x86.simulator.tables import load_table
+    from surrogatelib.x86.tuning.stock import TunedMca
+
+    if options.engine == "builtin":
+        simulator = Simulator(load_table(options.table, options.cpu))
+        answer, column = partial(answers.predict_batch, simulator), "unseen"
+    elif options.table in ("default", "llvm-mca"):
+        answer, column = (
+            partial(answers.simulate_batch, LlvmMca(options.cpu or "haswell")),
+            "simulator",
+        )
+    else:
+        tuned = TunedMca(load_table(options.table, options.cpu))
+        answer, column = partial(answers.simulate_tuned_batch, tuned), "simulator"
+    batches = read_blocks(options.file, options.format)
+    parts = (part for batch in batches for part in batch.parts(_BLOCKS_A_JOB))
+    return write_answers(options.file, run_jobs(answer, parts, available_cores()), column)
+
+
+def _table(options: argparse.Namespace) -> int:
+    from surrogatelib.x86.simulator.table_files import table_text
+    from surrogatelib.x86.simulator.tables import load_table
+
+    sys.stdout.write(table_text(load_table(options.table, options.cpu)))
+    return 0
+
+
+def _optimize(options: argparse.Namespace) -> int:
+    from dataclasses import replace
+
+    from surrogatelib.cli.x86_hardware import read_enough_timings, say
+    from surrogatelib.core.tables import source_name
+    from surrogatelib.techniques.optimization import optimize
+    from surrogatelib.x86.llvm import host_cpu
+    from surrogatelib.x86.simulator.builtin import Simulator
+    from surrogatelib.x86.simulator.tables import NAMED, load_table
+    from surrogatelib.x86.tuning.bounds import Bounds
+    from surrogatelib.x86.tuning.space import KINDS, table_space
+    from surrogatelib.x86.tuning.stock import STOCK_KINDS
+
+    _check_destination(options.output)
+    read = read_enough_timings(options.file)
+    is_host = read.from_measure and options.table in NAMED
+    start = load_table(options.table, options.cpu or (host_cpu() if is_host else None))
+    listed = options.only.replace("-", "_").replace(",", " ").split() if options.only else KINDS
+    space = table_space(
+        start, read.timings.inputs, STOCK_KINDS if options.only == "llvm-mca" else listed
+    )
+    hint = " (--cpu names another)" * (not options.cpu and options.table in NAMED)
+    say(f"Fitting {len(space):,} parameters for {start.cpu}{hint}, from “{options.table}”.")
+
+    usual = max(_EVALUATIONS_A_TIMING * len(read.timings), _LEAST_BUDGET)
+    budget = usual if options.budget is None else options.budget
+    result = optimize(Simulator(start), read.timings, space, Bounds(start), budget=budget)
+    name = " ".join(Path(source_name(options.file)).name.split())
+    source = f"fitted to {len(read.timings):,} timings in {name}, from a table {start.source}"
+    replace(start.with_parameters(result.changed), source=source).save(options.output)
+    result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    say(f"{result} The table is saved in {options.output}.")
+    return 2 if read.bad or result.failures else 0
+
+
+def _check_destination(path: Path) -> None:
+    """Refuse, before any long work, a place that cannot be written or holds something else."""
+    from surrogatelib.x86.simulator.table_files import parse_table
+
+    if os.path.lexists(path):
+        try:
+            if not path.is_file() or path.stat().st_size:
+                parse_table(str(path) if path.is_file() else os.devnull)
+        except UserError:
+            raise UserError(f"{path}: exists and is not a table; choose another name") from None
+    folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UserError(f"{path}: cannot write in {folder}")

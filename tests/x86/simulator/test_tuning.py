@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+import torch
+
+from surrogatelib import Examples, UserError, optimize
+from surrogatelib.core.metrics import mape
+from surrogatelib.techniques.descent import predict
+from surrogatelib.x86 import Bounds, Lstm, Simulator, assemble, load_blocks, load_table, table_space
+from surrogatelib.x86.datasets import has_bhive
+from surrogatelib.x86.tuning.chains import CHAINS, LATE, LOOPS, SHARE
+
+
+@pytest.fixture(scope="module")
+def table():
+    return load_table()
+
+
+def test_the_space_holds_just_what_the_blocks_use(table):
+    blocks = [assemble("add rax, rcx"), assemble("add rax, rcx; imul rax, rax")]
+    space = table_space(table, blocks, ["latency", "dispatch_width"])
+    assert dict(zip(space.names, space.default, strict=True)) == {
+        "dispatch_width": 4,
+        "ADD64rr.latency": 1,
+        "IMUL64rr.latency": 3,
+    }
+    readers = Bounds(table).bind(blocks, space).readers(len(space))
+    assert [readers[at].tolist() for at in range(3)] == [[0, 1], [0, 1], [1]]
+    with pytest.raises(UserError, match="did you mean micro_ops"):
+        table_space(table, blocks, ["microops"])
+
+
+def test_each_loop_is_found_with_its_share(table):
+    block = assemble(
+        "imul rax, rax; add rax, [rdi]; add rbx, 1; mov rcx, rsi; mov rsi, rdx; mov rdx, rcx"
+    )
+    binding = Bounds(table).bind([block], table_space(table, [block]))
+    places = binding.encoded.values[:, : 3 * CHAINS].reshape(-1, CHAINS, 3)
+    assert places[:, :LOOPS, SHARE].T.tolist() == [
+        [1, 1, 0, 0, 0, 0],
+        [0, 0, 0, 0.5, 0.5, 0.5],
+        [0, 0, 1, 0, 0, 0],
+    ]
+    assert places[:2, 0, LATE].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("model", [Bounds, Lstm])
+def test_a_blocks_prediction_does_not_depend_on_its_batch(table, bundled, model):
+    blocks = bundled[:30]
+    space = table_space(table, blocks)
+    binding = model(table).bind(blocks, space)
+    torch.manual_seed(0)
+    network, values = binding.build(None, None), space.uniform(np.random.default_rng(0))
+    alone = [
+        network(torch.from_numpy(binding.joined(np.array([row]), values).values[None])).item()
+        for row in range(30)
+    ]
+    assert predict(network, binding, values) == pytest.approx(alone, rel=1e-4)
+
+
+def test_descent_alone_recovers_a_known_table(table, bundled):
+    hidden = {"MOV64rm.micro_ops": 4, "MOV64rr.micro_ops": 2, "LEA64r.micro_ops": 3}
+    simulator, blocks = Simulator(table), [block for block in bundled[:1500] if len(block) < 25]
+    generated = Examples(blocks, simulator(blocks, hidden).values)
+    space = table_space(table, blocks, ["micro_ops"])
+    result = optimize(
+        simulator, generated, space, Bounds(table), budget=20_000, rounds=1, search=False
+    )
+    assert result.changed.items() >= hidden.items()
+    assert result.test_error < result.errors.test_mape["before"] / 4
+
+
+@pytest.mark.skipif(not has_bhive(), reason="needs BHive")
+def test_the_learned_table_is_closer_to_the_hardware(table):
+    test = load_blocks("bhive").timings.split()[2]
+    default, learned = (
+        mape(Simulator(each)(test.inputs).values, test.labels)
+        for each in (table, load_table("learned"))
+    )
+    assert learned < 0.11 < 0.15 < default

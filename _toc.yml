@@ -9,6 +9,8 @@ parts:
       - file: compilation
       - file: adaptation
       - file: your-cpu
+      - file: simulator
+      - file: optimization
   - caption: Results
     chapters:
       - file: scorecard

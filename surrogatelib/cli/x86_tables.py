@@ -3,10 +3,17 @@
 import argparse
 import os
 import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from surrogatelib.core.errors import UserError
+
+if TYPE_CHECKING:
+    from surrogatelib.core.examples import Examples
+    from surrogatelib.x86.simulator.builtin import Simulator
+    from surrogatelib.x86.simulator.table import Table
 
 _BLOCKS_A_JOB = 1000
 _EVALUATIONS_A_TIMING, _LEAST_BUDGET = 50, 500_000
@@ -100,35 +107,69 @@ def _optimize(options: argparse.Namespace) -> int:
     from surrogatelib.x86.simulator.builtin import Simulator
     from surrogatelib.x86.simulator.tables import NAMED, load_table
     from surrogatelib.x86.tuning.bounds import Bounds
-    from surrogatelib.x86.tuning.space import KINDS, table_space
-    from surrogatelib.x86.tuning.stock import STOCK_KINDS
+    from surrogatelib.x86.tuning.space import table_space
 
     _check_destination(options.output)
     read = read_enough_timings(options.file)
     is_host = read.from_measure and options.table in NAMED
     start = load_table(options.table, options.cpu or (host_cpu() if is_host else None))
-    listed = options.only.replace("-", "_").replace(",", " ").split() if options.only else KINDS
-    space = table_space(
-        start, read.timings.inputs, STOCK_KINDS if options.only == "llvm-mca" else listed
-    )
+    kinds = _kinds(options.only, start)
+    timings = _covered(read.timings, simulator := Simulator(start))
+    space = table_space(start, timings.inputs, kinds)
     hint = " (--cpu names another)" * (not options.cpu and options.table in NAMED)
     say(f"Fitting {len(space):,} parameters for {start.cpu}{hint}, from “{options.table}”.")
 
-    usual = max(_EVALUATIONS_A_TIMING * len(read.timings), _LEAST_BUDGET)
+    usual = max(_EVALUATIONS_A_TIMING * len(timings), _LEAST_BUDGET)
     budget = usual if options.budget is None else options.budget
-    result = optimize(Simulator(start), read.timings, space, Bounds(start), budget=budget)
+    result = optimize(simulator, timings, space, Bounds(start), budget=budget)
     name = " ".join(Path(source_name(options.file)).name.split())
-    source = f"fitted to {len(read.timings):,} timings in {name}, from a table {start.source}"
-    replace(start.with_parameters(result.changed), source=source).save(options.output)
+    source = f"fitted to {len(timings):,} timings in {name} from a table {start.source}"
+    fitted = replace(start.with_parameters(result.changed), source=source)
+    (fitted if result.changed else start).save(options.output)
     result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
     say(f"{result} The table is saved in {options.output}.")
     return 2 if read.bad or result.failures else 0
 
 
+def _kinds(only: str | None, start: "Table") -> Sequence[str]:
+    from surrogatelib.x86.simulator.tables import load_table
+    from surrogatelib.x86.tuning.space import KINDS
+    from surrogatelib.x86.tuning.stock import STOCK_KINDS, obstacle
+
+    if only != "llvm-mca":
+        return only.replace("-", "_").replace(",", " ").split() if only else KINDS
+    if cause := obstacle(start, load_table("default", start.cpu)):
+        raise UserError(f"llvm-mca cannot take the table that this would start from: {cause}")
+    return STOCK_KINDS
+
+
+def _covered(timings: "Examples", simulator: "Simulator") -> "Examples":
+    """The timings of blocks that the table has rows for. The others would mistune the stand-ins."""
+    import numpy as np
+
+    from surrogatelib.cli.x86_hardware import say
+    from surrogatelib.x86.simulator.operands import mnemonic
+
+    decoded = simulator.decode(list(timings.inputs))
+    lacking = np.isin(np.arange(len(timings)), decoded.blocks_with(decoded.missing))
+    if lacking.any():
+        names = dict.fromkeys(map(mnemonic, decoded.records[decoded.missing][:1000]))
+        say(
+            f"Left out {lacking.sum():,} timings of instructions that the {simulator.table.cpu} "
+            f"table lacks, such as {', '.join(list(names)[:5])}. Is that the right CPU?"
+        )
+    if lacking.all():
+        raise UserError("no timings are left")
+    return timings.where(~lacking)
+
+
 def _check_destination(path: Path) -> None:
     """Refuse, before any long work, a place that cannot be written or holds something else."""
     from surrogatelib.x86.simulator.table_files import parse_table
+    from surrogatelib.x86.simulator.tables import NAMED
 
+    if str(path) in NAMED:
+        raise UserError(f"{path}: --table would not take that for a file; try {path}.csv")
     if os.path.lexists(path):
         try:
             if not path.is_file() or path.stat().st_size:

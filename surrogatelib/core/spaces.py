@@ -1,9 +1,10 @@
 """The spaces of a program's inputs, and of its parameters."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 
@@ -45,17 +46,25 @@ class ParameterSpace:
 
     @classmethod
     def of(
-        cls, ranges: Mapping[str, tuple[float, float]], defaults: Mapping[str, float] | None = None
+        cls,
+        ranges: Mapping[str, tuple[float, float]],
+        defaults: Mapping[str, float] | None = None,
+        integers: Collection[str] = (),
     ) -> "ParameterSpace":
-        """Parameters with these `(low, high)` ranges. One whose ends are both `int` is an integer.
+        """Parameters with these `(low, high)` ranges. They are real, but for those in `integers`.
 
         A parameter with no default starts in the middle of its range.
         """
-        defaults = defaults or {}
-        if extra := defaults.keys() - ranges.keys():
-            raise UserError(f"there is a default for {min(extra)}, but no range")
-        integer = np.array([all(isinstance(end, int) for end in ends) for ends in ranges.values()])
+        defaults, integers = defaults or {}, {integers} if isinstance(integers, str) else integers
+        if extra := {*defaults, *integers} - ranges.keys():
+            raise UserError(f"parameter {min(extra)} has no range")
+        for name, ends in ranges.items():
+            numbers = [*np.ravel(ends), defaults.get(name, 0)]
+            if np.shape(ends) != (2,) or not all(isinstance(each, Real) for each in numbers):
+                raise UserError(f"parameter {name}: need numbers for (low, high) and any default")
+        integer = np.array([name in integers for name in ranges], bool)
         low, high = np.array(list(ranges.values()), float).reshape(-1, 2).T
+        low, high = np.where(integer, np.ceil(low), low), np.where(integer, np.floor(high), high)
         middle = np.where(integer, np.floor((low + high) / 2), (low + high) / 2)
         default = np.array(
             [defaults.get(*pair) for pair in zip(ranges, middle, strict=True)], float

@@ -79,7 +79,10 @@ class Mlp:
 
     def bind(self, inputs: Inputs, space: ParameterSpace) -> Binding:
         """Each row of numbers as one step, followed by all the parameters."""
-        rows = np.asarray(inputs, float)
+        try:
+            rows = np.asarray(inputs, float).reshape(len(inputs), -1)
+        except ValueError:
+            raise UserError("an Mlp takes rows of numbers; for blocks, use x86.Bounds") from None
         joined = np.hstack([rows, np.tile(space.default, (len(rows), 1))])
         slots = np.tile(np.arange(len(space)), (len(rows), 1))
         encoded = Ragged.of_lengths(joined, np.ones(len(rows), int))

@@ -1,15 +1,17 @@
 """Surrogate optimization: fit a program's own parameters to measurements, through a surrogate."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from surrogatelib.core.binding import ParameterModel
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples
+from surrogatelib.core.examples import Examples, folds
 from surrogatelib.core.metrics import kendall_tau
 from surrogatelib.core.program import Program
 from surrogatelib.core.spaces import ParameterSpace, Setting
@@ -22,9 +24,9 @@ from surrogatelib.techniques.measurements import (
     usable,
 )
 from surrogatelib.techniques.reports import plot_milestones, report_html
-from surrogatelib.techniques.search import coordinate_descent
+from surrogatelib.techniques.search import direct_search
 from surrogatelib.techniques.trials import Milestone, Trials, open_trials, row_errors
-from surrogatelib.techniques.validation import hold_out
+from surrogatelib.techniques.validation import hold_out, is_clear
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +34,8 @@ if TYPE_CHECKING:
 _EVALUATIONS_A_ROW, _LEAST_DEFAULT_BUDGET = 50, 50_000
 _LEAST_A_ROW = 6
 _FEWEST_SAMPLES = 100
-_FEWEST_VALIDATION_INPUTS = 30
+_SHARES = 3  # of the budget; the rounds get one, and the search the rest
+_ROWS_A_PARAMETER = 5  # with fewer, the error on fitted rows says little
 _NOTES = ("surrogate_mape", "promised_mape", "rounded_mape", "training_mape")
 _COLUMNS = {"test_mape": ("test MAPE", "{:.2%}"), "kendall_tau": ("Kendall's τ", "{:.3f}")}
 
@@ -72,7 +75,7 @@ class Optimization:
         verdict = (
             f"Changed {len(self.changed):,} of {len(self.parameters):,} parameters"
             if self.changed
-            else "Found no better parameters than the defaults"
+            else "Found no clearly better parameters than the defaults"
         )
         return (
             f"{verdict}, in {self.evaluations:,} evaluations of the program. On {self.tested_on}, "
@@ -95,7 +98,7 @@ def optimize(
     model: ParameterModel,
     *,
     budget: int | None = None,
-    rounds: int = 4,
+    rounds: int = 3,
     search: bool = True,
     test: Examples | None = None,
     seed: int = 0,
@@ -109,35 +112,38 @@ def optimize(
     Args:
         program: It is called with a batch of inputs and a mapping of the parameters.
         measurements: At least 10 different inputs, with what was measured for each. From about 300
-            up, a tenth are kept to choose among the results.
+            up, a tenth are kept to choose among the results. With fewer, a quarter are, unless
+            there are 5 or more for each parameter. The defaults stay unless the gain on those
+            rows is more than twice its standard error.
         space: The parameters to fit. The first round starts from their defaults.
         model: The kind of surrogate, such as `numeric.Mlp()` or `x86.Bounds(table)`.
         budget: The most times to run the program on one input, for any purpose. The default is 50
             for each measurement, and at least 50,000.
         rounds: How many surrogates to descend through. With 0 there is only the search.
-        search: Whether to spend half of the budget on the direct search.
-        test: Measurements of other inputs, to report on. By default a tenth are set aside; if
-            those would be under 30, the report is on the rows that were fitted, and says so.
+        search: Whether to spend two thirds of the budget on the direct search.
+        test: Measurements of other inputs, to report on. By default some are set aside by the
+            same rule. If none are, the report is on the rows that were fitted, and says so.
         seed: Fixes the samples and the training.
     """
     _check(space, model, rounds, search, seed)
 
     def method(trials: Trials) -> None:
-        share, rows = 1 + search, len(trials.training)
-        least = share * (rows + rounds * (_FEWEST_SAMPLES + rows + len(trials.validation)))
-        if trials.left < least:
-            raise UserError(
-                f"the budget is too small; this needs {least - trials.left:,} evaluations more"
-            )
         binding = model.bind(trials.training.inputs, space)
         if rounds:
             from surrogatelib.techniques.rounds import descend_in_rounds
 
-            descend_in_rounds(trials, binding, rounds, trials.left // share, seed)
+            descend_in_rounds(trials, binding, rounds, trials.left // shares, seed)
         if search:
-            coordinate_descent(trials, trials.best.values, binding.readers(len(space)), seed)
+            direct_search(trials, trials.best.values, binding, seed)
 
-    return optimize_with(method, program, measurements, space, budget=budget, test=test)
+    shares = _SHARES if search else 1
+    rows = len(as_examples(measurements)) + len(() if test is None else as_examples(test))
+    least = _LEAST_A_ROW * rows + shares * (rows + rounds * (_FEWEST_SAMPLES + 2 * rows))
+    if budget is None:
+        budget = max(_EVALUATIONS_A_ROW * rows, _LEAST_DEFAULT_BUDGET, least)
+    if not (isinstance(budget, Real) and least <= budget < math.inf):
+        raise UserError(f"the budget is too small, or no number: this needs {least:,} or more")
+    return optimize_with(method, program, measurements, space, budget=int(budget), test=test)
 
 
 def optimize_with(
@@ -146,37 +152,36 @@ def optimize_with(
     measurements: Examples,
     space: ParameterSpace,
     *,
-    budget: int | None,
+    budget: int,
     test: Examples | None,
 ) -> Optimization:
     """Split, count and report as `optimize` does, for any method that marks milestones."""
-    measurements, given = as_examples(measurements), None if test is None else as_examples(test)
-    if budget is None:
-        budget = max(_EVALUATIONS_A_ROW * len(measurements), _LEAST_DEFAULT_BUDGET)
-    spent = len(measurements) + len(given or ())
-    if budget < _LEAST_A_ROW * spent:
-        raise UserError(
-            f"the budget is too small: {spent:,} rows need {_LEAST_A_ROW * spent:,} or more"
-        )
+    measurements = as_examples(measurements)
     kept, failures = _usable(program, space, measurements)
     require_enough(kept, failures)
-    if given is None:
-        kept, test = hold_out(kept, "test", FEWEST_TEST_INPUTS)
+    spent, can_overfit = len(measurements), _ROWS_A_PARAMETER * len(space) > len(kept)
+    if test is None:
+        kept, test = _set_aside(kept, "test", can_overfit)
     else:
-        test, refused = _usable(program, space, given)
+        test, refused = _usable(program, space, as_examples(test))
         check_test(test, refused, kept)
+        spent += len(test)
     tested_on = f"{len(test):,} test rows" if test else f"the {len(kept):,} rows that were fitted"
     test = test or kept
-    training, validation = hold_out(kept, "validation", _FEWEST_VALIDATION_INPUTS)
+    training, validation = _set_aside(kept, "validation", can_overfit)
     rest = budget - spent - 3 * len(test)
     with open_trials(program, space, training, validation or training, rest) as trials:
         method(trials)
 
+    start, best = trials.milestones[0], trials.best
+    if validation and not is_clear(start.errors - best.errors):
+        best = start
     descents = [("descent", each) for each in trials.milestones if each.notes]
-    reported = dict([("before", trials.milestones[0]), *descents[-1:], ("after", trials.best)])
-    errors = _errors(program, space, test, reported)
-    parameters = dict(Setting(space, trials.best.values))
-    moved = (space.names[at] for at in np.flatnonzero(trials.best.values != space.default))
+    errors = _errors(
+        program, space, test, dict([("before", start), *descents[-1:], ("after", best)])
+    )
+    parameters = dict(Setting(space, best.values))
+    moved = (space.names[at] for at in np.flatnonzero(best.values != space.default))
     history = _history(trials.milestones)
     return Optimization(
         parameters,
@@ -187,6 +192,15 @@ def optimize_with(
         tested_on,
         failures,
     )
+
+
+def _set_aside(examples: Examples, side: str, needed: bool) -> tuple[Examples, Examples | None]:
+    """The rest, and a side's tenth. If that is too few, then a quarter where some are `needed`."""
+    rest, held = hold_out(examples, side, FEWEST_TEST_INPUTS)
+    if held or not needed:
+        return rest, held
+    quarter = folds(examples.inputs, 4, seed=0) == 0
+    return examples.where(~quarter), examples.where(quarter)
 
 
 def _history(milestones: list[Milestone]) -> "pd.DataFrame":
@@ -207,8 +221,8 @@ def _check(
         raise UserError(
             f"expected a ParameterSpace, got {type(space).__name__}; see ParameterSpace.of"
         )
-    if not hasattr(model, "bind"):
-        raise UserError(f"{type(model).__name__} is no surrogate of a program's parameters")
+    if isinstance(model, type) or not hasattr(model, "bind"):
+        raise UserError(f"{model!r} is no surrogate of a program's parameters, as numeric.Mlp() is")
     if min(rounds, seed) < 0:
         raise UserError(f"the rounds and the seed must be 0 or more; got {rounds} and {seed}")
     if not rounds and not search:

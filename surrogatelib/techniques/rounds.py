@@ -17,6 +17,7 @@ _FIRST_RADIUS, _LAST_RADIUS = 3.0, 1.0
 _TRUST = 2  # how many radii the descent may go
 _MOVED_A_STEP = 0.3, 4.0  # a sample moves about this many of the parameters that one step reads
 _STEPS_A_DESCENT = 400
+_MOST_BYTES = 10**9  # for one round's samples
 _BATCH = 256
 _RATE = 0.05
 # Rounding thousands of fractions at once undoes much of a descent. So it goes on under a growing
@@ -40,6 +41,7 @@ def descend_in_rounds(
     """
     checks = len(trials.training) + len(trials.validation)
     samples = (evaluations - len(trials.training)) // rounds - checks
+    samples = min(samples, _MOST_BYTES * len(trials.training) // binding.encoded.values.nbytes)
     reads = binding.readers(len(trials.space)).lengths
     best, network, caution = _judge(trials, trials.space.default), None, 1.0
     for number, radius in enumerate(np.geomspace(_FIRST_RADIUS, _LAST_RADIUS, rounds)):

@@ -33,13 +33,18 @@ def row_errors(outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Milestone:
-    """Values that a method had reached, and their real error on the validation rows."""
+    """Values that a method had reached, and their real errors on the validation rows."""
 
     stage: str
     evaluations: int
     values: np.ndarray
-    validation_mape: float
+    errors: np.ndarray
     notes: dict[str, float]
+
+    @property
+    def validation_mape(self) -> float:
+        """The mean of the errors."""
+        return float(self.errors.mean())
 
 
 @dataclass
@@ -85,11 +90,11 @@ class Trials:
         """Judge these values on the validation rows, and keep them as a milestone."""
         known = [each for each in self.milestones if np.array_equal(each.values, values)]
         if known:
-            error = known[0].validation_mape
+            errors = known[0].errors
         else:
             outputs = self._run(self.validation, values, None)
-            error = float(row_errors(outputs, self.validation.labels).mean())
-        self.milestones.append(Milestone(stage, self.spent, values.copy(), error, notes))
+            errors = row_errors(outputs, self.validation.labels)
+        self.milestones.append(Milestone(stage, self.spent, values.copy(), errors, notes))
 
     def mark_if_due(self, stage: str, values: np.ndarray) -> None:
         """Make a milestone if the last is a good part of the budget ago."""
@@ -131,7 +136,8 @@ class Trials:
         answer = self.program(take(examples.inputs, rows), Setting(self.space, values))
         outputs = np.array(answer.values, "<f8").reshape(len(rows), -1)
         outputs[list(answer.errors)] = np.nan
-        if self.database and not answer.errors:  # the cause of a failure may pass
+        # If every row failed, the cause may lie outside the program, and may pass.
+        if self.database and len(answer.errors) < len(rows):
             self._unsaved[key] = outputs.tobytes()
             if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
                 self.save()

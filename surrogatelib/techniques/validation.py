@@ -38,10 +38,10 @@ def retrain_validated(start: Surrogate, examples: Examples, how: Retraining) -> 
         for model in (start, trained)
     )
     gains = (before - after).reshape(len(validation), -1).mean(1)
-    return _noting(trained, after.mean()) if how.from_scratch or _clear(gains) else start
+    return _noting(trained, after.mean()) if how.from_scratch or is_clear(gains) else start
 
 
-def _clear(gains: np.ndarray) -> np.ndarray:
+def is_clear(gains: np.ndarray) -> np.ndarray:
     """Whether the mean of these gains, over rows or over folds, is too large to be luck."""
     return gains.mean(0) > _STANDARD_ERRORS * gains.std(0, ddof=1) / np.sqrt(len(gains))
 
@@ -55,7 +55,7 @@ def _cross_validated(start: Surrogate, examples: Examples, how: Retraining) -> S
         history = start.retrain(training, validation, how).metrics["history"]
         curves.append([row["validation_mape"] for row in history])
         before.append([mape(start.predict(validation.inputs), validation.labels)])
-    errors, clear = np.mean(curves, 0), how.from_scratch | _clear(np.subtract(before, curves))
+    errors, clear = np.mean(curves, 0), how.from_scratch | is_clear(np.subtract(before, curves))
     if not clear.any():
         return start
     best = int(np.where(clear, errors, np.inf).argmin())

@@ -73,20 +73,35 @@ def test_llvm_mca_refuses_what_it_cannot_take(cli, tmp_path, old, new, reason):
 def timings(tmp_path, bundled):
     """Generated: what the simulator says if a move takes 4 cycles."""
     blocks = [bytes.fromhex("4889c0") + block for block in bundled[:600] if len(block) < 20]
-    values = Simulator()(blocks, {"MOV64rr.latency": 4}).values
+    values = Simulator(load_table("default", "skylake"))(blocks, {"MOV64rr.latency": 4}).values
     rows = "".join(f"{block.hex()},{value}\n" for block, value in zip(blocks, values, strict=True))
-    (path := tmp_path / "timings.csv").write_text(f"block,cycles_per_iteration\n{rows}48,1\n")
+    (path := tmp_path / "timings.csv").write_text(
+        f"block,cycles_per_iteration\n{rows}48,1\n62f17c4858c1,4\n"
+    )
     return path
 
 
 def test_optimize_writes_a_table_that_differs_only_where_asked(cli, timings, tmp_path, monkeypatch):
     monkeypatch.setattr("surrogatelib.techniques.rounds._STEPS_A_DESCENT", 20)
     output = tmp_path / "new" / "table.csv"
-    result = cli("x86", "optimize", timings, "--only", "llvm-mca", "--budget", 15_000, "-o", output)
+    result = cli(
+        "x86",
+        "optimize",
+        timings,
+        "--only",
+        "llvm-mca",
+        "--cpu",
+        "skylake",
+        "--budget",
+        25_000,
+        "-o",
+        output,
+    )
     assert result.status == 2  # for the truncated row
+    assert "Left out 1 timings of instructions that the skylake table lacks" in result.err
     errors = {row["parameters"]: float(row["test_mape"]) for row in result.rows}
     assert errors["after"] < 0.02 < 0.2 < errors["before"]
-    learned, default = load_table(output), load_table()
+    learned, default = load_table(output), load_table("default", "skylake")
     assert learned["MOV64rr.latency"] == 4
     changed = map(default.name_at, (learned.values != default.values).nonzero()[0])
     assert {name.rpartition(".")[2] for name in changed} <= {"latency", "dispatch_width"}
@@ -97,6 +112,8 @@ def test_optimize_writes_a_table_that_differs_only_where_asked(cli, timings, tmp
     [
         (["-o", "timings.csv"], "exists and is not a table"),
         (["-o", "."], "exists and is not a table"),
+        (["-o", "learned"], "try learned.csv"),
+        (["-o", "t.csv", "--table", "learned", "--only", "llvm-mca"], "would start from"),
         (["-o", "timings.csv/t.csv"], "cannot write"),
         (["-o", "t.csv", "--only", "latancy"], "did you mean latency"),
         (["-o", "t.csv", "--budget", "10"], "budget is too small"),

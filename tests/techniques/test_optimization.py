@@ -13,7 +13,9 @@ from surrogatelib.techniques.search import random_search
 from surrogatelib.techniques.tuner import open_tuner
 
 BOX = Box({"x": (1, 4), "y": (0.5, 2)})
-SPACE = ParameterSpace.of({"gain": (0.5, 4.0), "lanes": (1, 9)}, {"gain": 1.0, "lanes": 3})
+SPACE = ParameterSpace.of(
+    {"gain": (0.5, 4.0), "lanes": (1, 9)}, {"gain": 1.0, "lanes": 3}, ["lanes"]
+)
 TRUTH = {"gain": 2.2, "lanes": 6}
 
 
@@ -49,7 +51,7 @@ def short_descents(monkeypatch):
 
 def test_known_parameters_are_found_and_every_evaluation_is_counted():
     program = Counted()
-    result = optimize(program, measured(500), SPACE, Mlp(16, 30), budget=20_000, rounds=2)
+    result = optimize(program, measured(500), SPACE, Mlp(16, 30), budget=2e4, rounds=2)
     assert result.parameters == pytest.approx(TRUTH, abs=0.01)
     assert result.evaluations == program.rows <= 20_000
     assert result.test_error < 0.001 < 0.2 < result.errors.test_mape["before"]
@@ -82,10 +84,10 @@ def test_an_interrupted_run_resumes_to_the_same_result():
 
 
 def test_good_defaults_are_kept():
-    space = ParameterSpace.of({"gain": (0.5, 4.0), "lanes": (1, 9)}, TRUTH)
+    space = ParameterSpace.of({"gain": (0.5, 4.0), "lanes": (1, 9)}, TRUTH, ["lanes"])
     result = optimize(Counted(), measured(40), space, Mlp(8, 5), budget=3000, rounds=1)
     assert (result.changed, result.test_error) == ({}, 0)
-    assert "no better parameters" in repr(result)
+    assert "no clearly better parameters" in repr(result)
 
 
 def test_parameters_that_break_the_program_are_avoided_and_bad_rows_reported():
@@ -134,7 +136,7 @@ def test_the_baselines_solve_a_small_problem_within_the_budget(method, tmp_path,
         ({"measurements": measured(5)}, "too few"),
         ({"test": measured(20)}, "among the measurements too"),
         ({"space": {"gain": (0, 1)}}, "expected a ParameterSpace"),
-        ({"model": "mlp"}, "no surrogate"),
+        ({"model": Mlp}, "no surrogate"),
         ({"rounds": 0, "search": False}, "nothing to do"),
         ({"space": ParameterSpace.of({"gian": (0.0, 1.0)})}, "unexpected keyword argument 'gian'"),
     ],
@@ -151,9 +153,27 @@ def test_a_space_checks_its_ranges_and_draws_every_integer_equally():
         ({"a": (1, 3)}, {"a": 1.5}),
         ({"a": (1, 3)}, {"b": 2}),
         ({}, {}),
+        ({"a": 3}, {}),
     ]:
         with pytest.raises(UserError):
-            ParameterSpace.of(ranges, defaults)
-    space = ParameterSpace.of({str(at): (1, 3) for at in range(3000)})
+            ParameterSpace.of(ranges, defaults, integers="a")
+    space = ParameterSpace.of(
+        {str(at): (1, 3) for at in range(3000)}, integers=list(map(str, range(3000)))
+    )
     counts = np.unique(space.uniform(np.random.default_rng(0)), return_counts=True)[1]
     assert counts == pytest.approx([1000] * 3, abs=80)
+
+
+def test_many_parameters_on_few_rows_are_checked_on_rows_that_were_not_fitted():
+    class Lookup:
+        """Each input has a parameter of its own, so fitting one row says nothing of another."""
+
+        identity = None
+
+        def __call__(self, inputs, parameters):
+            return Outputs(np.array([parameters[f"p{row[0]:.0f}"] for row in inputs]))
+
+    data = Examples(np.arange(20.0)[:, None], np.full(20, 2.0))
+    space = ParameterSpace.of({f"p{at}": (0.5, 1.5) for at in range(20)})
+    result = optimize(Lookup(), data, space, Mlp(), budget=2000, rounds=0)
+    assert (result.changed, result.test_error, result.tested_on) == ({}, 0.5, "5 test rows")

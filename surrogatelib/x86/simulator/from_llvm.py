@@ -180,7 +180,7 @@ def read_table(mca: LlvmMca) -> Table:
         values += [cycles[opcode].get(name, 0) for name in (*ports, *groups)]
     return Table(
         mca.cpu,
-        f"read from llvm-mca {mca.llvm.version}; LLVM is under Apache-2.0 WITH LLVM-exception",
+        f"read from llvm-mca {mca.llvm.version} (LLVM is under Apache-2.0 WITH LLVM-exception)",
         probes.read_advances(mca, [("movb $1, %al\n", Register.RAX)]) != [None],
         tuple(ports),
         groups,

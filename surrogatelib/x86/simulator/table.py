@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,10 @@ class Table:
     def __getitem__(self, name: str) -> int:
         return int(self.values[self._place(name)])
 
+    def __contains__(self, name: str) -> bool:
+        opcode, _, column = str(name).partition(".")
+        return name in MACHINE or (opcode in self.opcodes and column in self.columns)
+
     def with_parameters(self, parameters: Mapping[str, Any]) -> "Table":
         """A copy with these parameters changed."""
         return replace(self, values=self.values_with(parameters))
@@ -116,7 +121,7 @@ class Table:
         row, column = divmod(place - len(MACHINE), len(self.columns))
         return list(MACHINE)[place] if row < 0 else f"{self._names[row]}.{self.columns[column]}"
 
-    def save(self, path: Any) -> None:
+    def save(self, path: str | Path) -> None:
         """Write the table as a CSV file."""
         from surrogatelib.x86.simulator.table_files import write_table
 

@@ -64,7 +64,7 @@ def write_table(table: Table, path: str | Path) -> None:
     """Write the whole file, or nothing."""
     try:
         with atomic_file(Path(path)) as temporary:
-            temporary.write_bytes(table_text(table).encode())
+            temporary.write_bytes(table_text(table).encode(errors="replace"))
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
 
@@ -92,10 +92,10 @@ def parse_table(file: str) -> Table:
         FORMAT_VERSION,
         name,
     )
-    if "opcode" not in keys:
+    headers = (at for at, (_, cells) in enumerate(rows) if "opcode" in map(_key, cells))
+    if (header := next(headers, None)) is None:
         raise UserError(f"{name}: no header row `{','.join(_HEADER)}`; is the file cut short?")
     first = next(at for at, key in enumerate(keys) if key in _SETTINGS)  # a title may come before
-    header = keys.index("opcode")
     reader.read_settings(rows[first:header])
     return reader.read_opcodes(rows[header], rows[header + 1 :])
 
@@ -191,7 +191,7 @@ class _Reader:
 
     def read_opcodes(self, header: Row, rows: list[Row]) -> Table:
         self.line, titles = header[0], [_key(title) for title in header[1]]
-        if sorted(filter(None, titles)) != sorted(_HEADER):
+        if any(titles.count(title) != 1 for title in _HEADER):
             raise self.error(f"expected the columns {', '.join(_HEADER)}")
         if not rows:
             raise self.error("no opcodes follow the header")
@@ -202,8 +202,8 @@ class _Reader:
         renamings = np.zeros(len(rows), np.int8)
         lines: dict[str, int] = {}
         for row, (self.line, cells) in enumerate(rows):
-            if len(cells) < len(_HEADER) - 1 or any(cells[max(places) + 1 :]):
-                raise self.error(f"expected {len(_HEADER)} cells, as in the header")
+            if len(cells) <= max(places[:-1]) or any(cells[len(titles) :]):
+                raise self.error("expected a cell for each column of the header")
             written, *numbers, uses, renaming = (_cell(cells, at) for at in places)
             if not (
                 opcode := written if written in known_opcodes() else known.get(written.lower())

@@ -49,12 +49,7 @@ def table_space(table: Table, blocks: Inputs, kinds: Collection[str] = KINDS) ->
     decoded = Simulator(table).decode(list(blocks))
     rows = np.unique(decoded.instructions["row"][~decoded.missing])
     opcodes = list(table.opcodes)
-    # A group that no opcode uses is there only to name a scheduler's ports.
-    columns = [
-        column
-        for at, column in enumerate(table.columns)
-        if _kind(column) in kinds and (column not in table.groups or table.rows[:, at].any())
-    ]
+    columns = [column for column in table.columns if _kind(column) in kinds]
     names = [name for name in SHARED if name in kinds] + [
         f"{opcodes[row]}.{column}"
         for row in rows

@@ -33,7 +33,7 @@ class TunedMca:
 
     def __post_init__(self) -> None:
         LlvmMca(self.table.cpu, self.llvm).require_latencies()
-        if cause := self._obstacle():
+        if cause := obstacle(self.table, self._own):
             raise UserError(
                 f"llvm-mca cannot take this table: {cause}. It can be given only latencies, "
                 f"{', '.join(_FLAGS)}. Use the built-in simulator, or make a table with "
@@ -59,35 +59,11 @@ class TunedMca:
 
     @cached_property
     def _rows(self) -> np.ndarray:
-        """The table's rows, in the order of llvm-mca's own."""
-        rows = self.table.rows[[self.table.opcodes[opcode] for opcode in self._own.opcodes]]
-        return rows[:, [self.table.columns.index(column) for column in self._own.columns]]
+        return _rows_like(self.table, self._own)
 
     @cached_property
     def _decode(self) -> Decoder:
         return Decoder(self._own)
-
-    def _obstacle(self) -> str | None:
-        table, own = self.table, self._own
-        for part in ("ports", "groups", "schedulers", "merges_partial_writes"):
-            if getattr(table, part) != getattr(own, part):
-                return f"it differs from llvm-mca's own in its {part.replace('merges_', '')}"
-        if odd := table.opcodes.keys() ^ own.opcodes.keys():
-            return f"only one of it and llvm-mca's own has a row for {min(odd)}"
-        if odd := {
-            o
-            for o, row in own.opcodes.items()
-            if own.renamings[row] != table.renamings[table.opcodes[o]]
-        }:
-            return f"it changes the renaming of {min(odd)}"
-        values = np.concatenate([table.values[: len(MACHINE)], self._rows.ravel()])
-        names = map(own.name_at, np.flatnonzero(values != own.values).tolist())
-        # A flag of 0 would mean the CPU's own size, and not "no limit".
-        fixed = [n for n in names if not n.endswith(".latency") and not (n in _FLAGS and table[n])]
-        if not fixed:
-            return None
-        others = f", and {len(fixed) - 1:,} more such parameters" * (len(fixed) > 1)
-        return f"it changes {fixed[0]} from {own[fixed[0]]} to {table[fixed[0]]}{others}"
 
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
         """Simulate the blocks, with these parameters in place of the table's."""
@@ -115,3 +91,32 @@ class TunedMca:
                     with_latency(text, cycles) if new else text for text, cycles, new in marked
                 )
         return self._mca.simulate_decoded(inputs, texts)
+
+
+def obstacle(table: Table, own: Table) -> str | None:
+    """Why an llvm-mca with its `own` table cannot be given this one, or None if it can."""
+    for part in ("ports", "groups", "schedulers", "merges_partial_writes"):
+        if getattr(table, part) != getattr(own, part):
+            return f"it differs from llvm-mca's own in its {part.replace('merges_', '')}"
+    if odd := table.opcodes.keys() ^ own.opcodes.keys():
+        return f"only one of it and llvm-mca's own has a row for {min(odd)}"
+    if odd := {
+        o
+        for o, row in own.opcodes.items()
+        if own.renamings[row] != table.renamings[table.opcodes[o]]
+    }:
+        return f"it changes the renaming of {min(odd)}"
+    values = np.concatenate([table.values[: len(MACHINE)], _rows_like(table, own).ravel()])
+    names = map(own.name_at, np.flatnonzero(values != own.values).tolist())
+    # A flag of 0 would mean the CPU's own size, and not "no limit".
+    fixed = [n for n in names if not n.endswith(".latency") and not (n in _FLAGS and table[n])]
+    if not fixed:
+        return None
+    others = f", and {len(fixed) - 1:,} more such parameters" * (len(fixed) > 1)
+    return f"it changes {fixed[0]} from {own[fixed[0]]} to {table[fixed[0]]}{others}"
+
+
+def _rows_like(table: Table, own: Table) -> np.ndarray:
+    """A table's rows and columns, in the order of another's."""
+    rows = table.rows[[table.opcodes[opcode] for opcode in own.opcodes]]
+    return rows[:, [table.columns.index(column) for column in own.columns]]

@@ -64,6 +64,7 @@ def test_shipped_tables_survive_a_round_trip_and_credit_llvm(kind, cpu):
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace(",", ";"),
         lambda text: text.replace(",", "\t"),
+        lambda text: text.replace("renaming", "renaming,notes").replace("Both,\n", "Both,,mine\n"),
         lambda text: text.replace(",", " , ").replace("*", " * "),
         lambda text: "My table\n\n# a comment, with commas\n" + text + "\n,,,\n",
         lambda text: "".join(
@@ -103,7 +104,7 @@ def test_ordinary_variations_give_the_same_table(parse, change):
         ("ADD64rr,1,2", "ADD64rr,1,-2", ":15: latency: expected a whole number"),
         ("ADD64rr,1,2", "ADD64rr,1,2.5", ":15: latency"),
         ("ADD64rr,1,2", "ADD64rr,1,10001", ":15: latency"),
-        ("ADD64rr,1,2,0,Both,", "ADD64rr,1,2", ":15: expected 6 cells"),
+        ("ADD64rr,1,2,0,Both,", "ADD64rr,1,2", ":15: expected a cell for each"),
         ("ADD64rr", "ADD64rx", ":15: no opcode 'ADD64rx'; did you mean ADD64r"),
         ("IMUL64rr", "ADD64rr", ":16: ADD64rr is on line 15 too"),
         ("A*5", "C*5", ":16: no port or group 'C'"),

@@ -9,6 +9,7 @@ import numpy as np
 from surrogatelib.core.binding import FIXED, Binding
 from surrogatelib.core.ragged import Ragged
 from surrogatelib.techniques.trials import Trials
+from surrogatelib.techniques.validation import is_clear
 
 # To change an integer, the summed error must fall by this many times the mean error of one row.
 # Without such a price, a parameter that few rows read would be fitted to their noise.
@@ -39,16 +40,16 @@ def neighbour(
 
 
 def random_search(trials: Trials, rows_a_trial: int, seed: int = 0) -> None:
-    """Change a few parameters at random, and keep the change if it lowers the error on a sample."""
+    """Change a few parameters at random, and keep the change if it clearly helps on a sample."""
     random = np.random.default_rng(seed)
     rows = random.permutation(len(trials.training))[:rows_a_trial]
     best = trials.space.default
-    error = trials.errors(best, rows).mean()
+    errors = trials.errors(best, rows)
     while trials.left >= len(rows):
         share = np.exp(random.uniform(np.log(1 / len(best)), np.log(max(0.01, 1 / len(best)))))
         values = neighbour(trials, best, share, 1, random)
-        if (tried := trials.errors(values, rows).mean()) < error:
-            best, error = values, tried
+        if is_clear(errors - (tried := trials.errors(values, rows))):
+            best, errors = values, tried
         trials.mark_if_due("random search", best)
     trials.mark("random search", best)
 

@@ -6,7 +6,6 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -73,9 +72,11 @@ def _session(space: ParameterSpace, free: list[int]) -> Iterator[tuple[Any, Any]
             program_name="trials",
         )
         interface.seed_configurations = lambda: [defaults]
-        driver = partial(search.driver.SearchDriver, root_technique=_ensemble(len(free)))
-        with mock.patch.object(tuningrunmain, "init_logging"):
-            tuner = api.TuningRunManager(interface, options, search_driver=driver)
+        with (
+            mock.patch.object(tuningrunmain, "init_logging"),
+            mock.patch.object(search.technique, "get_root", return_value=_ensemble(len(free))),
+        ):
+            tuner = api.TuningRunManager(interface, options)
         try:
             yield tuner, opentuner.Result
         finally:

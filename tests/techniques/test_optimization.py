@@ -177,3 +177,16 @@ def test_many_parameters_on_few_rows_are_checked_on_rows_that_were_not_fitted():
     space = ParameterSpace.of({f"p{at}": (0.5, 1.5) for at in range(20)})
     result = optimize(Lookup(), data, space, Mlp(), budget=2000, rounds=0)
     assert (result.changed, result.test_error, result.tested_on) == ({}, 0.5, "5 test rows")
+
+
+def test_opentuner_builds_no_simplex_in_a_large_space(monkeypatch):
+    def refuse(*_):
+        raise AssertionError("with thousands of parameters this would take hours")
+
+    simplex = "opentuner.search.simplextechniques.RandomInitialMixin.initial_simplex"
+    monkeypatch.setattr(simplex, refuse)
+    program = Function(lambda x, y, **parameters: x + parameters["p0"], BOX)
+    space = ParameterSpace.of({f"p{at}": (0, 9) for at in range(150)})
+    method = partial(open_tuner, rows_a_trial=10, seconds=100)
+    result = optimize_with(method, program, measured(40), space, budget=900, test=None)
+    assert result.evaluations > 880

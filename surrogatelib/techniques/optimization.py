@@ -45,13 +45,13 @@ class Optimization:
     """What `optimize` found. In a notebook it shows as a report with a plot.
 
     Fields:
-        parameters: The values that validated best, by name; the defaults, if none beat those.
+        parameters: The values that validated best, by name; the defaults, if the gain is unclear.
         changed: Those of them that differ from the defaults.
         errors: A row each for `before`, `descent` (what the last round gave) and `after`,
             with `test_mape` and `kendall_tau`. All are of the real program.
         history: A row for each milestone, with the `evaluations` so far and the program's
-            `validation_mape`. A round also has four errors on training rows: the surrogate's
-            against the program (`surrogate_mape`); what it `promised` against the measurements;
+            `validation_mape`. A round also has the surrogate's error against the program
+            (`surrogate_mape`); what it `promised` against the training measurements;
             the same once `rounded`; and what the program really gave (`training_mape`).
         evaluations: How many times the program was run on one input, the test rows included.
         tested_on: What the rows behind `errors` were, in words.

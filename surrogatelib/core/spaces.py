@@ -62,9 +62,10 @@ class ParameterSpace:
             numbers = [*np.ravel(ends), defaults.get(name, 0)]
             if np.shape(ends) != (2,) or not all(isinstance(each, Real) for each in numbers):
                 raise UserError(f"parameter {name}: need numbers for (low, high) and any default")
-        integer = np.array([name in integers for name in ranges], bool)
-        low, high = np.array(list(ranges.values()), float).reshape(-1, 2).T
-        low, high = np.where(integer, np.ceil(low), low), np.where(integer, np.floor(high), high)
+        integer: np.ndarray = np.array([name in integers for name in ranges], bool)
+        given = np.array(list(ranges.values()), float).reshape(-1, 2).T
+        low = np.where(integer, np.ceil(given[0]), given[0])
+        high = np.where(integer, np.floor(given[1]), given[1])
         middle = np.where(integer, np.floor((low + high) / 2), (low + high) / 2)
         default = np.array(
             [defaults.get(*pair) for pair in zip(ranges, middle, strict=True)], float

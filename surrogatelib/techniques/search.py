@@ -164,5 +164,9 @@ def _random_moves(point: _Point, slots: np.ndarray) -> None:
             steps *= random.choice([-1, 1], count) * np.where(
                 space.integer[moved], 1, random.uniform(0.2, 2, count)
             )
-            misses = 0 if point.attempt(moved, steps, 3 * _FIRST_ROWS) > 0 else misses + 1
+            misses = (
+                0
+                if point.attempt(moved.tolist(), steps.tolist(), 3 * _FIRST_ROWS) > 0
+                else misses + 1
+            )
         point.trials.mark_if_due("search", point.values)

@@ -29,12 +29,7 @@ def add_commands(group: argparse._SubParsersAction) -> None:
         "file", metavar="TIMINGS.csv", nargs="?", help="from `x86 measure`, or in BHive's format"
     )
     source.add_argument("--host", action="store_true", help="measure this machine's CPU first")
-    adapt.add_argument(
-        "--cpu",
-        type=str.lower,
-        metavar="NAME",
-        help="the CPU that was timed (default: this one for `x86 measure`'s timings, else haswell)",
-    )
+    add_timed_cpu(adapt)
     adapt.add_argument(
         "--model",
         default="pretrained",
@@ -49,6 +44,16 @@ def add_commands(group: argparse._SubParsersAction) -> None:
     )
     adapt.add_argument("-o", dest="output", metavar="DIR", type=Path, required=True)
     adapt.set_defaults(run=_adapt)
+
+
+def add_timed_cpu(command: argparse.ArgumentParser) -> None:
+    """Add `--cpu` to a command that takes timings."""
+    command.add_argument(
+        "--cpu",
+        type=str.lower,
+        metavar="NAME",
+        help="the CPU that was timed (default: this one for `x86 measure`'s timings, else haswell)",
+    )
 
 
 def _measure(options: argparse.Namespace) -> int:

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from surrogatelib.cli.x86_hardware import add_timed_cpu, read_enough_timings, say
 from surrogatelib.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ def add_commands(group: argparse._SubParsersAction) -> None:
     simulate = group.add_parser("simulate", help="simulate blocks, with llvm-mca or without it")
     table = group.add_parser("table", help="print a table of the simulator's parameters")
     optimize = group.add_parser("optimize", help="fit the simulator's table to real timings")
-    cpu = {"type": str.lower, "metavar": "NAME"}
     tables = "default, learned, llvm-mca (read from the installed one) or a file"
 
     simulate.add_argument("file", metavar="FILE", help="hex or assembly; - reads standard input")
@@ -32,7 +32,10 @@ def add_commands(group: argparse._SubParsersAction) -> None:
     simulate.add_argument("--engine", choices=["llvm-mca", "builtin"], default="llvm-mca")
     for command in (simulate, table):
         command.add_argument(
-            "--cpu", **cpu, help="as llvm-mca names it (default: the table's, or haswell)"
+            "--cpu",
+            type=str.lower,
+            metavar="NAME",
+            help="as llvm-mca names it (default: the table's, or haswell)",
         )
     simulate.set_defaults(run=_simulate)
     table.set_defaults(run=_table)
@@ -40,11 +43,7 @@ def add_commands(group: argparse._SubParsersAction) -> None:
     optimize.add_argument(
         "file", metavar="TIMINGS.csv", help="from `x86 measure`, or in BHive's format"
     )
-    optimize.add_argument(
-        "--cpu",
-        **cpu,
-        help="the CPU that was timed (default: this one for `x86 measure`'s timings, else haswell)",
-    )
+    add_timed_cpu(optimize)
     for command in (simulate, table, optimize):
         command.add_argument("--table", default="default", help=tables)
     optimize.add_argument(
@@ -100,7 +99,6 @@ def _table(options: argparse.Namespace) -> int:
 def _optimize(options: argparse.Namespace) -> int:
     from dataclasses import replace
 
-    from surrogatelib.cli.x86_hardware import read_enough_timings, say
     from surrogatelib.core.tables import source_name
     from surrogatelib.techniques.optimization import optimize
     from surrogatelib.x86.llvm import host_cpu
@@ -147,7 +145,6 @@ def _covered(timings: "Examples", simulator: "Simulator") -> "Examples":
     """The timings of blocks that the table has rows for. The others would mistune the stand-ins."""
     import numpy as np
 
-    from surrogatelib.cli.x86_hardware import say
     from surrogatelib.x86.simulator.operands import mnemonic
 
     decoded = simulator.decode(list(timings.inputs))
@@ -165,17 +162,26 @@ def _covered(timings: "Examples", simulator: "Simulator") -> "Examples":
 
 def _check_destination(path: Path) -> None:
     """Refuse, before any long work, a place that cannot be written or holds something else."""
-    from surrogatelib.x86.simulator.table_files import parse_table
     from surrogatelib.x86.simulator.tables import NAMED
 
     if str(path) in NAMED:
         raise UserError(f"{path}: --table would not take that for a file; try {path}.csv")
-    if os.path.lexists(path):
-        try:
-            if not path.is_file() or path.stat().st_size:
-                parse_table(str(path) if path.is_file() else os.devnull)
-        except UserError:
-            raise UserError(f"{path}: exists and is not a table; choose another name") from None
+    if os.path.lexists(path) and not _may_replace(path):
+        raise UserError(f"{path}: exists and is not a table; choose another name")
     folder = next(parent for parent in path.absolute().parents if os.path.lexists(parent))
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UserError(f"{path}: cannot write in {folder}")
+
+
+def _may_replace(path: Path) -> bool:
+    """Whether this is an empty file or a table."""
+    from surrogatelib.x86.simulator.table_files import parse_table
+
+    if not path.is_file():
+        return False
+    try:
+        if path.stat().st_size:
+            parse_table(str(path))
+    except UserError:
+        return False
+    return True

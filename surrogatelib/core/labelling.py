@@ -1,7 +1,7 @@
 """Run a program over many inputs: in batches, and never twice on the same one."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -42,6 +42,19 @@ def open_labels(identity: str | None) -> Iterator[sqlite3.Connection]:
         raise UserError(f"{path}: {error}; this is a cache, so you may delete it") from error
 
 
+def stored_label(database: sqlite3.Connection, key: bytes) -> np.ndarray | None:
+    """The outputs that are cached under this key, if any are."""
+    hit = database.execute("SELECT output FROM labels WHERE input = ?", (key,)).fetchone()
+    return np.frombuffer(hit[0], "<f8") if hit else None
+
+
+def store_labels(database: sqlite3.Connection, labels: Mapping[bytes, np.ndarray]) -> None:
+    """Cache these outputs, all or none."""
+    rows = [(key, np.asarray(value, "<f8").tobytes()) for key, value in labels.items()]
+    with database:
+        database.executemany("INSERT OR REPLACE INTO labels VALUES (?, ?)", rows)
+
+
 def label(program: Program, inputs: Inputs, *, workers: int = 1) -> Outputs:
     """The program's output for each input.
 
@@ -54,9 +67,8 @@ def label(program: Program, inputs: Inputs, *, workers: int = 1) -> Outputs:
     with open_labels(program.identity) as database:
         missing = []
         for key, row in {key: row for row, key in enumerate(keys)}.items():
-            hit = database.execute("SELECT output FROM labels WHERE input = ?", (key,)).fetchone()
-            if hit:
-                found[key] = np.frombuffer(hit[0], "<f8")
+            if (hit := stored_label(database, key)) is not None:
+                found[key] = hit
             else:
                 missing.append(row)
         batches = [
@@ -72,11 +84,7 @@ def label(program: Program, inputs: Inputs, *, workers: int = 1) -> Outputs:
                         fresh[keys[row]] = values[at]
                     else:
                         failed[keys[row]] = outputs.errors.get(at, "the output is not finite")
-                with database:
-                    database.executemany(
-                        "INSERT OR REPLACE INTO labels VALUES (?, ?)",
-                        [(key, value.tobytes()) for key, value in fresh.items()],
-                    )
+                store_labels(database, fresh)
                 found |= fresh
                 advance(len(rows))
     blank = np.full_like(next(iter(found.values()), np.zeros(1)), np.nan)

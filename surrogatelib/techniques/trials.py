@@ -11,7 +11,7 @@ import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, item_bytes, take
-from surrogatelib.core.labelling import open_labels
+from surrogatelib.core.labelling import open_labels, store_labels, stored_label
 from surrogatelib.core.metrics import relative_errors
 from surrogatelib.core.program import Program
 from surrogatelib.core.progress import progress
@@ -64,7 +64,7 @@ class Trials:
     advance: Callable
     spent: int = 0
     milestones: list[Milestone] = field(default_factory=list)
-    _unsaved: dict[bytes, bytes] = field(default_factory=dict)
+    _unsaved: dict[bytes, np.ndarray] = field(default_factory=dict)
     _saved_at: float = field(default_factory=time.monotonic)
 
     @property
@@ -105,10 +105,7 @@ class Trials:
     def save(self) -> None:
         """Put the newest outputs into the cache."""
         if self.database:
-            with self.database:
-                self.database.executemany(
-                    "INSERT OR REPLACE INTO labels VALUES (?, ?)", self._unsaved.items()
-                )
+            store_labels(self.database, self._unsaved)
         self._unsaved, self._saved_at = {}, time.monotonic()
 
     def _run(self, examples: Examples, values: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
@@ -128,17 +125,14 @@ class Trials:
             digest = hashlib.sha256(np.ascontiguousarray(values, "<f8").data)
             digest.update(bytes([examples is self.training]) + rows.astype("<i8").tobytes())
             key = digest.digest()[:16]
-            hit = self.database.execute(
-                "SELECT output FROM labels WHERE input = ?", (key,)
-            ).fetchone()
-            if hit:
-                return np.frombuffer(hit[0], "<f8")
+            if (hit := stored_label(self.database, key)) is not None:
+                return hit
         answer = self.program(take(examples.inputs, rows), Setting(self.space, values))
         outputs = np.array(answer.values, "<f8").reshape(len(rows), -1)
         outputs[list(answer.errors)] = np.nan
         # If every row failed, the cause may lie outside the program, and may pass.
         if self.database and len(answer.errors) < len(rows):
-            self._unsaved[key] = outputs.tobytes()
+            self._unsaved[key] = outputs
             if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
                 self.save()
         return outputs.ravel()

@@ -1,4 +1,4 @@
-# What pip cannot supply: LLVM, a C compiler and a PyTorch without CUDA.
+# What pip cannot supply: LLVM, a C compiler, ngspice and a PyTorch without CUDA.
 # `make env` then installs the project, with its Python dependencies, into this environment.
 name: surrogatelib
 channels:
@@ -9,4 +9,5 @@ dependencies:
   - pip
   - llvm-tools=22
   - c-compiler
+  - ngspice-exe
   - pytorch-cpu=2.13

@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 
 from surrogatelib.core.style import use_style
 from surrogatelib.publishing.records import read_record
-from surrogatelib.techniques.reports import plot_candidates
+from surrogatelib.techniques.plots import plot_candidates
 
 use_style()
 plot_candidates(plt.gca(), read_record("compilation")["candidates"], max_error=0.10)

@@ -5,12 +5,13 @@ from surrogatelib.core.exports import lazy_exports
 __version__ = "0.1.0"
 
 _HOMES = {
-    "compile": ".techniques.compilation",
-    "Compilation": ".techniques.compilation",
-    "adapt": ".techniques.adaptation",
-    "Adaptation": ".techniques.adaptation",
-    "optimize": ".techniques.optimization",
-    "Optimization": ".techniques.optimization",
+    "compile": ".api",
+    "Compilation": ".techniques.compiled",
+    "adapt": ".api",
+    "Adaptation": ".techniques.adapted",
+    "optimize": ".api",
+    "Optimization": ".techniques.optimized",
+    "Optimum": ".techniques.optimum",
     "load": ".loading",
     "Surrogate": ".core.surrogate",
     "Retraining": ".core.surrogate",
@@ -18,7 +19,7 @@ _HOMES = {
     "Program": ".core.program",
     "Outputs": ".core.program",
     "Examples": ".core.examples",
-    "Box": ".core.spaces",
+    "Box": ".core.boxes",
     "ParameterSpace": ".core.spaces",
     "UserError": ".core.errors",
 }

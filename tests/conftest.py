@@ -40,3 +40,27 @@ def cli(capsys, monkeypatch):
         )
 
     return run
+
+
+@pytest.fixture
+def write(tmp_path, monkeypatch):
+    """Write a file in a working folder of its own. One that starts with #! can be run."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, text):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        if text[:2] == "#!":
+            path.chmod(0o755)
+        return path
+
+    return run
+
+
+@pytest.fixture
+def quick_candidates(monkeypatch):
+    """Have `compile` try only polynomials by default."""
+    from surrogatelib.numeric import Polynomial
+
+    monkeypatch.setattr("surrogatelib.api.DEFAULTS", (Polynomial(2), Polynomial()))

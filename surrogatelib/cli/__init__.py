@@ -2,12 +2,13 @@
 
 import argparse
 import gc
+import logging
 import os
 import sys
 from collections.abc import Sequence
 
 from surrogatelib import __version__
-from surrogatelib.cli import book, data, x86
+from surrogatelib.cli import book, data, numeric, x86
 from surrogatelib.core.errors import UserError
 
 
@@ -20,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"surrogatelib {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (book, data, x86):
+    for group in (numeric, x86, book, data):
         group.add_commands(commands)
     return parser
 
@@ -28,6 +29,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     options = build_parser().parse_args(arguments)
+    log, handler = logging.getLogger("surrogatelib"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
     try:
         status = options.run(options)
         sys.stdout.flush()
@@ -41,6 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\nsurrogatelib: interrupted; finished work is kept", file=sys.stderr)
         return 130
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(logging.NOTSET)
 
 
 def run() -> None:

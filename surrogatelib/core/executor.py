@@ -1,4 +1,4 @@
-"""The one way to run jobs side by side."""
+"""Run batches side by side, in threads. `workers.py` has processes, for code that may crash."""
 
 import os
 from collections import deque

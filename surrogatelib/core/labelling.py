@@ -1,5 +1,6 @@
 """Run a program over many inputs: in batches, and never twice on the same one."""
 
+import math
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -12,7 +13,10 @@ from surrogatelib.core.examples import item_bytes, take
 from surrogatelib.core.executor import run_jobs
 from surrogatelib.core.program import Inputs, Outputs, Program
 from surrogatelib.core.progress import progress
+from surrogatelib.core.rows import RowProgram
 from surrogatelib.core.store import cache_folder, cache_key
+
+NOT_RUN = "the time was up"
 
 _STEP_VERSION = 1
 _BATCH_SIZE = 1000
@@ -22,7 +26,7 @@ def _path(identity: str) -> Path:
     return cache_folder("labels") / f"{cache_key(identity, _STEP_VERSION)}.sqlite"
 
 
-def forget_labels(program: Program) -> None:
+def forget_labels(program: Program | RowProgram) -> None:
     """Drop a program's cached labels, so that the next `label` runs it again."""
     if program.identity:
         _path(program.identity).unlink(missing_ok=True)
@@ -55,12 +59,20 @@ def store_labels(database: sqlite3.Connection, labels: Mapping[bytes, np.ndarray
         database.executemany("INSERT OR REPLACE INTO labels VALUES (?, ?)", rows)
 
 
-def label(program: Program, inputs: Inputs, *, workers: int = 1) -> Outputs:
+def label(
+    program: Program, inputs: Inputs, *, workers: int = 1, deadline: float = math.inf
+) -> Outputs:
     """The program's output for each input.
 
     Each batch goes into the cache as it ends, so an interrupted run carries on where it stopped.
     Failures are not cached: their cause may have passed.
+
+    A program that keeps its own cache and workers, as `Runs` does, is left to it. Only such a one
+    heeds the `deadline`, a time of the monotonic clock: later rows fail with `NOT_RUN`.
     """
+    if each := getattr(program, "each", None):
+        with progress("labelling", len(inputs), "runs") as advance:
+            return each(inputs, [{}] * len(inputs), advance, deadline)
     keys = [item_bytes(item) for item in inputs]
     found: dict[bytes, np.ndarray] = {}
     failed: dict[bytes, str] = {}

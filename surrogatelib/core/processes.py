@@ -1,6 +1,7 @@
 """Child processes: no shell, and a limit on their time."""
 
 import os
+import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,3 +30,10 @@ def run_tool(
         raise UserError(f"{command[0]} did not finish within {seconds:g} seconds") from None
     except OSError as error:
         raise MissingToolError(f"cannot run {command[0]}: {error.strerror}") from error
+
+
+def find_c_compiler() -> str:
+    """The path of a C compiler."""
+    if compiler := next(filter(None, map(shutil.which, ["cc", "gcc", "clang"])), None):
+        return compiler
+    raise MissingToolError("this needs a C compiler; put cc, gcc or clang on PATH")

@@ -11,10 +11,14 @@ Inputs = Sequence[Any] | np.ndarray
 
 @dataclass(frozen=True)
 class Outputs:
-    """One row of `values` for each input. A row that failed is NaN, and `errors` says why."""
+    """One row of `values` for each input. A row that failed is NaN, and `errors` says why.
+
+    A program that times itself gives the `seconds` that each row took.
+    """
 
     values: np.ndarray
     errors: dict[int, str] = field(default_factory=dict)
+    seconds: np.ndarray | None = field(default=None, kw_only=True)
 
 
 class Program(Protocol):

@@ -1,41 +1,24 @@
-"""The spaces of a program's inputs, and of its parameters."""
+"""The space of a program's parameters."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.ranges import is_number, read_range
 
-
-@dataclass(frozen=True)
-class Box:
-    """Named real inputs, each with a `(low, high)` range."""
-
-    ranges: Mapping[str, tuple[float, float]]
-
-    def __post_init__(self) -> None:
-        for name, (low, high) in self.ranges.items():
-            if not -math.inf < low < high < math.inf:
-                raise UserError(f"input {name}: need finite low < high, got {low} and {high}")
-
-    def sample(self, count: int, seed: int = 0) -> np.ndarray:
-        """`count` evenly spread rows (a scrambled Sobol sequence), a column for each input."""
-        from scipy.stats import qmc
-
-        unit = qmc.Sobol(len(self.ranges), seed=seed).random_base2((count - 1).bit_length())
-        low, high = np.array(list(self.ranges.values()), dtype=float).T
-        return low + unit[:count] * (high - low)
+_MOST_IN_A_SMALL_SPACE = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ParameterSpace:
     """The parameters to fit: their `names`, and arrays with an entry for each.
 
-    `ParameterSpace.of` builds one from a dict.
+    `ParameterSpace.of` builds one from a dict. For the names in `logs`, the arrays hold logarithms.
     """
 
     names: tuple[str, ...]
@@ -43,34 +26,34 @@ class ParameterSpace:
     high: np.ndarray
     default: np.ndarray
     integer: np.ndarray
+    logs: frozenset[str] = frozenset()
 
     @classmethod
-    def of(
-        cls,
-        ranges: Mapping[str, tuple[float, float]],
-        defaults: Mapping[str, float] | None = None,
-        integers: Collection[str] = (),
-    ) -> "ParameterSpace":
-        """Parameters with these `(low, high)` ranges. They are real, but for those in `integers`.
+    def of(cls, ranges: Mapping[str, Any]) -> "ParameterSpace":
+        """Parameters with these ranges, each a `(low, high)` or a dict as in a spec file.
 
+        The dict has `low` and `high`, and may have `type="int"`, `scale="log"` and a `default`.
         A parameter with no default starts in the middle of its range.
         """
-        defaults, integers = defaults or {}, {integers} if isinstance(integers, str) else integers
-        if extra := {*defaults, *integers} - ranges.keys():
-            raise UserError(f"parameter {min(extra)} has no range")
-        for name, ends in ranges.items():
-            numbers = [*np.ravel(ends), defaults.get(name, 0)]
-            if np.shape(ends) != (2,) or not all(isinstance(each, Real) for each in numbers):
-                raise UserError(f"parameter {name}: need numbers for (low, high) and any default")
-        integer: np.ndarray = np.array([name in integers for name in ranges], bool)
-        given = np.array(list(ranges.values()), float).reshape(-1, 2).T
-        low = np.where(integer, np.ceil(given[0]), given[0])
-        high = np.where(integer, np.floor(given[1]), given[1])
-        middle = np.where(integer, np.floor((low + high) / 2), (low + high) / 2)
-        default = np.array(
-            [defaults.get(*pair) for pair in zip(ranges, middle, strict=True)], float
-        )
-        return cls(tuple(ranges), low, high, default, integer)
+        rows, logs = [], set()
+        for name, given in ranges.items():
+            each = read_range(f"parameter {name}", given, also=("default",))
+            if each.choices:
+                raise UserError(f"parameter {name}: only numbers can be fitted, not choices")
+            middle = float(each.from_unit(np.array(0.5 - 1e-9 * each.integer)))
+            default = given.get("default", middle) if isinstance(given, Mapping) else middle
+            if not (is_number(default) and each.holds(np.array(default, float))):
+                raise UserError(
+                    f"parameter {name}: the default must be a {'whole ' * each.integer}number from "
+                    f"{each.low:g} to {each.high:g}; got {default!r}"
+                )
+            ends = np.array([each.low, each.high, default], float)
+            if each.log and not each.integer:
+                ends = np.log(ends)
+                logs.add(name)
+            rows.append([*ends, each.integer])
+        low, high, start, integer = np.array(rows, float).reshape(-1, 4).T.copy()
+        return cls(tuple(ranges), low, high, start, integer > 0, frozenset(logs))
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -89,6 +72,11 @@ class ParameterSpace:
 
     def __repr__(self) -> str:
         return f"ParameterSpace({len(self):,} parameters)"
+
+    @property
+    def is_small(self) -> bool:
+        """Whether there are few enough parameters to sample them all, and to try each in turn."""
+        return len(self) <= _MOST_IN_A_SMALL_SPACE
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """The closest values that the program can take: within range, and whole where need be."""
@@ -120,7 +108,9 @@ class Setting(Mapping[str, float]):
     @cached_property
     def _by_name(self) -> dict[str, float]:
         rows = zip(self.names, self.array.tolist(), self.space.integer, strict=True)
-        return {name: int(value) if integer else value for name, value, integer in rows}
+        values = {name: int(value) if integer else value for name, value, integer in rows}
+        # Rounding brings a default or an end of the range back as it was written.
+        return values | {name: float(f"{math.exp(values[name]):.12g}") for name in self.space.logs}
 
     def __getitem__(self, name: str) -> float:
         return self._by_name[name]

@@ -25,6 +25,7 @@ STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "grid.color": "#E8E8E8",
     "legend.frameon": False,
+    "axes.prop_cycle": f"cycler(color={list(COLOURS.values())[1:]})",
 }
 
 
@@ -37,10 +38,8 @@ def method_colour(name: str) -> str:
 def use_style() -> None:
     """Give every later matplotlib figure the book's look."""
     import matplotlib
-    from cycler import cycler
 
     matplotlib.rcParams.update(STYLE)
-    matplotlib.rcParams["axes.prop_cycle"] = cycler(color=list(COLOURS.values())[1:])
 
 
 def log_axis(axis: Any, unit: str = "") -> None:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar
 import numpy as np
 import safetensors.numpy
 
+from surrogatelib.core.boxes import Columns
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.graphs import load_graph
@@ -20,6 +21,7 @@ from surrogatelib.core.store import atomic_folder, check_format
 
 FORMAT_VERSION = 1
 _HEADER, _WEIGHTS, _GRAPH = "surrogate.json", "weights.safetensors", "network.onnx"
+REPORT = "report.html"
 _HEADER_FIELDS = ("input_space", "normalisation", "metrics", "provenance", "spec", "settings")
 
 
@@ -70,6 +72,16 @@ class Surrogate(ABC):
         """The number of weights."""
         return sum(value.size for value in self.weights.values())
 
+    @property
+    def operations(self) -> float | None:
+        """A count of the work in one prediction, if this kind of surrogate has one."""
+        return None
+
+    @property
+    def columns(self) -> Columns | None:
+        """The names of its inputs and outputs, if those are rows of numbers."""
+        return None
+
     @cached_property
     def _run_graph(self) -> Callable[[np.ndarray], np.ndarray]:
         if self.graph is None:
@@ -84,11 +96,15 @@ class Surrogate(ABC):
     def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
         """A copy trained on these examples, at the epoch that validates best or else the last.
 
-        Its `metrics["history"]` has a row for each epoch, with the `validation_mape`.
+        Its `metrics["history"]` has a row for each epoch, with the `validation_mape`, or the like
+        for the metric in its `spec`.
         """
 
-    def save(self, folder: str | Path) -> None:
-        """Write the surrogate as a folder, all at once. Only another surrogate is replaced."""
+    def save(self, folder: str | Path, report: str = "") -> None:
+        """Write the surrogate as a folder, all at once. Only another surrogate is replaced.
+
+        A `report` is a page of HTML to keep beside it.
+        """
         check_destination(Path(folder))
         files = {_WEIGHTS: safetensors.numpy.save(self.weights)}
         if self.graph:
@@ -100,6 +116,8 @@ class Surrogate(ABC):
             "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
         } | {name: getattr(self, name) for name in _HEADER_FIELDS}
         files[_HEADER] = json.dumps(header, indent=1).encode() + b"\n"
+        if report:
+            files[REPORT] = report.encode()
         with atomic_folder(Path(folder)) as temporary:
             for name, data in files.items():
                 (temporary / name).write_bytes(data)
@@ -112,12 +130,13 @@ class Candidate(Protocol):
     def name(self) -> str:
         """What reports call it."""
 
-    def fit(self, training: Examples, validation: Examples, seed: int) -> Surrogate:
-        """Train on `training`, and stop by `validation`."""
+    def fit(self, training: Examples, validation: Any, seed: int) -> Surrogate:
+        """Train on `training`. `validation` has examples to stop by, or is None among folds."""
 
 
 def check_destination(folder: Path) -> None:
     """Refuse a place where saving a surrogate would destroy something else."""
+    report = [REPORT] * (folder / _HEADER).exists()
     if not folder.exists():
         if not (parent := next(p for p in folder.resolve().parents if p.exists())).is_dir():
             raise UserError(f"{folder}: {parent} is a file, not a folder")
@@ -125,7 +144,7 @@ def check_destination(folder: Path) -> None:
         raise UserError(f"{folder}: is a file; a surrogate is saved as a folder")
     elif folder.samefile(Path.cwd()):
         raise UserError(f"{folder}: the working folder cannot be replaced; name one inside it")
-    elif others := {path.name for path in folder.iterdir()} - {_HEADER, _WEIGHTS, _GRAPH}:
+    elif others := {path.name for path in folder.iterdir()} - {_HEADER, _WEIGHTS, _GRAPH, *report}:
         raise UserError(
             f"{folder}: holds {min(others)}, which is no part of a surrogate; choose another folder"
         )

@@ -3,9 +3,28 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
 
 _SHORTEST_TURN_SECONDS = 0.03
+_BATCH = 1000
+
+
+@cache
+def _thread_pools() -> Any:
+    """Finding them takes milliseconds, so it is done once, with the linear algebra loaded."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager:
+    """Keep linear algebra to one thread: small matrices are quicker so, and results repeat."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @contextmanager
@@ -22,6 +41,13 @@ def one_core() -> Iterator[None]:
     finally:
         if cores:
             os.sched_setaffinity(0, cores)
+
+
+def batch_of(inputs: Any) -> Any:
+    """A batch to time a surrogate on. Rows of numbers are repeated to make it a full one."""
+    if isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f":
+        return np.resize(inputs, (_BATCH, *inputs.shape[1:]))
+    return inputs[: 2 * _BATCH]
 
 
 def seconds(work: Callable[[], object]) -> float:

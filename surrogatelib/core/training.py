@@ -11,7 +11,7 @@ import torch
 
 from surrogatelib.core.checkpoints import Checkpoint
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.metrics import relative_errors
+from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.progress import progress
 from surrogatelib.core.ragged import Ragged
 from surrogatelib.core.schedules import Schedule
@@ -47,10 +47,11 @@ def train(
     version: int,
     penalty: tuple[float, Data] | None = None,
     regulariser: Callable[[Any], torch.Tensor] | None = None,
+    metric: Metric = MAPE,
 ) -> Trained:
-    """Minimise MAPE, on a GPU if there is one, and keep the epoch that validates best.
+    """Minimise the metric, on a GPU if there is one, and keep the epoch that validates best.
 
-    Without `validation` the last epoch is kept. A `penalty` adds that multiple of the MAPE on
+    Without `validation` the last epoch is kept. A `penalty` adds that multiple of the loss on
     further data to the loss. A `regulariser` adds a function of the network, whose settings must
     be in the network's state.
 
@@ -63,6 +64,7 @@ def train(
     network = build()
     key = cache_key(
         (_STEP_VERSION, version, seed, schedule, str(network), penalty and penalty[0]),
+        *[metric] * (metric != MAPE),
         *(value.numpy() for value in network.state_dict().values()),
         *(
             part
@@ -77,18 +79,19 @@ def train(
     )
     checkpoint = Checkpoint(cache_folder("training") / f"{key}.safetensors", network, optimizer)
     history, epochs = checkpoint.history, schedule.stop or schedule.epochs
+    trained, validated = f"train_{metric.name}", f"validation_{metric.name}"
 
     def loss(data: Data, rows: np.ndarray) -> torch.Tensor:
         batch = torch.from_numpy(data[0].padded(rows)).to(device)
         labels = torch.tensor(data[1][rows], dtype=torch.float32, device=device)
-        return relative_errors(network(batch), labels).mean()
+        return metric.losses(network(batch), labels).mean()
 
     def run_epoch(epoch: int) -> dict[str, float]:
         # Seeding each epoch makes a resumed run the same as an unbroken one.
         random = np.random.default_rng([seed, epoch])
         torch.manual_seed(int(random.integers(2**31)))
         network.train()
-        batches, errors = training[0].batches(schedule.batch_size, random), {"train_mape": 0.0}
+        batches, errors = training[0].batches(schedule.batch_size, random), {trained: 0.0}
         others = penalty[1][0].batches(schedule.batch_size, random) if penalty else []
         for step, rows in enumerate(batches):
             optimizer.param_groups[0]["lr"] = schedule.rate(epoch + (step + 0.5) / len(batches))
@@ -101,15 +104,15 @@ def train(
                 regulariser(network).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
             optimizer.step()
-            errors["train_mape"] += error.item() * len(rows) / len(training[0])
+            errors[trained] += error.item() * len(rows) / len(training[0])
         if validation:
             network.eval()
             with torch.no_grad():
-                errors["validation_mape"] = sum(
+                errors[validated] = sum(
                     loss(validation, rows).item() * len(rows) / len(validation[0])
                     for rows in validation[0].batches(schedule.batch_size, random)
                 )
-        return errors
+        return {name: metric.root(value) for name, value in errors.items()}
 
     saved = time.monotonic()
     with progress(f"training {name}", epochs, "epochs", len(history)) as advance:
@@ -117,9 +120,7 @@ def train(
             started, errors = time.monotonic(), run_epoch(epoch)
             if not math.isfinite(sum(errors.values())):
                 raise UserError(f"{name}: training diverged in epoch {epoch + 1}")
-            if not validation or all(
-                errors["validation_mape"] < row["validation_mape"] for row in history
-            ):
+            if not validation or all(errors[validated] < row[validated] for row in history[::-1]):
                 checkpoint.keep_as_best()
             now = time.monotonic()
             history.append({"epoch": epoch + 1, **errors, "seconds": now - started})

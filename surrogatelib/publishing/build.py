@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surrogatelib.core.errors import MissingToolError, UserError
+from surrogatelib.core.errors import MissingToolError, UserError, suggest
 from surrogatelib.core.executor import available_cores, run_jobs
 from surrogatelib.core.processes import run_tool
 from surrogatelib.core.store import atomic_folder
@@ -75,8 +75,6 @@ def _plan(
     overrides: Mapping[str, str],
 ) -> list[tuple["Chapter", dict[str, Any]]]:
     """Which chapters to run, and with what. Every mistake is found before anything runs."""
-    from surrogatelib.publishing.chapters import suggest
-
     known = {chapter.name for chapter in chapters}
     for name in set(names) - known:
         raise UserError(f"no chapter {name!r}; {suggest(name, known)}")

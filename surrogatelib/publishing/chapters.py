@@ -1,11 +1,10 @@
 """A chapter's source, its parameters, and one run of it."""
 
 import ast
-import difflib
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,19 +13,12 @@ import jupytext
 import nbformat
 import yaml
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.processes import run_tool
 
 PROFILES = ("smoke", "quick", "full")
 # Side by side with others; alone, to take timings; after those, to read what they recorded.
 SCHEDULES = ("parallel", "alone", "last")
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about a misspelt name."""
-    names = sorted(known)
-    close = difflib.get_close_matches(word, names, 1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from: {', '.join(names) or 'none'}"
 
 
 @dataclass(frozen=True)

@@ -1,93 +1,41 @@
 """Surrogate adaptation: train a program's surrogate further, on measurements of the real thing."""
 
+import logging
 import math
-from dataclasses import dataclass, replace
+import time
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples, folds, sides, take
+from surrogatelib.core.examples import Examples, distinct, folds, sides, take
 from surrogatelib.core.labelling import label
-from surrogatelib.core.metrics import kendall_tau, mape
+from surrogatelib.core.metrics import Metric, kendall_tau
 from surrogatelib.core.program import Inputs, Program
 from surrogatelib.core.progress import progress
 from surrogatelib.core.provenance import hardware, versions
 from surrogatelib.core.surrogate import Retraining, Surrogate
+from surrogatelib.techniques.adapted import Adaptation
 from surrogatelib.techniques.measurements import (
     FEWEST_TEST_INPUTS,
     as_examples,
+    check_seed,
     check_test,
-    divisible,
     finite,
+    judgeable,
+    near_zero,
     plain,
     require_enough,
     usable,
 )
-from surrogatelib.techniques.reports import plot_predictions, report_html
-from surrogatelib.techniques.validation import FOLDS, hold_out, retrain_validated
+from surrogatelib.techniques.validation import FOLDS, hold_out, metric_of, retrain_validated
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_ANCHORS = 20_000
-_COLUMNS = {
-    "test_mape": ("test MAPE", "{:.2%}"),
-    "kendall_tau": ("Kendall's τ", "{:.3f}"),
-    "drift": ("drift", "{:.2%}"),
-}
-
-
-@dataclass(frozen=True, repr=False)
-class Adaptation:
-    """What `adapt` found. In a notebook it shows as a report with a plot.
-
-    Fields:
-        surrogate: The adapted surrogate; the original's weights, if training did not help.
-        improved: Whether training helped on validation data.
-        errors: A row each for `program`, `before`, `after` and `from scratch`, with `test_mape`,
-            `kendall_tau` and `drift`. Drift is what was forgotten: the MAPE against the original.
-        test: The test inputs with their measurements.
-        predictions: What each row of `errors` predicts for them, by name.
-        failures: Why a measurement was left out, by row number.
-    """
-
-    surrogate: Surrogate
-    improved: bool
-    errors: "pd.DataFrame"
-    test: Examples
-    predictions: dict[str, np.ndarray]
-    failures: dict[int, str]
-
-    @property
-    def test_error(self) -> float:
-        """The adapted surrogate's MAPE on the test rows, which played no part in training it."""
-        return float(self.errors.test_mape["after"])
-
-    def __repr__(self) -> str:
-        error, provenance = self.errors.test_mape, self.surrogate.provenance
-        labels = f"{provenance['measurements']:,} measurements"
-        verdict = (
-            f"Adapted on {labels}"
-            if self.improved
-            else f"Training on {labels} did not clearly help, so the surrogate is unchanged"
-        )
-        rivals = {"program": "the program has", "from scratch": "training from scratch gives"}
-        others = [f"{words} {error[name]:.2%}" for name, words in rivals.items() if name in error]
-        return (
-            f"{verdict}. On {len(self.test):,} {provenance['tested_on']}, the error was "
-            f"{error['before']:.2%} before and is {error['after']:.2%} after"
-            + "".join(f"; {other}" for other in others)
-            + "."
-            + f" {len(self.failures):,} rows were left out." * bool(self.failures)
-        )
-
-    def _repr_html_(self) -> str:
-        shown = {name: self.predictions[name] for name in ("before", "after")}
-        plot = partial(plot_predictions, true=self.test.labels, predictions=shown)
-        alt = "Predictions before and after adaptation, against the measurements"
-        return report_html(repr(self), self.errors, _COLUMNS, plot, alt)
 
 
 def adapt(
@@ -101,31 +49,16 @@ def adapt(
     from_scratch: bool = True,
     seed: int = 0,
 ) -> Adaptation:
-    """Train a surrogate further on measurements, and compare it with the alternatives.
-
-    The validation rows come out of the measurements. Unless they show that training helps, the
-    surrogate is left as it was. Training is cached, so an interrupted call resumes.
-
-    Args:
-        surrogate: Where to start. It is not changed.
-        measurements: At least 10 different inputs, with what was measured for each.
-        program: The program that the surrogate copies, to report beside it.
-        test: Measurements of other inputs, to report on. By default a tenth are set aside; if
-            those would be under 30, each row is predicted by a run that left it out.
-        remember: Inputs, with no measurements, on which the original should not be forgotten.
-            Drift is reported on a tenth of them; by default, on the test inputs.
-        drift_penalty: The weight in the loss of the drift on the rest of `remember`, beside 1 for
-            the error against the measurements.
-        from_scratch: Whether to train the same model from random weights too, for the report.
-        seed: Fixes the folds, the order of batches and those random weights.
-    """
+    """See `surrogatelib.adapt`."""
     check_penalty(drift_penalty)
-    if seed < 0:
-        raise UserError(f"the seed must be 0 or more; got {seed}")
+    check_seed(seed)
     if drift_penalty and remember is None:
         raise UserError("a drift penalty needs inputs to `remember`")
     kept, failures = _usable(surrogate, measurements)
     require_enough(kept, failures)
+    metric, columns = metric_of(surrogate).on(kept.labels), surrogate.columns
+    warnings = near_zero(kept.labels, metric, columns.outputs if columns else ())
+    list(map(logging.getLogger("surrogatelib").warning, warnings))
     anchors, probes = _remembered(surrogate, remember)
     anchors = anchors if drift_penalty else None
     runs = {"after": Retraining("adapted", seed, anchors=anchors, drift_penalty=drift_penalty)}
@@ -133,8 +66,13 @@ def adapt(
         runs["from scratch"] = Retraining("from scratch", seed, from_scratch=True)
 
     kept, test = _set_aside(surrogate, kept, test)
-    trained = {name: retrain_validated(surrogate, kept, how) for name, how in runs.items()}
+    trained, seconds = {}, {}
+    for name, how in runs.items():
+        started = time.perf_counter()
+        trained[name] = retrain_validated(surrogate, kept, how)
+        seconds[name] = time.perf_counter() - started
     models = {"before": surrogate} | trained
+    curve = partial(_curve, surrogate, kept, test, runs)
     if test is None:
         test, tested_on = kept, "rows, each predicted by a run that left it out"
         predictions = {"before": surrogate.predict(test.inputs)}
@@ -145,16 +83,17 @@ def adapt(
 
     probes = probes or Examples(test.inputs, predictions["before"])
     drifts = {
-        name: 0.0 if model is surrogate else mape(model.predict(probes.inputs), probes.labels)
+        name: metric.error(model.predict(probes.inputs), probes.labels) * (model is not surrogate)
         for name, model in models.items()
     }
     if program is not None:
         test, predictions = _with_program(program, test, predictions)
-    errors = _errors(test, predictions, drifts)
+    errors = _errors(test, predictions, drifts, metric)
     after = trained["after"]
     adapted = replace(
         after,
         metrics=errors.loc["after"].dropna().to_dict()
+        | _costs(surrogate, seconds["after"])
         | (after.metrics if after is not surrogate else {}),
         provenance={
             "technique": "adaptation",
@@ -166,9 +105,34 @@ def adapt(
             "versions": versions(),
             "original": surrogate.provenance,
         },
-        spec={"metric": "mape", "drift_penalty": drift_penalty},
+        spec={"metric": metric.name, "drift_penalty": drift_penalty},
     )
-    return Adaptation(adapted, after is not surrogate, errors, test, predictions, failures)
+    improved = after is not surrogate
+    return Adaptation(
+        adapted, improved, errors, test, predictions, failures, warnings, metric, models, curve
+    )
+
+
+def _costs(original: Surrogate, seconds: float) -> dict[str, float]:
+    """The program's time for a run, and the time spent so far on standing in for it."""
+    if "cost_seconds" not in original.metrics:
+        return {}
+    spent, program = original.metrics["cost_seconds"], original.metrics["program_seconds"]
+    return {"cost_seconds": spent + seconds, "program_seconds": program}
+
+
+def _curve(
+    start: Surrogate, kept: Examples, test: Examples | None, runs: dict[str, Retraining]
+) -> list[tuple[int, str, float]]:
+    """The error with a quarter and a half of the measurements, on the test rows or the others."""
+    points, metric = [], metric_of(start).on(kept.labels)
+    fold = folds(kept.inputs, 4, seed=0)
+    for used in (fold < 1, fold < 2):
+        some, held = kept.where(used), test or kept.where(~used)
+        for name, how in runs.items() if len(distinct(some.inputs)) >= FOLDS else ():
+            predicted = retrain_validated(start, some, how).predict(held.inputs)
+            points.append((len(some), name, metric.error(predicted, held.labels)))
+    return points
 
 
 def check_penalty(drift_penalty: float) -> None:
@@ -179,9 +143,8 @@ def check_penalty(drift_penalty: float) -> None:
 
 def _usable(surrogate: Surrogate, examples: Examples) -> tuple[Examples, dict[int, str]]:
     examples = as_examples(examples)
-    return usable(
-        examples, surrogate.predict(examples.inputs), "the surrogate cannot read this input"
-    )
+    predicted, metric = surrogate.predict(examples.inputs), metric_of(surrogate)
+    return usable(examples, predicted, "the surrogate cannot read this input", metric)
 
 
 def _set_aside(
@@ -203,7 +166,7 @@ def _remembered(
         return None, None
     inputs = take(plain(inputs), np.random.default_rng(0).permutation(len(inputs))[:_MOST_ANCHORS])
     predicted = surrogate.predict(inputs)
-    outputs = Examples(inputs, predicted).where(divisible(predicted))
+    outputs = Examples(inputs, predicted).where(judgeable(predicted, metric_of(surrogate)))
     held = sides(outputs.inputs) == "test"
     if held.all() or not held.any():  # too few to split by their hashes
         held = np.arange(len(outputs)) % 10 == 0
@@ -235,12 +198,17 @@ def _with_program(
 
 
 def _errors(
-    test: Examples, predictions: dict[str, np.ndarray], drifts: dict[str, float]
+    test: Examples, predictions: dict[str, np.ndarray], drifts: dict[str, float], metric: Metric
 ) -> "pd.DataFrame":
     import pandas as pd
 
     rows = {
-        name: (mape(values, test.labels), kendall_tau(values, test.labels), drifts.get(name))
+        name: (
+            metric.error(values, test.labels),
+            kendall_tau(values, test.labels),
+            drifts.get(name),
+        )
         for name, values in predictions.items()
     }
-    return pd.DataFrame(rows.values(), rows, _COLUMNS, float).rename_axis("model")
+    columns = [f"test_{metric.name}", "kendall_tau", "drift"]
+    return pd.DataFrame(rows.values(), rows, columns, float).rename_axis("model")

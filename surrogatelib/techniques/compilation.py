@@ -1,190 +1,188 @@
 """Surrogate compilation: the fastest candidate whose error is within a bound."""
 
+import logging
 import math
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import SIDES, Examples
+from surrogatelib.core.examples import SIDES, Examples, distinct, folds
 from surrogatelib.core.labelling import label
-from surrogatelib.core.metrics import mape
+from surrogatelib.core.metrics import Metric, metric_named
 from surrogatelib.core.program import Inputs, Program
 from surrogatelib.core.provenance import hardware, versions
-from surrogatelib.core.surrogate import Candidate, Surrogate
-from surrogatelib.core.timing import best_seconds, seconds
-from surrogatelib.techniques.reports import plot_candidates, report_html
+from surrogatelib.core.ranges import is_number
+from surrogatelib.core.surrogate import Candidate
+from surrogatelib.core.timing import batch_of, best_seconds, seconds
+from surrogatelib.techniques.compiled import Compilation
+from surrogatelib.techniques.contests import (
+    STANDARD_ERRORS,
+    Contest,
+    choose,
+    cross_validate,
+    hold_contest,
+)
+from surrogatelib.techniques.growth import Sample, grow
+from surrogatelib.techniques.measurements import (
+    FEWEST_MEASUREMENTS,
+    check_seed,
+    finite,
+    near_zero,
+    require_enough,
+)
+from surrogatelib.techniques.reports import duration
+from surrogatelib.techniques.validation import FOLDS
 
-if TYPE_CHECKING:
-    import pandas as pd
+MOST_RUNS = 1_000_000
 
-_TIMED_INPUTS = 2000
+_MOST_CROSS_VALIDATED = 2000
 _TIMED_SECONDS = 2
-_COLUMNS = {
-    "weights": ("weights", "{:,}"),
-    "validation_mape": ("validation MAPE", "{:.2%}"),
-    "test_mape": ("test MAPE", "{:.2%}"),
-    "inputs_per_second": ("inputs a second", "{:,.0f}"),
-    "speed_up": ("speed-up", "{:,.1f}×"),
-}
 
+Figures = dict[str, dict[str, float]]  # by candidate, and then by name
 
-@dataclass(frozen=True, repr=False)
-class Compilation:
-    """What `compile` found. In a notebook it shows as a report with a plot.
-
-    Fields:
-        chosen: The name of the fastest candidate within the bound or, if there is none, of the
-            most accurate.
-        max_error: The bound.
-        candidates: A row for each candidate, by name: `weights`, `validation_mape`, `test_mape`,
-            `inputs_per_second` and `speed_up`.
-        surrogates: Every trained candidate, by name.
-        test: The test inputs with the program's outputs.
-        failures: Why the program failed, for each input that it failed on, by row number.
-    """
-
-    chosen: str
-    max_error: float
-    candidates: "pd.DataFrame"
-    surrogates: dict[str, Surrogate]
-    test: Examples
-    failures: dict[int, str]
-
-    @property
-    def surrogate(self) -> Surrogate:
-        """The chosen surrogate."""
-        return self.surrogates[self.chosen]
-
-    @property
-    def met(self) -> bool:
-        """Whether it is within the bound on the validation inputs."""
-        return self.surrogate.metrics["validation_mape"] <= self.max_error
-
-    @property
-    def test_error(self) -> float:
-        """Its MAPE on the test inputs, which played no part in the choice."""
-        return self.surrogate.metrics["test_mape"]
-
-    @property
-    def speed_up(self) -> float:
-        """Its measured speed over the program's, on one core."""
-        return self.surrogate.metrics["speed_up"]
-
-    def __repr__(self) -> str:
-        bound = f"{100 * self.max_error:g}% MAPE"
-        verdict = (
-            f"{self.chosen} is the fastest candidate within {bound}"
-            if self.met
-            else f"No candidate is within {bound}. The most accurate is {self.chosen}"
-        )
-        left_out = f" The program failed on {len(self.failures):,} inputs." * bool(self.failures)
-        return (
-            f"{verdict}: {self.surrogate.metrics['validation_mape']:.2%} on validation inputs and "
-            f"{self.test_error:.2%} on test inputs, at {self.speed_up:,.1f}× the program's speed."
-            + left_out
-        )
-
-    def _repr_html_(self) -> str:
-        plot = partial(
-            plot_candidates, table=self.candidates, max_error=self.max_error, chosen=self.chosen
-        )
-        return report_html(
-            repr(self), self.candidates, _COLUMNS, plot, "Each candidate's speed against its error"
-        )
-
-
-def choose(candidates: "pd.DataFrame", max_error: float) -> str:
-    """The name of the fastest row within the bound on validation data, else the most accurate."""
-    within = candidates[candidates.validation_mape <= max_error]
-    return within.speed_up.idxmax() if len(within) else candidates.validation_mape.idxmin()
+_log = logging.getLogger("surrogatelib")
 
 
 def compile(
-    program: Program,
-    inputs: Inputs,
+    program: Program | None,
+    inputs: Inputs | Box | Examples,
     candidates: Sequence[Candidate],
     *,
     max_error: float,
+    metric: str = "mape",
+    max_runs: int = 10_000,
+    max_seconds: float = math.inf,
     seed: int = 0,
     workers: int = 1,
 ) -> Compilation:
-    """Find the fastest of the candidates that stays within `max_error` of the program.
+    """See `surrogatelib.compile`. `inputs` are a box to sample, rows to label, or past runs."""
+    check_task(candidates, max_error, max_runs, max_seconds, seed)
+    judged_by, given = metric_named(metric), not isinstance(inputs, Box | Examples)
+    margin = 0 if given else STANDARD_ERRORS
+    warnings: list[str] = []
 
-    Labels the inputs with the program, splits them 80/10/10, trains every candidate, and times
-    each beside the program on one core. Labels and training are cached, so an interrupted call
-    resumes. Inputs on which the program fails are left out and reported.
+    def pick(contest: Contest, measured: Figures | None = None) -> str:
+        if not warnings:  # say so at once, since the sample may now grow for a long time
+            warnings.extend(near_zero(contest.training.labels, judged_by, _names(contest)))
+            list(map(_log.warning, warnings))
+        return choose(contest.errors(margin), _costs(contest, measured), max_error)
 
-    Args:
-        program: The program to replace.
-        inputs: Inputs like those that the surrogate will meet.
-        candidates: The models to try.
-        max_error: The bound on validation MAPE, as a fraction: 0.03 is 3%.
-        seed: Fixes the initial weights and the order of batches.
-        workers: How many batches of inputs to label at once.
-    """
-    import pandas as pd
-
-    if not 0 < max_error < math.inf:
-        raise UserError(
-            f"the error bound must be a positive fraction, such as 0.03; got {max_error}"
+    timings: Sequence[float] = ()
+    failed_inputs: dict[int, Any] = {}
+    if isinstance(inputs, Examples):
+        contests, failures, runs = (
+            [_of_past_runs(inputs, candidates, judged_by, seed)],
+            {},
+            len(inputs),
         )
-    if not candidates or len({candidate.name for candidate in candidates}) < len(candidates):
-        raise UserError("need at least one candidate, and a different name for each")
-    outputs = label(program, inputs, workers=workers)
-    training, validation, test = parts = _split(Examples(inputs, outputs.values), outputs.errors)
-    trained = {each.name: each.fit(training, validation, seed) for each in candidates}
+    elif program is None:
+        raise UserError("with no program, there must be past runs")
+    elif isinstance(inputs, Box):
+        sample = Sample(program, inputs, seed, time.monotonic() + max_seconds, workers)
+        contests = list(grow(sample, candidates, judged_by, max_error, int(max_runs), pick))
+        failures, failed_inputs = sample.failures, sample.failed_inputs
+        runs, timings = sample.runs, sample.seconds
+    else:
+        outputs = label(program, inputs, workers=workers)
+        failures, runs = outputs.errors, len(inputs)
+        parts = _split(Examples(inputs, outputs.values), failures)
+        contests = [hold_contest(candidates, *parts, judged_by, seed)]
+        failed_inputs = {row: inputs[row] for row in failures}
+        if outputs.seconds is not None:
+            timings = outputs.seconds[finite(outputs.values)].tolist()
 
-    timed = _timing_sample(program, validation.inputs)
-    runners: list[Callable] = [program, *(surrogate.predict for surrogate in trained.values())]
-    program_seconds, *times = best_seconds(*(partial(run, timed) for run in runners))
+    contest = contests[-1]
+    measured = _measure(contest, program, timings)
+    chosen = pick(contest, measured)
+    one_call = partial(contest.surrogates[chosen].predict, contest.validation.inputs[:1])
+    measured[chosen]["call_seconds"] = best_seconds(one_call)[0]
+    cost = sum(each.seconds for each in contests) + runs * measured[chosen]["program_seconds"]
+    sizes = map(len, (contest.training, contest.validation, contest.test or ()))
     provenance = {
         "technique": "compilation",
-        "program": program.identity,
-        "examples": dict(zip(SIDES, map(len, parts), strict=True)),
+        "program": program.identity if program else None,
+        "examples": dict(zip(SIDES, sizes, strict=True)),
+        "runs": runs,
         "seed": seed,
         "hardware": hardware(),
         "versions": versions(),
     }
-    rows, surrogates = {}, {}
-    for (name, surrogate), taken in zip(trained.items(), times, strict=True):
-        rows[name] = {
-            "weights": surrogate.size,
-            "validation_mape": mape(surrogate.predict(validation.inputs), validation.labels),
-            "test_mape": mape(surrogate.predict(test.inputs), test.labels),
-            "inputs_per_second": len(timed) / taken,
-            "speed_up": program_seconds / taken,
-        }
-        surrogates[name] = replace(
+    surrogates = {
+        name: replace(
             surrogate,
-            metrics=rows[name] | surrogate.metrics,
+            metrics=_known(measured[name] | {"cost_seconds": cost}) | surrogate.metrics,
             provenance=provenance | {"candidate": name},
-            spec={"metric": "mape", "max_error": max_error},
+            spec={"metric": judged_by.name, "max_error": max_error},
         )
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("candidate")
-    chosen = choose(table, max_error)
-    return Compilation(chosen, max_error, table, surrogates, test, outputs.errors)
+        for name, surrogate in contest.surrogates.items()
+    }
+    error = contest.errors(margin)[chosen]
+    limit = error if given else max(error, contest.final_error(chosen, margin))
+    slow = _slowness(measured[chosen])
+    list(map(_log.warning, slow))
+    return Compilation(
+        chosen,
+        max_error,
+        limit <= max_error,
+        None if given else limit,
+        surrogates,
+        contest.final(chosen)[0],
+        runs,
+        failures,
+        failed_inputs,
+        warnings + slow,
+        contest,
+        partial(_curve, contests, next(each for each in candidates if each.name == chosen), seed),
+    )
 
 
-def _timing_sample(program: Program, inputs: Inputs) -> Inputs:
-    """Enough inputs to time fairly, but few if the program is slow."""
-    count = 1
-    while 4 * count < min(len(inputs), _TIMED_INPUTS):
-        if seconds(partial(program, inputs[:count])) > _TIMED_SECONDS:
-            return inputs[:count]
-        count *= 4
-    return inputs[:_TIMED_INPUTS]
+def check_task(
+    candidates: Sequence[Candidate], max_error: float, max_runs: int, max_seconds: float, seed: int
+) -> None:
+    """Refuse arguments that make no sense, before any long work."""
+    if not is_number(max_error) or max_error <= 0:
+        raise UserError(
+            f"the error bound must be a positive fraction, such as 0.03; got {max_error}"
+        )
+    if any(isinstance(each, type) or not hasattr(each, "fit") for each in candidates):
+        raise UserError("each candidate must be a model, such as numeric.Mlp(16)")
+    if not candidates or len({candidate.name for candidate in candidates}) < len(candidates):
+        raise UserError("need at least one candidate, and a different name for each")
+    if not is_number(max_runs) or not FEWEST_MEASUREMENTS <= max_runs <= MOST_RUNS:
+        raise UserError(
+            f"the most runs must be from {FEWEST_MEASUREMENTS} to {MOST_RUNS:,}; got {max_runs}"
+        )
+    if not max_seconds > 0:
+        raise UserError(f"the most seconds must be more than 0; got {max_seconds}")
+    check_seed(seed)
+
+
+def _known(figures: dict[str, float]) -> dict[str, float]:
+    return {name: value for name, value in figures.items() if math.isfinite(value)}
+
+
+def _names(contest: Contest) -> Sequence[str]:
+    columns = next(iter(contest.surrogates.values())).columns
+    return columns.outputs if columns else ()
+
+
+def _of_past_runs(
+    runs: Examples, candidates: Sequence[Candidate], metric: Metric, seed: int
+) -> Contest:
+    require_enough(runs, {})
+    if len(distinct(runs.inputs)) <= _MOST_CROSS_VALIDATED:
+        return cross_validate(candidates, runs, metric, seed)
+    return hold_contest(candidates, *runs.split(), metric, seed)
 
 
 def _split(examples: Examples, failures: dict[int, str]) -> tuple[Examples, Examples, Examples]:
-    """The three sets, without the failures; or an error if MAPE cannot be judged on them."""
-    if (zeros := np.argwhere(examples.labels == 0)).size:
-        raise UserError(
-            f"the program's output for input {zeros[0, 0]} is 0, where MAPE is undefined"
-        )
+    """The three sets, without the failures."""
     parts = examples.where(~np.isin(np.arange(len(examples)), list(failures))).split()
     if not all(parts):
         cause = (
@@ -195,3 +193,78 @@ def _split(examples: Examples, failures: dict[int, str]) -> tuple[Examples, Exam
             "test set"
         )
     return parts
+
+
+def _costs(contest: Contest, measured: Figures | None) -> dict[str, float]:
+    """Counts of operations, with which a rerun makes the same choice; failing those, times."""
+    counts = {name: each.operations or 0 for name, each in contest.surrogates.items()}
+    if all(counts.values()):
+        return counts
+    measured = measured or _measure(contest, None, ())
+    return {name: 1 / row["inputs_per_second"] for name, row in measured.items()}
+
+
+def _measure(contest: Contest, program: Program | None, timings: Sequence[float]) -> Figures:
+    """Each candidate's errors and speed. A program that timed its own runs is not run again."""
+    runners: list[Callable] = [each.predict for each in contest.surrogates.values()]
+    batch = batch_of(contest.validation.inputs)
+    if program is not None and not timings:
+        runners.append(program)
+        batch = _timing_sample(program, batch)
+    times = [each / len(batch) for each in best_seconds(*(partial(r, batch) for r in runners))]
+    program_seconds = float(np.median(timings)) if timings else times[-1] if program else math.nan
+    errors, metric = contest.errors(), contest.metric.name
+    return {
+        name: {
+            "weights": surrogate.size,
+            f"validation_{metric}": errors[name],
+            f"test_{metric}": contest.final_error(name),
+            "inputs_per_second": 1 / taken,
+            "speed_up": program_seconds / taken,
+            "program_seconds": program_seconds,
+        }
+        for (name, surrogate), taken in zip(contest.surrogates.items(), times, strict=False)
+    }
+
+
+def _timing_sample(program: Program, inputs: Inputs) -> Inputs:
+    """Enough inputs to time fairly, but few if the program is slow."""
+    count = 1
+    while 4 * count < len(inputs):
+        if seconds(partial(program, inputs[:count])) > _TIMED_SECONDS:
+            return inputs[:count]
+        count *= 4
+    return inputs
+
+
+def _slowness(figures: dict[str, float]) -> list[str]:
+    if figures["speed_up"] < 1:
+        return [
+            f"The surrogate is slower than the program ({figures['speed_up']:.2g}× its speed), "
+            "even on a batch. Keep the program."
+        ]
+    if figures["call_seconds"] > figures["program_seconds"]:
+        return [
+            f"For one input at a time, the surrogate ({duration(figures['call_seconds'])}) is "
+            f"slower than the program ({duration(figures['program_seconds'])}). It gains only on "
+            "batches."
+        ]
+    return []
+
+
+def _curve(contests: list[Contest], chosen: Candidate, seed: int) -> list[tuple[int, str, float]]:
+    """Validation error by training rows: every round's, or else the choice's on fewer rows."""
+    first, points = contests[0], []
+    training, validation = first.training, first.validation
+    if first.test is None:
+        held = folds(training.inputs, FOLDS, seed) == 0
+        training, validation = training.where(~held), training.where(held)
+    for rows in [len(training) // 4, len(training) // 2] * (len(contests) == 1):
+        if rows >= FEWEST_MEASUREMENTS:
+            fitted = chosen.fit(training.sample(rows, seed), validation, seed)
+            errors = first.metric.by_output(fitted.predict(validation.inputs), validation.labels)
+            points.append((rows, chosen.name, float(errors.max())))
+    for each in contests:
+        rows = len(training if each.test is None else each.training)
+        points += [(rows, *pair) for pair in each.errors().items()]
+    return points

@@ -9,13 +9,15 @@ import torch
 
 from surrogatelib.core.binding import FIXED, Binding
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.ragged import Ragged
 from surrogatelib.core.schedules import Schedule
 from surrogatelib.core.training import Data, train
-from surrogatelib.techniques.measurements import divisible
+from surrogatelib.techniques.measurements import judgeable
 from surrogatelib.techniques.trials import Trials
 
 _ROWS_A_SAMPLE = 128
+_SAMPLES_AT_ONCE = 256
 _FEWEST_SAMPLES = 200
 _MOST_HELD_OUT = 20_000
 _VERSION = 1
@@ -32,13 +34,16 @@ def label_samples(
     size = int(
         np.clip(evaluations // _FEWEST_SAMPLES, 1, min(_ROWS_A_SAMPLE, len(trials.training)))
     )
-    parts, labels = [], []
-    for _ in range(evaluations // size):
-        values, rows = draw(random), random.choice(len(trials.training), size, replace=False)
-        outputs = trials.outputs(values, rows)
-        usable = divisible(outputs)
-        parts.append(binding.joined(rows[usable], values))
-        labels.append(outputs[usable])
+    parts, labels, count = [], [], evaluations // size
+    for done in range(0, count, _SAMPLES_AT_ONCE):
+        samples = [
+            (draw(random), random.choice(len(trials.training), size, replace=False))
+            for _ in range(min(_SAMPLES_AT_ONCE, count - done))
+        ]
+        for (values, rows), outputs in zip(samples, trials.all_outputs(samples), strict=True):
+            usable = judgeable(outputs, trials.metric)
+            parts.append(binding.joined(rows[usable], values))
+            labels.append(outputs[usable])
     if sum(map(len, labels)) < 2:
         raise UserError("the program failed, or gave 0, for every sample of its parameters")
     joined = np.concatenate([part.values for part in parts])
@@ -47,11 +52,15 @@ def label_samples(
 
 
 def fit_surrogate(
-    binding: Binding, samples: Data, seed: int, start: torch.nn.Module | None = None
+    binding: Binding,
+    samples: Data,
+    seed: int,
+    start: torch.nn.Module | None = None,
+    metric: Metric = MAPE,
 ) -> tuple[torch.nn.Module, float]:
-    """A network trained on the samples, from `start` if there is one, and its MAPE on the last few.
+    """A network trained on the samples, from `start` if there is one, and its error on the end.
 
-    Those are held out, and were labelled with parameters of their own.
+    Those last few are held out, and were labelled with parameters of their own.
     """
     inputs, labels = samples
     cut = len(labels) - min(len(labels) // 20 + 1, _MOST_HELD_OUT)
@@ -66,8 +75,9 @@ def fit_surrogate(
         seed=seed,
         name=binding.name,
         version=binding.version,
+        metric=metric,
     )
-    return trained.network, min(row["validation_mape"] for row in trained.history)
+    return trained.network, min(row[f"validation_{metric.name}"] for row in trained.history)
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,7 @@ def descend(
     region: Region,
     schedule: Schedule,
     seed: int = 0,
+    metric: Metric = MAPE,
 ) -> np.ndarray:
     """Real values in the region at which the frozen surrogate comes near the targets."""
     trained = train(
@@ -114,6 +125,7 @@ def descend(
         name="the parameters",
         version=1000 * _VERSION + binding.version,
         regulariser=_Frozen.penalty,
+        metric=metric,
     )
     return np.clip(region.start + region.scale * trained.weights["moves"], region.low, region.high)
 

@@ -1,13 +1,19 @@
 """Check the measurements that a user hands to a technique."""
 
+from collections.abc import Sequence
+from numbers import Integral
+
 import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, distinct
+from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.program import Inputs
 
 FEWEST_MEASUREMENTS = 10
 FEWEST_TEST_INPUTS = 30
+
+_NEAR_ZERO = 0.01
 
 
 def plain(inputs: Inputs) -> Inputs:
@@ -20,9 +26,35 @@ def finite(values: np.ndarray) -> np.ndarray:
     return np.isfinite(values).all(tuple(range(1, values.ndim)))
 
 
-def divisible(values: np.ndarray) -> np.ndarray:
-    """The rows that a relative error can be taken against."""
-    return finite(np.where(values == 0, np.nan, values))
+def judgeable(values: np.ndarray, metric: Metric) -> np.ndarray:
+    """The rows that an error can be taken against."""
+    return finite(np.where(metric.defined(values), values, np.nan))
+
+
+def near_zero(labels: np.ndarray, metric: Metric, names: Sequence[str]) -> list[str]:
+    """A warning for each output that MAPE does not suit; an error if one is always 0."""
+    warnings = []
+    for at, values in enumerate(labels.reshape(len(labels), -1).T if metric == MAPE else ()):
+        name = f"The output {names[at]}" if names else "An output"
+        if not values.any():
+            raise UserError(f"{name} is always 0, where MAPE is undefined; use the metric mae")
+        crosses = values.min() <= 0 <= values.max()
+        # An output that spans many decades has many small values; one that grazes zero has few.
+        least, low, middle = np.quantile(abs(values), [0, 0.25, 0.5])
+        if crosses or (least < _NEAR_ZERO * low and middle < 10 * low):
+            warnings.append(
+                f"{name} passes {'through' if crosses else 'near'} zero, where a tiny miss is a "
+                "huge percentage, so MAPE is unfit for it. Use the metric nrmse."
+                + " Its rows that are exactly 0 do not count."
+                * (not values.all())
+            )
+    return warnings
+
+
+def check_seed(seed: int) -> None:
+    """Refuse what cannot seed a run."""
+    if not isinstance(seed, Integral) or not 0 <= int(seed) < 2**32:
+        raise UserError(f"the seed must be a whole number, 0 or more and below 2**32; got {seed}")
 
 
 def as_examples(examples: Examples) -> Examples:
@@ -35,8 +67,10 @@ def as_examples(examples: Examples) -> Examples:
         raise UserError(f"the measurements must be numbers: {error}") from None
 
 
-def usable(examples: Examples, outputs: np.ndarray, cause: str) -> tuple[Examples, dict[int, str]]:
-    """The examples on which MAPE is defined, and why each of the others is not.
+def usable(
+    examples: Examples, outputs: np.ndarray, cause: str, metric: Metric
+) -> tuple[Examples, dict[int, str]]:
+    """The examples on which the metric is defined, and why each of the others is not.
 
     `cause` is the reason for a row that has no output.
     """
@@ -46,7 +80,8 @@ def usable(examples: Examples, outputs: np.ndarray, cause: str) -> tuple[Example
         )
     faults = {
         cause: ~finite(outputs),
-        "the measurement is 0 or no number": ~divisible(examples.labels),
+        "the measurement is 0, where MAPE is undefined": ~judgeable(examples.labels, metric),
+        "the measurement is no number": ~finite(examples.labels),
     }
     failures = {int(row): cause for cause, bad in faults.items() for row in np.flatnonzero(bad)}
     return examples.where(~np.any([*faults.values()], 0)), failures

@@ -1,150 +1,207 @@
-"""How a technique's result looks in a notebook."""
+"""The pieces of a report, as HTML that needs no other file. All text is escaped."""
 
 import base64
 import html
 import io
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+import math
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from surrogatelib.core.style import COLOURS, STYLE, log_axis, method_colour
+from surrogatelib.core.boxes import Columns
+from surrogatelib.core.examples import Examples
+from surrogatelib.core.metrics import Metric
+from surrogatelib.core.style import STYLE
+from surrogatelib.techniques.plots import plot_predictions
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_MOST_POINTS = 1500
+MARK = '<meta name="generator" content="surrogatelib">'
+
+_WORST, _MOST_FAILURES, _MOST_PLOTS = 10, 50, 12
+_PAGE = """<!doctype html>
+<html lang="en"><head><meta charset="utf-8">{mark}
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title><style>
+body {{font: 16px/1.5 system-ui, sans-serif; max-width: 54em; margin: 2em auto; padding: 0 1em;
+ color: #222; background: white; overflow-wrap: anywhere}}
+h2 {{font-size: 1.15em; margin-top: 2em}}
+table {{border-collapse: collapse; font-size: 0.88em; display: block; overflow-x: auto}}
+th, td {{padding: 0.25em 0.7em; border-bottom: 1px solid #ddd; text-align: right;
+ overflow-wrap: normal; vertical-align: top}}
+td:first-child, th:first-child, .causes td:last-child, .causes th:last-child {{text-align: left}}
+.causes td:last-child {{white-space: pre-wrap}}
+.verdict, .warning {{padding: 0.7em 1em; border-left: 5px solid #0072B2; background: #e9f4fa}}
+.warning {{border-color: #D55E00; background: #fdf0e6}}
+</style></head><body><h1>{title}</h1>{body}</body></html>
+"""
 
 
-def plot_candidates(
-    axes: "Axes", table: "pd.DataFrame", max_error: float, chosen: str = ""
-) -> None:
-    """Draw each candidate's speed against its error, with the bound, and ring the chosen one."""
-    for name, row in table.iterrows():
-        point = 100 * row.validation_mape, row.speed_up
-        axes.plot(*point, "o", color=method_colour(name), markersize=5)
-        if name == chosen:
-            axes.plot(*point, "o", color=COLOURS["program"], markersize=10, fillstyle="none")
-    axes.axvline(100 * max_error, color=COLOURS["bound"], linestyle="--", label="error bound")
-    axes.axhline(1, color=COLOURS["program"], linewidth=1, label="the program's speed")
-    errors = [*(100 * table.validation_mape), 100 * max_error]
-    axes.set_xlim(min(errors) / 1.3, max(errors) * 2.4)
-    axes.set_ylim(min(1, *table.speed_up) / 1.5, max(1, *table.speed_up) * 1.8)
-    axes.set(xlabel="Validation error (MAPE)", ylabel="Speed-up on one core")
-    log_axis(axes.xaxis, "%")
-    log_axis(axes.yaxis, "×")
-    _name_points(axes, table)
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2)
+def duration(seconds: float) -> str:
+    """A time in a fitting unit."""
+    units = (("h", 3600), ("min", 60), ("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+    unit, size = next((each for each in units if seconds >= each[1]), units[-1])
+    return f"{float(f'{seconds / size:.2g}'):g} {unit}"
 
 
-def _name_points(axes: "Axes", table: "pd.DataFrame") -> None:
-    """Name each point to the right of its neighbours, moving down a name that would collide."""
-    table = table.sort_values("speed_up", ascending=False)
-    to_fractions = (axes.transScale + axes.transLimits).transform
-    points = to_fractions(table[["validation_mape", "speed_up"]].to_numpy() * [100, 1])
-    placed: list[tuple[float, float]] = []
-    for name, point in zip(table.index, points, strict=True):
-        near = (abs(points - point) < [0.2, 0.12]).all(1)
-        x = points[near, 0].max() + 0.05
-        y = min(
-            [point[1], *(other_y - 0.06 for other_x, other_y in placed if abs(other_x - x) < 0.2)]
-        )
-        placed.append((x, y))
-        line = {
-            "arrowstyle": "-",
-            "color": "#BBBBBB",
-            "linewidth": 0.6,
-            "relpos": (0, 0.5),
-            "shrinkB": 3,
-        }
-        backing = {"color": "white", "pad": 0.5}
-        axes.annotate(
-            name,
-            point,
-            (x, y),
-            "axes fraction",
-            arrowprops=line,
-            bbox=backing,
-            fontsize=8,
-            va="center",
-        )
+def paragraph(text: str, kind: str = "") -> str:
+    """A paragraph, of the class `kind`."""
+    return f"<p{f' class={kind}' * bool(kind)}>{html.escape(text)}</p>"
 
 
-def plot_predictions(axes: "Axes", true: np.ndarray, predictions: Mapping[str, np.ndarray]) -> None:
-    """Draw two models' predictions against the measurements, the second in front."""
-    rows = slice(None, None, len(true) // _MOST_POINTS + 1)
-    for (name, values), role in zip(predictions.items(), ("baseline", "ours"), strict=True):
-        axes.plot(
-            true[rows].ravel(),
-            values[rows].ravel(),
-            ".",
-            color=COLOURS[role],
-            markersize=4,
-            alpha=0.6,
-            label=name,
-        )
-    ends = [true.min(), true.max()]
-    axes.plot(ends, ends, color=COLOURS["program"], linewidth=0.8, label="equal")
-    axes.set(xlabel="Measured", ylabel="Predicted")
-    if ends[1] > 10 * ends[0] > 0 and all(values.min() > 0 for values in predictions.values()):
-        axes.set(xscale="log", yscale="log")
-        log_axis(axes.xaxis)
-        log_axis(axes.yaxis)
-    axes.legend(loc="upper left")
+def opening(verdict: str, cautions: Sequence[str]) -> str:
+    """The verdict, and then each warning."""
+    warned = (paragraph(f"Warning: {each}", "warning") for each in cautions)
+    return paragraph(verdict, "verdict") + "".join(warned)
 
 
-def plot_milestones(axes: "Axes", history: "pd.DataFrame") -> None:
-    """Draw the real error against evaluations, beside what each round's surrogate promised."""
-    spent = history.evaluations
-    axes.plot(
-        spent,
-        100 * history.validation_mape,
-        "o-",
-        color=COLOURS["ours"],
-        markersize=4,
-        label="in the program (validation rows)",
-    )
-    if history.promised_mape.notna().any():
-        axes.plot(
-            spent,
-            100 * history.promised_mape,
-            "x",
-            color=COLOURS["bound"],
-            label="as the surrogate promised (training rows)",
-        )
-    axes.set(xlabel="Evaluations of the program", ylabel="Error (MAPE, %)", ylim=(0, None))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.locator_params("x", nbins=5)
-    axes.legend()
-
-
-def report_html(
-    verdict: str,
-    table: "pd.DataFrame",
-    columns: Mapping[str, tuple[str, str]],
-    draw: Callable[["Axes"], None],
-    alt: str,
-) -> str:
-    """A sentence, a table and a plot, as HTML that needs no other file.
-
-    `columns` gives a title and a format for each column to show.
-    """
+def picture(draw: Callable[["Axes"], None], alt: str, width: float = 5.5) -> str:
+    """A plot, as an image that holds its own data."""
     import matplotlib
-    import pandas as pd
     from matplotlib.figure import Figure
 
-    picture = io.BytesIO()
-    with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(5.5, 3.2))
+    file = io.BytesIO()
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of letters in a user's names that the font lacks
+        figure = Figure(figsize=(width, 3.2))
         draw(figure.subplots())
-        figure.savefig(picture, format="png")
-    shown = pd.DataFrame(
-        {title: table[key].map(form.format, "ignore") for key, (title, form) in columns.items()}
-    )
-    markup = shown.reset_index().to_html(border=0, index=False, na_rep="")
+        figure.savefig(file, format="png")
     return (
-        f"<p>{html.escape(verdict)}</p>{markup}"
-        f'<img alt="{html.escape(alt)}" style="max-width:100%" width="600" '
-        f'src="data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}">'
+        f'<img alt="{html.escape(alt)}" style="max-width:100%" width="{110 * width:.0f}" '
+        f'src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
     )
+
+
+def table(titles: Sequence[str], rows: Sequence[Sequence[Any]], kind: str = "") -> str:
+    """A table of text and numbers."""
+
+    def line(cells: Sequence[Any], tag: str) -> str:
+        texts = (f"{cell:.5g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        return "<tr>" + "".join(f"<{tag}>{html.escape(t)}</{tag}>" for t in texts) + "</tr>"
+
+    body = "".join(line(row, "td") for row in rows)
+    return f'<table class="{kind}"><thead>{line(titles, "th")}</thead><tbody>{body}</tbody></table>'
+
+
+def frame(data: "pd.DataFrame", columns: Mapping[str, tuple[str, Callable[[Any], str]]]) -> str:
+    """These columns of a table, each with a title and a format. An empty column is left out."""
+    shown = {key: each for key, each in columns.items() if key in data and data[key].notna().any()}
+    cells = [data[key].map(form, "ignore").fillna("") for key, (_, form) in shown.items()]
+    titles = [data.index.name, *(title for title, _ in shown.values())]
+    return table(titles, list(zip(data.index, *cells, strict=True)))
+
+
+def error_columns(metric: Metric) -> dict[str, tuple[str, Callable[[Any], str]]]:
+    """How `frame` shows the columns that the techniques' tables have."""
+    return {
+        "weights": ("weights", "{:,.0f}".format),
+        f"validation_{metric.name}": (f"validation {metric.title}", metric.text),
+        f"test_{metric.name}": (f"test {metric.title}", metric.text),
+        "kendall_tau": ("Kendall's τ", "{:.3f}".format),
+        "drift": ("drift", metric.text),
+        "inputs_per_second": ("inputs a second", "{:,.0f}".format),
+        "speed_up": ("speed-up", times),
+    }
+
+
+def times(ratio: float) -> str:
+    """A ratio of speeds."""
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+
+
+def assignments(values: Mapping[str, Any]) -> str:
+    """Inputs or parameters, in a line."""
+    texts = (f"{value:.6g}" if isinstance(value, float) else value for value in values.values())
+    return ", ".join(f"{name}={text}" for name, text in zip(values, texts, strict=True))
+
+
+def described(columns: Columns | None, item: Any) -> dict[str, Any]:
+    """One input as cells of a table, by their titles."""
+    if columns:
+        return columns.inputs.arguments(item)
+    return {"input": item.hex() if isinstance(item, bytes) else str(item)}
+
+
+def _names(columns: Columns | None, labels: np.ndarray) -> Sequence[str]:
+    return columns.outputs if columns else [f"output {n + 1}" for n in range(labels[:1].size)]
+
+
+def predicted_against_true(
+    columns: Columns | None, test: Examples, predictions: Mapping[str, np.ndarray], truth: str
+) -> list[str]:
+    """A plot for each output."""
+    plots = []
+    for at, name in enumerate(_names(columns, test.labels)[:_MOST_PLOTS]):
+        true, *values = (
+            v.reshape(len(test), -1)[:, at] for v in (test.labels, *predictions.values())
+        )
+        shown = dict(zip(predictions, values, strict=True))
+        draw = partial(plot_predictions, true=true, predictions=shown, truth=truth, title=name)
+        plots.append(picture(draw, f"Predicted against true values of {name}", 3.8))
+    return plots
+
+
+def worst_inputs(
+    columns: Columns | None, test: Examples, predicted: np.ndarray, metric: Metric
+) -> str:
+    """The rows with the largest errors, each with its worst output."""
+    true, predicted = (each.reshape(len(test), -1) for each in (test.labels, predicted))
+    with np.errstate(all="ignore"):
+        errors = np.where(metric.defined(true), metric.root(metric.losses(predicted, true)), 0)
+    names, rows = _names(columns, true), []
+    for row in np.argsort(-np.nan_to_num(errors, nan=np.inf).max(1), kind="stable")[:_WORST]:
+        at = errors[row].argmax()
+        figures = names[at], true[row, at], predicted[row, at], metric.text(errors[row, at])
+        rows.append([*described(columns, test.inputs[row]).values(), *figures])
+    return table(
+        [*described(columns, test.inputs[0]), "output", "true", "predicted", "error"], rows
+    )
+
+
+def failed_runs(failures: Sequence[tuple[Mapping[str, Any], str]]) -> str:
+    """Each failure's inputs and cause; nothing if there are none."""
+    if not failures:
+        return ""
+    rows = [[*inputs.values(), cause] for inputs, cause in failures[:_MOST_FAILURES]]
+    first = f" These are the first {_MOST_FAILURES}." * (len(failures) > _MOST_FAILURES)
+    note = paragraph(f"{len(failures):,} in all.{first}")
+    return note + table([*failures[0][0], "cause"], rows, "causes")
+
+
+def calls_to_pay(metrics: Mapping[str, Any]) -> float:
+    """After how many calls a surrogate has saved the time that it cost; NaN if that is unknown."""
+    if "cost_seconds" not in metrics:
+        return math.nan
+    saved = metrics["program_seconds"] - 1 / metrics["inputs_per_second"]
+    return math.ceil(metrics["cost_seconds"] / saved) if saved > 0 else math.inf
+
+
+def payback(metrics: Mapping[str, Any]) -> str:
+    """That number, in a paragraph."""
+    calls, each = calls_to_pay(metrics), duration(1 / metrics["inputs_per_second"])
+    speed = f"A prediction takes {each} in a batch, and {duration(metrics['call_seconds'])} alone."
+    if math.isnan(calls):
+        return paragraph(f"{speed} The program was not run, so the time that saves is not known.")
+    ending = (
+        "never pays for itself"
+        if math.isinf(calls)
+        else f"has paid for itself after {calls:,} calls"
+    )
+    return paragraph(
+        f"A run of the program takes {duration(metrics['program_seconds'])}. {speed} The runs and "
+        f"the training took {duration(metrics['cost_seconds'])} of one core, so the surrogate "
+        f"{ending}."
+    )
+
+
+def page(title: str, start: str, sections: Mapping[str, str]) -> str:
+    """A whole page, with a heading for each section that is not empty."""
+    body = "".join(f"<h2>{html.escape(name)}</h2>{text}" for name, text in sections.items() if text)
+    return _PAGE.format(mark=MARK, title=html.escape(title), body=start + body)

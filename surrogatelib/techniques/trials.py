@@ -3,16 +3,17 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, item_bytes, take
 from surrogatelib.core.labelling import open_labels, store_labels, stored_label
-from surrogatelib.core.metrics import relative_errors
+from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.program import Program
 from surrogatelib.core.progress import progress
 from surrogatelib.core.spaces import ParameterSpace, Setting
@@ -25,10 +26,10 @@ _SECONDS_BETWEEN_SAVES = 2
 _MILESTONES = 20
 
 
-def row_errors(outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each row's relative error, averaged over its outputs."""
-    errors = relative_errors(outputs, labels).reshape(len(labels), -1).mean(1)
-    return np.where(np.isfinite(errors), errors, FAILURE_ERROR)
+def row_errors(outputs: np.ndarray, labels: np.ndarray, metric: Metric = MAPE) -> np.ndarray:
+    """Each row's loss, averaged over its outputs."""
+    errors = metric.losses(outputs, labels).reshape(len(labels), -1).mean(1)
+    return np.where(np.isfinite(errors), errors, FAILURE_ERROR**metric.power)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Milestone:
     notes: dict[str, float]
 
     @property
-    def validation_mape(self) -> float:
+    def loss(self) -> float:
         """The mean of the errors."""
         return float(self.errors.mean())
 
@@ -62,6 +63,7 @@ class Trials:
     budget: int
     database: sqlite3.Connection | None
     advance: Callable
+    metric: Metric = MAPE
     spent: int = 0
     milestones: list[Milestone] = field(default_factory=list)
     _unsaved: dict[bytes, np.ndarray] = field(default_factory=dict)
@@ -75,16 +77,28 @@ class Trials:
     @property
     def best(self) -> Milestone:
         """The milestone that validates best; the earliest of equals."""
-        return min(self.milestones, key=lambda milestone: milestone.validation_mape)
+        return min(self.milestones, key=lambda milestone: milestone.loss)
 
     def outputs(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The program's outputs on these training rows, or on all. A failure gives NaN."""
         return self._run(self.training, values, rows)
 
+    def all_outputs(self, trials: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
+        """`outputs` for each pair of values and rows: side by side, if the program can do that."""
+        if not (trials and (each := getattr(self.program, "each", None))):
+            return [self.outputs(*trial) for trial in trials]
+        rows = np.concatenate([rows for _, rows in trials])
+        self._afford(len(rows))
+        settings = [[dict(Setting(self.space, values))] * len(rows) for values, rows in trials]
+        found = each(take(self.training.inputs, rows), [*chain(*settings)], self.advance).values
+        self.spent += len(rows)
+        return np.split(found, np.cumsum([len(rows) for _, rows in trials[:-1]], dtype=int))
+
     def errors(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The error against the measurement on each of these training rows, or on all."""
         labels = self.training.labels
-        return row_errors(self.outputs(values, rows), labels if rows is None else labels[rows])
+        labels = labels if rows is None else labels[rows]
+        return row_errors(self.outputs(values, rows), labels, self.metric)
 
     def mark(self, stage: str, values: np.ndarray, **notes: float) -> None:
         """Judge these values on the validation rows, and keep them as a milestone."""
@@ -93,7 +107,7 @@ class Trials:
             errors = known[0].errors
         else:
             outputs = self._run(self.validation, values, None)
-            errors = row_errors(outputs, self.validation.labels)
+            errors = row_errors(outputs, self.validation.labels, self.metric)
         self.milestones.append(Milestone(stage, self.spent, values.copy(), errors, notes))
 
     def mark_if_due(self, stage: str, values: np.ndarray) -> None:
@@ -108,10 +122,13 @@ class Trials:
             store_labels(self.database, self._unsaved)
         self._unsaved, self._saved_at = {}, time.monotonic()
 
+    def _afford(self, evaluations: int) -> None:
+        if self.spent + evaluations > self.budget:
+            raise UserError(f"a budget of {self.budget:,} evaluations is too small")
+
     def _run(self, examples: Examples, values: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
         rows = np.arange(len(examples)) if rows is None else rows
-        if self.spent + len(rows) > self.budget:
-            raise UserError(f"a budget of {self.budget:,} evaluations is too small")
+        self._afford(len(rows))
         parts = []
         for start in range(0, len(rows), _ROWS_A_CALL):
             part = rows[start : start + _ROWS_A_CALL]
@@ -145,6 +162,7 @@ def open_trials(
     training: Examples,
     validation: Examples,
     budget: int,
+    metric: Metric,
 ) -> Iterator[Trials]:
     """Trials whose first milestone is the space's defaults."""
     inputs = ([item_bytes(item) for item in side.inputs] for side in (training, validation))
@@ -153,9 +171,8 @@ def open_trials(
         open_labels(identity) as database,
         progress("optimizing", budget, "evaluations") as advance,
     ):
-        trials = Trials(
-            program, space, training, validation, budget, database if identity else None, advance
-        )
+        cache = database if identity else None
+        trials = Trials(program, space, training, validation, budget, cache, advance, metric)
         try:
             trials.mark("start", space.default)
             yield trials

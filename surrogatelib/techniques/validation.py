@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from surrogatelib.core.examples import Examples, distinct, folds, sides
-from surrogatelib.core.metrics import mape, relative_errors
+from surrogatelib.core.metrics import Metric, metric_named
 from surrogatelib.core.surrogate import Retraining, Surrogate
 
 FOLDS = 5
@@ -24,6 +24,11 @@ def hold_out(examples: Examples, side: str, fewest: int) -> tuple[Examples, Exam
     )
 
 
+def metric_of(surrogate: Surrogate) -> Metric:
+    """What a surrogate was made to do well by."""
+    return metric_named(surrogate.spec.get("metric", "mape"))
+
+
 def retrain_validated(start: Surrogate, examples: Examples, how: Retraining) -> Surrogate:
     """The retrained surrogate, or `start` itself if a warm start did not clearly beat that.
 
@@ -32,13 +37,14 @@ def retrain_validated(start: Surrogate, examples: Examples, how: Retraining) -> 
     training, validation = hold_out(examples, "validation", _FEWEST_VALIDATION_INPUTS)
     if validation is None:
         return _cross_validated(start, examples, how)
-    trained = start.retrain(training, validation, how)
+    trained, metric = start.retrain(training, validation, how), metric_of(start).on(examples.labels)
     before, after = (
-        relative_errors(model.predict(validation.inputs), validation.labels)
+        metric.losses(model.predict(validation.inputs), validation.labels)
         for model in (start, trained)
     )
     gains = (before - after).reshape(len(validation), -1).mean(1)
-    return _noting(trained, after.mean()) if how.from_scratch or is_clear(gains) else start
+    error = metric.root(after.mean())
+    return _noting(trained, error) if how.from_scratch or is_clear(gains) else start
 
 
 def is_clear(gains: np.ndarray) -> np.ndarray:
@@ -52,9 +58,10 @@ def _cross_validated(start: Surrogate, examples: Examples, how: Retraining) -> S
     curves, before = [], []
     for number in np.unique(fold):
         training, validation = examples.where(fold != number), examples.where(fold == number)
+        metric = metric_of(start).on(validation.labels)
         history = start.retrain(training, validation, how).metrics["history"]
-        curves.append([row["validation_mape"] for row in history])
-        before.append([mape(start.predict(validation.inputs), validation.labels)])
+        curves.append([row[f"validation_{metric.name}"] for row in history])
+        before.append([metric.error(start.predict(validation.inputs), validation.labels)])
     errors, clear = np.mean(curves, 0), how.from_scratch | is_clear(np.subtract(before, curves))
     if not clear.any():
         return start
@@ -63,4 +70,5 @@ def _cross_validated(start: Surrogate, examples: Examples, how: Retraining) -> S
 
 
 def _noting(surrogate: Surrogate, error: float) -> Surrogate:
-    return replace(surrogate, metrics={"validation_mape": float(error)} | surrogate.metrics)
+    noted = {f"validation_{metric_of(surrogate).name}": float(error)}
+    return replace(surrogate, metrics=noted | surrogate.metrics)

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 import signal
 import sys
 import time
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.errors import MissingToolError, UserError
-from surrogatelib.core.processes import run_tool
+from surrogatelib.core.processes import find_c_compiler, run_tool
 from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.core.provenance import cpu_name
 from surrogatelib.core.store import atomic_file, cache_folder, cache_key
@@ -67,8 +66,7 @@ def _harness() -> Path:
     source = Path(__file__).with_name("harness.c")
     path = cache_folder("harness") / cache_key(source.read_bytes(), _LIMITS, platform.libc_ver())
     if not path.exists():
-        if not (compiler := next(filter(None, map(shutil.which, ["cc", "gcc", "clang"])), None)):
-            raise MissingToolError("measuring needs a C compiler; put cc, gcc or clang on PATH")
+        compiler = find_c_compiler()
         # The child has no thread-local storage, which stack guards and lazy binding would use.
         options = ["-O2", "-fno-stack-protector", "-Wl,-z,now"]
         options += [f"-D{name}={value}" for name, value in _LIMITS.items()]

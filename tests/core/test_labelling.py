@@ -13,7 +13,7 @@ INPUTS = np.arange(3500.0)[:, None]
 
 
 def doubler(calls, identity="double"):
-    return Function(lambda x: calls.append(x) or 2 * x, SPACE, identity)
+    return Function(lambda x: calls.append(x) or 2 * x, SPACE, version=identity)
 
 
 @pytest.mark.parametrize("workers", [1, 3])
@@ -34,7 +34,7 @@ def test_labels_are_not_shared_without_the_same_identity(identities):
 
 
 def test_a_failure_costs_its_own_row_and_is_not_cached():
-    outputs = label(Function(lambda x: 1 / (x - 1), SPACE, "same"), INPUTS[:3])
+    outputs = label(Function(lambda x: 1 / (x - 1), SPACE, version="same"), INPUTS[:3])
     np.testing.assert_array_equal(outputs.values, [-1, np.nan, 1])
     assert list(outputs.errors) == [1]
     assert "ZeroDivisionError" in outputs.errors[1]
@@ -48,7 +48,7 @@ from surrogatelib import Box
 from surrogatelib.core.labelling import label
 from surrogatelib.numeric import Function
 double = lambda x: os.kill(os.getpid(), 9) if x == 2500 else 2 * x
-label(Function(double, Box({"x": (0, 1)}), "double"), np.arange(3500.0)[:, None])
+label(Function(double, Box({"x": (0, 1)}), version="double"), np.arange(3500.0)[:, None])
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -9
     calls = []

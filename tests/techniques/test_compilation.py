@@ -102,6 +102,8 @@ def test_inputs_that_fail_are_left_out_and_reported():
         ({"candidates": []}, "at least one"),
         ({"candidates": KNOWN * 2}, "different name"),
         ({"inputs": INPUTS[:2]}, "too few"),
+        ({"metric": "r2"}, "no metric 'r2'"),
+        ({"candidates": [Mlp]}, "must be a model"),
         ({"program": Function(lambda a, b: 1 / 0, SPACE)}, "the first: ZeroDivisionError"),
         ({"program": Function(lambda a, b: 0, SPACE)}, "MAPE is undefined"),
     ],

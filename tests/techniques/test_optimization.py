@@ -13,10 +13,19 @@ from surrogatelib.techniques.search import random_search
 from surrogatelib.techniques.tuner import open_tuner
 
 BOX = Box({"x": (1, 4), "y": (0.5, 2)})
-SPACE = ParameterSpace.of(
-    {"gain": (0.5, 4.0), "lanes": (1, 9)}, {"gain": 1.0, "lanes": 3}, ["lanes"]
-)
 TRUTH = {"gain": 2.2, "lanes": 6}
+
+
+def space_from(gain, lanes):
+    return ParameterSpace.of(
+        {
+            "gain": {"low": 0.5, "high": 4, "default": gain},
+            "lanes": {"low": 1, "high": 9, "type": "int", "default": lanes},
+        }
+    )
+
+
+SPACE = space_from(1.0, 3)
 
 
 def cost(x, y, gain, lanes):
@@ -67,7 +76,10 @@ def test_descent_alone_comes_close_and_is_judged_in_the_program():
     outputs = Function(cost, BOX)(data.inputs, result.parameters).values
     assert result.test_error == pytest.approx(np.mean(abs(outputs / data.labels - 1)))
     # The surrogate smooths the steps over, and so cannot promise the same.
-    assert abs(result.history.promised_mape.iloc[-1] - result.test_error) > 1e-4
+    assert (
+        abs(result.history.promised_mape["round 1"] - result.history.training_mape["round 1"])
+        > 1e-4
+    )
     assert "the 60 rows that were fitted" in repr(result)
 
 
@@ -84,7 +96,7 @@ def test_an_interrupted_run_resumes_to_the_same_result():
 
 
 def test_good_defaults_are_kept():
-    space = ParameterSpace.of({"gain": (0.5, 4.0), "lanes": (1, 9)}, TRUTH, ["lanes"])
+    space = space_from(**TRUTH)
     result = optimize(Counted(), measured(40), space, Mlp(8, 5), budget=3000, rounds=1)
     assert (result.changed, result.test_error) == ({}, 0)
     assert "no clearly better parameters" in repr(result)
@@ -135,7 +147,7 @@ def test_the_baselines_solve_a_small_problem_within_the_budget(method, tmp_path,
         ({"budget": 1000}, "budget is too small"),
         ({"measurements": measured(5)}, "too few"),
         ({"test": measured(20)}, "among the measurements too"),
-        ({"space": {"gain": (0, 1)}}, "expected a ParameterSpace"),
+        ({"space": None}, "no parameters to fit"),
         ({"model": Mlp}, "no surrogate"),
         ({"rounds": 0, "search": False}, "nothing to do"),
         ({"space": ParameterSpace.of({"gian": (0.0, 1.0)})}, "unexpected keyword argument 'gian'"),
@@ -148,18 +160,11 @@ def test_bad_arguments_are_refused(change, message):
 
 
 def test_a_space_checks_its_ranges_and_draws_every_integer_equally():
-    for ranges, defaults in [
-        ({"a": (2, 1)}, {}),
-        ({"a": (1, 3)}, {"a": 1.5}),
-        ({"a": (1, 3)}, {"b": 2}),
-        ({}, {}),
-        ({"a": 3}, {}),
-    ]:
+    whole = {"low": 1, "high": 3, "type": "int"}
+    for ranges in [{"a": (2, 1)}, {"a": whole | {"default": 1.5}}, {}, {"a": 3}, {"a": ["x", "y"]}]:
         with pytest.raises(UserError):
-            ParameterSpace.of(ranges, defaults, integers="a")
-    space = ParameterSpace.of(
-        {str(at): (1, 3) for at in range(3000)}, integers=list(map(str, range(3000)))
-    )
+            ParameterSpace.of(ranges)
+    space = ParameterSpace.of({str(at): whole for at in range(3000)})
     counts = np.unique(space.uniform(np.random.default_rng(0)), return_counts=True)[1]
     assert counts == pytest.approx([1000] * 3, abs=80)
 

@@ -1,6 +1,5 @@
 """A table of the simulator's parameters."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import UserError, closest
 from surrogatelib.core.spaces import Setting
 from surrogatelib.core.store import cache_key
 
@@ -151,6 +150,5 @@ def out_of_range(value: object, least: int) -> str:
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """A name that is not known, with the likeliest one that is."""
-    lower = {each.lower(): each for each in known}
-    close = difflib.get_close_matches(name[:100].lower(), lower, 1)
-    return f"{kind} {name[:60]!r}" + (f"; did you mean {lower[close[0]]}?" if close else "")
+    close = closest(name, known)
+    return f"{kind} {name[:60]!r}" + (f"; did you mean {close}?" if close else "")

@@ -1,0 +1,283 @@
+"""The three techniques as a user calls them: on a function, a spec, a table or a `Program`."""
+
+import math
+import os
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from surrogatelib.core.boxes import Box, Columns
+from surrogatelib.core.errors import UserError, suggest
+from surrogatelib.core.executor import available_cores
+from surrogatelib.core.metrics import metric_named
+from surrogatelib.core.program import Inputs
+from surrogatelib.core.spaces import ParameterSpace
+from surrogatelib.core.surrogate import Candidate, Surrogate
+from surrogatelib.numeric import tasks
+from surrogatelib.numeric.function import Function
+from surrogatelib.numeric.measured import is_table
+from surrogatelib.numeric.models.candidates import DEFAULTS, GaussianProcess, Mlp
+from surrogatelib.numeric.past_runs import PastRuns
+from surrogatelib.numeric.program import NumericProgram
+from surrogatelib.numeric.spec import Spec, read_spec
+from surrogatelib.techniques import adaptation, compilation, extremes, optimization
+from surrogatelib.techniques.adapted import Adaptation
+from surrogatelib.techniques.compiled import Compilation
+from surrogatelib.techniques.optimum import Optimum
+
+
+def _spec(program: Any) -> Spec:
+    if isinstance(program, str | os.PathLike):
+        return read_spec(program)
+    if not (callable(program) or isinstance(program, PastRuns | Spec)):
+        raise UserError(f"expected a function, a program or a spec file; got {program!r:.60}")
+    return program if isinstance(program, Spec) else Spec(program, None, {})
+
+
+def compile(
+    program: Any,
+    inputs: Inputs | Box | Mapping[str, Any] | None = None,
+    candidates: Sequence[Candidate] | None = None,
+    *,
+    max_error: float,
+    metric: str = "mape",
+    max_runs: int = 10_000,
+    max_seconds: float = math.inf,
+    seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    fresh: bool = False,
+) -> Compilation:
+    """Find the fastest of the candidates that stays within `max_error` of the program.
+
+    Given ranges, it samples them, and doubles the sample until the bound holds with confidence or
+    the budget is spent. Given rows, it labels them and splits them 80/10/10. Up to 2,000 past runs
+    are cross-validated. Inputs on which the program fails are left out and reported.
+
+    Args:
+        program: A function, a `Program`, the path of a spec file, or `numeric.PastRuns`.
+        inputs: A `Box` or the dict of ranges for one; or inputs like those that the surrogate will
+            meet. By default, the program's own ranges.
+        candidates: The models to try. For numbers, the default is six of four kinds.
+        max_error: The bound on each output's error: 0.03 is 3%.
+        metric: `mape`; `rmse` or `mae`, in the output's units; or `nrmse`, which is RMSE over the
+            output's standard deviation.
+        max_runs: The most runs of the program, when sampling.
+        max_seconds: When sampling, no run begins after this time.
+        seed: Fixes the sample and the training.
+        workers: How many runs go at once; by default, one for each core. With 0, a function runs in
+            this process, where it can be debugged but has no timeout.
+        scheduler: The address of a Dask scheduler, whose workers then do the runs.
+        fresh: Whether to drop the program's cached runs first.
+    """
+    spec, metric = _spec(program), metric_named(metric).name
+    program, given = tasks.with_inputs(spec.program, inputs), candidates is not None
+    candidates = DEFAULTS if candidates is None else list(candidates)
+    compilation.check_task(candidates, max_error, max_runs, max_seconds, seed)
+    source: Any = Box(inputs) if isinstance(inputs, Mapping) else inputs
+    bad_rows: list[str] = []
+    with ExitStack() as stack:
+        if isinstance(program, PastRuns):
+            read = program.read()
+            candidates = tasks.with_columns(candidates, read.columns, metric)
+            program, source, bad_rows = None, read.examples, read.bad
+        elif isinstance(program, NumericProgram):
+            runs = stack.enter_context(tasks.running(program, workers, scheduler, fresh))
+            if source is None or isinstance(source, Box):
+                source, first = (
+                    program.space,
+                    tasks.first_rows(program.space, seed)[: int(max_runs)],
+                )
+            else:
+                source = first = program.space.rows(source)
+            started = time.monotonic()
+            columns = tasks.find_columns(runs, program, first)
+            max_seconds = max(max_seconds - (time.monotonic() - started), 1e-9)
+            candidates, program = tasks.with_columns(candidates, columns, metric), runs
+        elif source is None or not (given or isinstance(source, Box | np.ndarray)):
+            raise UserError("this program needs inputs, and candidates such as x86.Bag(16)")
+        result = compilation.compile(
+            program,
+            source,
+            candidates,
+            max_error=max_error,
+            metric=metric,
+            max_runs=max_runs,
+            max_seconds=max_seconds,
+            seed=seed,
+            workers=workers or available_cores(),
+        )
+    written = {"file": spec.written} if spec.written else {}
+    surrogates = {
+        n: replace(each, spec=each.spec | written) for n, each in result.surrogates.items()
+    }
+    return replace(result, surrogates=surrogates, bad_rows=bad_rows)
+
+
+def adapt(
+    surrogate: Surrogate,
+    measurements: Any,
+    *,
+    program: Any = None,
+    test: Any = None,
+    remember: Inputs | None = None,
+    drift_penalty: float = 0.0,
+    from_scratch: bool = True,
+    seed: int = 0,
+) -> Adaptation:
+    """Bring a surrogate closer to measurements, and compare it with the alternatives.
+
+    A network is trained further. A numeric surrogate of any kind can instead get a correction. The
+    validation rows come out of the measurements, and unless they show that it helps, the surrogate
+    is left as it was. The metric is the one that it was compiled for.
+
+    Args:
+        surrogate: Where to start. It is not changed.
+        measurements: At least 10 different inputs, with what was measured for each: `Examples` or,
+            for a numeric surrogate, a CSV file, pandas table or dict with its columns.
+        program: The program that the surrogate copies, to report beside it.
+        test: Measurements of other inputs, to report on. By default a tenth are set aside; if
+            those would be under 30, each row is predicted by a run that left it out.
+        remember: Inputs, with no measurements, on which the original should not be forgotten.
+            Drift is reported on a tenth of them; by default, on the test inputs.
+        drift_penalty: The weight in the loss of the drift on the rest of `remember`, beside 1 for
+            the error against the measurements.
+        from_scratch: Whether the report has the same model fitted to the measurements alone.
+        seed: Fixes the folds, the order of batches and any random weights.
+    """
+    if not isinstance(surrogate, Surrogate):
+        raise UserError("expected a surrogate: a result's `.surrogate`, or one from `load`")
+    if columns := surrogate.columns:
+        measurements = tasks.examples_of(measurements, columns)
+        test = test if test is None else tasks.examples_of(test, columns)
+        remember = remember if remember is None else columns.inputs.rows(remember)
+        if program is not None:
+            program = _spec(program).program
+            program = Function(program, columns.inputs) if tasks.is_plain(program) else program
+    return adaptation.adapt(
+        surrogate,
+        measurements,
+        program=program,
+        test=test,
+        remember=remember,
+        drift_penalty=drift_penalty,
+        from_scratch=from_scratch,
+        seed=seed,
+    )
+
+
+def optimize(
+    program: Any,
+    measurements: Any = None,
+    space: ParameterSpace | Box | Mapping[str, Any] | None = None,
+    model: Any = None,
+    *,
+    minimize: str | bool = False,
+    maximize: str | bool = False,
+    metric: str = "mape",
+    budget: int | None = None,
+    rounds: int = 3,
+    search: bool = True,
+    test: Any = None,
+    seed: int = 0,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    fresh: bool = False,
+) -> Any:
+    """Fit a program's parameters to measurements, or find where an output is least or greatest.
+
+    To fit, each round samples parameters, trains a surrogate of the program on them, descends
+    through it and rounds. A search finishes. Every result is judged by running the program. It
+    returns an `Optimization`; with `minimize` or `maximize`, an `Optimum`.
+
+    Args:
+        program: A function, a `Program` or the path of a spec file. The arguments of a plain
+            function that are not in `space` and have no default are its inputs.
+        measurements: At least 10 different inputs, with what was measured for each, as for `adapt`.
+            From about 300 up, a tenth are kept to choose among the results. With fewer, a quarter
+            are, unless there are 5 or more for each parameter. The defaults stay unless the gain
+            on those rows is more than twice its standard error.
+        space: What may vary, as a dict of ranges: the parameters to fit or, for an extreme, the
+            inputs. By default, those of the spec.
+        model: The kind of surrogate. By default `numeric.Mlp()`, or for an extreme
+            `numeric.GaussianProcess()`. Blocks need one such as `x86.Bounds(table)`.
+        minimize: The name of an output to make least; or True, if there is only one.
+        maximize: The same, to make it greatest.
+        metric: `mape` or `nrmse`.
+        budget: The most times to run the program on one input, for any purpose. A fit of up to 30
+            parameters ends when it has converged. One of more spends it all: by default 50 for each
+            measurement, and at least 50,000. An extreme takes 60, and 20 for each input.
+        rounds: How many surrogates to descend through; fewer, if the budget is small. With 0 there
+            is only the search.
+        search: Whether to finish with the search.
+        test: Measurements of other inputs, to report on. By default some are set aside by the
+            same rule. If none are, the report is on the rows that were fitted, and says so.
+        seed: Fixes the samples and the training.
+        workers: As for `compile`, and so are `scheduler` and `fresh`.
+    """
+    spec, place = _spec(program), (workers, scheduler, fresh)
+    if isinstance(spec.program, PastRuns):
+        raise UserError("optimize must run the program, so a table of past runs is not enough")
+    if sum(map(bool, (measurements is not None, minimize, maximize))) != 1:
+        raise UserError("give exactly one of: measurements, minimize and maximize")
+    if minimize or maximize:
+        program = tasks.with_inputs(spec.program, space)
+        return _extreme(program, minimize or maximize, bool(maximize), model, budget, seed, place)
+    space = ParameterSpace.of(space) if isinstance(space, Mapping) else space or spec.parameters
+    if not isinstance(space, ParameterSpace):
+        raise UserError("there are no parameters to fit; a spec lists them under [parameters]")
+    fit = partial(
+        optimization.optimize, metric=metric, budget=budget, rounds=rounds, search=search, seed=seed
+    )
+    program, kind = spec.program, Mlp() if model is None else model
+    if not (isinstance(program, NumericProgram) or tasks.is_plain(program)):
+        return fit(program, measurements, space, kind, test=test)
+    program = tasks.to_fit(program, measurements, space)
+    with tasks.running(program, *place) as runs:
+        columns = Columns(program.space, tuple(program.outputs))
+        if not columns.outputs and is_table(measurements):
+            columns = tasks.find_columns(runs, program, tasks.first_rows(program.space, seed))
+        examples = tasks.examples_of(measurements, columns)
+        test = test if test is None else tasks.examples_of(test, columns)
+        columns = tasks.find_columns(runs, program, np.asarray(examples.inputs))
+        result = fit(
+            runs, examples, space, tasks.with_columns([kind], columns, metric)[0], test=test
+        )
+    seconds = float(np.nanmedian([answer.seconds for answer in runs.known.values()]))
+    failed = tasks.failed_runs(runs, program)
+    return replace(result, _columns=columns, _run_seconds=seconds, failed_runs=failed)
+
+
+def _extreme(
+    program: Any,
+    goal: str | bool,
+    greatest: bool,
+    model: Any,
+    budget: int | None,
+    seed: int,
+    place: tuple[int | None, str | None, bool],
+) -> Optimum:
+    if not isinstance(program, NumericProgram):
+        raise UserError("only a numeric program can be minimised or maximised")
+    extremes.check_search(budget, seed)
+    with tasks.running(program, *place) as runs:
+        names = tasks.find_columns(runs, program, tasks.first_rows(program.space, seed)).outputs
+        name = names[0] if goal is True and len(names) == 1 else str(goal)
+        if name not in names:
+            raise UserError(f"there is no output {name!r}; {suggest(name, names)}")
+        columns = Columns(program.space, (name,))
+        return extremes.find_extreme(
+            runs,
+            program.space,
+            tasks.with_columns([model or GaussianProcess()], columns, "rmse")[0],
+            output=names.index(name),
+            name=name,
+            greatest=greatest,
+            budget=budget,
+            seed=seed,
+        )

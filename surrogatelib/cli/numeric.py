@@ -1,0 +1,201 @@
+"""`surrogatelib compile`, `adapt`, `optimize` and `predict`: the commands for your own program."""
+
+import argparse
+import csv
+import io
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from surrogatelib.cli.x86_hardware import say
+
+if TYPE_CHECKING:
+    from surrogatelib.core.boxes import Columns
+    from surrogatelib.numeric.measured import Measured
+    from surrogatelib.numeric.models.surrogate import NumericSurrogate
+
+_FLAG_COLUMN = "out_of_range"
+_MOST_REPORTED = 100
+
+
+def add_commands(commands: argparse._SubParsersAction) -> None:
+    """Add these commands to the parser."""
+    compile_ = commands.add_parser("compile", help="make a surrogate of your program")
+    adapt = commands.add_parser("adapt", help="bring a surrogate closer to measurements")
+    optimize = commands.add_parser(
+        "optimize", help="fit your program's parameters, or find its least or greatest output"
+    )
+    predict = commands.add_parser("predict", help="run a surrogate on a table of inputs")
+    for command in (compile_, optimize):
+        command.add_argument("spec", metavar="SPEC.toml", help="the program and its inputs")
+    for command in (adapt, predict):
+        command.add_argument("folder", metavar="DIR", type=Path, help="a stored surrogate")
+
+    add = compile_.add_argument
+    add("--max-error", type=float, default=0.02, help="for each output (default: 0.02)")
+    add("--metric", type=str.lower, choices=["mape", "nrmse", "rmse", "mae"], default="mape")
+    add("--max-runs", type=int, default=10_000, metavar="N", help="(default: 10000)")
+    add("--max-seconds", type=float, default=math.inf, metavar="S", help="begin no run after this")
+    add("-o", dest="output", metavar="DIR", type=Path, required=True)
+
+    adapt.add_argument("file", metavar="MEASURED.csv", help="a column for each input and output")
+    adapt.add_argument("-o", dest="output", metavar="DIR2", type=Path, required=True)
+
+    add = optimize.add_mutually_exclusive_group(required=True).add_argument
+    add("file", metavar="MEASURED.csv", nargs="?", help="a column for each input and output")
+    add("--minimize", metavar="OUTPUT", help="find the inputs at which this output is least")
+    add("--maximize", metavar="OUTPUT", help="find the inputs at which this output is greatest")
+    add = optimize.add_argument
+    add("--metric", type=str.lower, choices=["mape", "nrmse"], default="mape")
+    add("--max-runs", type=int, metavar="N", help="the most runs of the program")
+    add("-o", dest="output", metavar="PARAMS.json", type=Path, required=True)
+
+    predict.add_argument("file", metavar="INPUTS.csv", help="- reads standard input")
+
+    for command in (compile_, adapt, optimize):
+        command.add_argument("--seed", type=int, default=0, metavar="N")
+    for command in (compile_, optimize):
+        add = command.add_argument
+        add("--workers", type=int, metavar="N", help="runs at once (default: one for each core)")
+        add("--scheduler", metavar="ADDRESS", help="do the runs on this Dask cluster")
+        add("--fresh", action="store_true", help="drop the program's cached runs first")
+    for command, run in zip(
+        (compile_, adapt, optimize, predict), (_compile, _adapt, _optimize, _predict), strict=True
+    ):
+        command.set_defaults(run=run)
+
+
+def _place(options: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("seed", "workers", "scheduler", "fresh")}
+
+
+def _print(table: Any) -> None:
+    table.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+
+
+def _compile(options: argparse.Namespace) -> int:
+    from surrogatelib.api import compile
+    from surrogatelib.core.surrogate import REPORT, check_destination
+
+    check_destination(options.output)
+    result = compile(
+        options.spec,
+        max_error=options.max_error,
+        metric=options.metric,
+        max_runs=options.max_runs,
+        max_seconds=options.max_seconds,
+        **_place(options),
+    )
+    result.save(options.output)
+    _print(result.candidates.assign(chosen=result.candidates.index == result.chosen))
+    say(result.verdict)
+    say(f"The surrogate is saved in {options.output}; its report is {options.output / REPORT}.")
+    return 2 if result.bad_rows else 0 if result.met else 1
+
+
+def _load(folder: Path) -> "NumericSurrogate":
+    from surrogatelib.core.surrogate import read_surrogate
+    from surrogatelib.numeric.models.surrogate import NumericSurrogate
+
+    return read_surrogate(folder, [NumericSurrogate])
+
+
+def _read(file: str, columns: "Columns") -> "Measured":
+    import numpy as np
+
+    from surrogatelib.numeric.measured import read_measured
+
+    read = read_measured(file, columns.inputs, columns.outputs)
+    if (outside := np.flatnonzero(columns.inputs.outside(read.examples.inputs).any(1))).size:
+        say(f"{len(outside):,} rows are out of range, the first at {read.places[outside[0]]}.")
+    return read
+
+
+def _status(read: "Measured", failures: dict[int, str]) -> int:
+    for row, cause in sorted(failures.items())[:_MOST_REPORTED]:
+        say(f"{read.places[row]}: {cause}")
+    return 2 if read.bad or failures else 0
+
+
+def _adapt(options: argparse.Namespace) -> int:
+    from surrogatelib.api import adapt
+    from surrogatelib.core.surrogate import REPORT, check_destination
+
+    surrogate = _load(options.folder)
+    check_destination(options.output)
+    read = _read(options.file, surrogate.columns)
+    result = adapt(surrogate, read.examples, seed=options.seed)
+    result.save(options.output)
+    _print(result.errors)
+    status = _status(read, result.failures)
+    say(result.verdict)
+    say(f"The surrogate is saved in {options.output}; its report is {options.output / REPORT}.")
+    return status
+
+
+def _optimize(options: argparse.Namespace) -> int:
+    from surrogatelib.api import optimize
+    from surrogatelib.core.boxes import Columns
+    from surrogatelib.numeric.program import NumericProgram
+    from surrogatelib.numeric.spec import read_spec
+    from surrogatelib.techniques.parameter_files import check_destination, report_path
+
+    spec, read = read_spec(options.spec), None
+    check_destination(options.output)
+    if options.file and isinstance(program := spec.program, NumericProgram):
+        read = _read(options.file, Columns(program.space, (*program.outputs,) or (program.name,)))
+    result = optimize(
+        spec,
+        read.examples if read else options.file,
+        minimize=options.minimize or False,
+        maximize=options.maximize or False,
+        metric=options.metric,
+        budget=options.max_runs,
+        **_place(options),
+    )
+    result.save(options.output)
+    values = result.parameters if read else result.inputs | {result.output: result.value}
+    csv.writer(sys.stdout, lineterminator="\n").writerows([values.keys(), values.values()])
+    status = _status(read, result.failures) if read else 0
+    say(result.verdict)
+    say(f"The result is saved in {options.output}; its report is {report_path(options.output)}.")
+    return status
+
+
+def _predict(options: argparse.Namespace) -> int:
+    import numpy as np
+
+    from surrogatelib.core.progress import progress
+    from surrogatelib.numeric.columns import Table
+
+    surrogate = _load(options.folder)
+    box, outputs = surrogate.columns.inputs, surrogate.columns.outputs
+    table, names = Table.of_file(options.file, box.ranges), np.array(list(box.ranges))
+    csv.writer(sys.stdout, lineterminator="\n").writerow([*outputs, _FLAG_COLUMN])
+    bad = flagged = 0
+    with progress("predicting", None, "rows") as advance:
+        for rows in table.read(box.ranges):
+            values = surrogate.predict(rows.values).reshape(len(rows.lines), -1)
+            columns = [list(map("{:.9g}".format, column)) for column in values.T.tolist()]
+            outside, flags = box.outside(rows.values), [""] * len(values)
+            outside[list(rows.faults)] = False
+            for row in np.flatnonzero(outside.any(1)).tolist():
+                flags[row], flagged = " ".join(names[outside[row]]), flagged + 1
+            for row, fault in rows.faults.items():
+                for column in columns:
+                    column[row] = ""
+                if (bad := bad + 1) <= _MOST_REPORTED:
+                    say(f"{table.place(rows.lines[row])}: {fault}")
+            csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
+                zip(*columns, flags, strict=True)
+            )
+            print(text.getvalue(), end="", flush=True)
+            advance(len(values))
+    if bad > _MOST_REPORTED:
+        say(f"{table.name}: {bad - _MOST_REPORTED:,} more bad rows")
+    if flagged:
+        say(
+            f"{flagged:,} rows are outside the trained range; the column {_FLAG_COLUMN} says where."
+        )
+    return 2 if bad else 0

@@ -1,0 +1,1 @@
+"""The candidates for numeric programs, and the one kind of surrogate that they all become."""

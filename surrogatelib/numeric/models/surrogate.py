@@ -1,0 +1,101 @@
+"""The surrogate of a numeric program."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from surrogatelib.core.boxes import Box, Columns
+from surrogatelib.core.examples import Examples
+from surrogatelib.core.surrogate import Retraining, Surrogate
+from surrogatelib.numeric.models.parts import Part, make_graph
+from surrogatelib.numeric.models.scaling import Link
+
+_NUMBERS_IN_CACHE = 2**16
+
+
+class NumericSurrogate(Surrogate):
+    """A model of a numeric program, followed by any corrections from adapting it."""
+
+    encoder = "columns"
+    network = "parts"
+
+    @classmethod
+    def blank(cls, columns: Columns, model: dict[str, Any], metric: str) -> Self:
+        """One with no parts yet. `model` holds the candidate's class and its arguments."""
+        space = {"kind": "numbers", "inputs": columns.inputs.written, "outputs": [*columns.outputs]}
+        return cls(space, {"model": model}, {}, spec={"metric": metric})
+
+    def with_parts(self, parts: Sequence[Part]) -> Self:
+        """A copy that is made of these parts."""
+        described = [{"kind": p.kind, "logs": [*p.logs], "outputs": [*p.outputs]} for p in parts]
+        return replace(
+            self,
+            settings=self.settings | {"parts": described},
+            normalisation={"links": [[asdict(link) for link in part.links] for part in parts]},
+            weights={
+                f"{number}/{name}": np.ascontiguousarray(array)
+                for number, part in enumerate(parts)
+                for name, array in part.arrays.items()
+            },
+            graph=make_graph(self.columns, parts),
+            metrics={},
+        )
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        """The fitted models, in the order in which they act."""
+        arrays: list[dict[str, np.ndarray]] = [{} for _ in self.settings["parts"]]
+        for key, array in self.weights.items():
+            number, name = key.split("/")
+            arrays[int(number)][name] = array
+        rows = zip(self.settings["parts"], self.normalisation["links"], arrays, strict=True)
+        return [
+            Part(p["kind"], (*p["logs"],), (*p["outputs"],), tuple(Link(**k) for k in links), held)
+            for p, links, held in rows
+        ]
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Its `inputs`, as the `Box` that it was trained on, and the names of its `outputs`."""
+        return Columns(Box(self.input_space["inputs"]), tuple(self.input_space["outputs"]))
+
+    @property
+    def operations(self) -> float:
+        """A count of the work in one prediction."""
+        return float(sum(part.operations for part in self.parts))
+
+    @cached_property
+    def _rows_at_once(self) -> int:
+        return max(64, _NUMBERS_IN_CACHE // max(32, *(part.width for part in self.parts)))
+
+    def predict(self, inputs: Any) -> np.ndarray:
+        """The outputs for rows of inputs, or for a table or dict of columns by name.
+
+        The result has a number for each row or, with several outputs, a row for each row. It is NaN
+        where an input is no number, or none of its choices.
+        """
+        box, count, size = self.columns.inputs, len(self.columns.outputs), self._rows_at_once
+        if not len(rows := box.rows(inputs)):
+            return np.empty((0, count) if count > 1 else 0)
+        batches = [self._run_graph(rows[at : at + size]) for at in range(0, len(rows), size)]
+        outputs = np.concatenate(batches)
+        if not np.isfinite(rows).all():
+            outputs[~np.isfinite(rows).all(1)] = np.nan
+        for column, each in zip(rows.T, box.ranges.values(), strict=True):
+            if each.choices:
+                outputs[~each.holds(column)] = np.nan
+        return outputs
+
+    def outside(self, inputs: Any) -> np.ndarray:
+        """For each row, whether any input is outside the range that it was trained on."""
+        box = self.columns.inputs
+        return np.count_nonzero(box.outside(box.rows(inputs)), axis=1) > 0
+
+    def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
+        """A copy with the remedy that validates best. Each remedy counts as an epoch."""
+        from surrogatelib.numeric.models.remedies import retrain
+
+        return retrain(self, training, validation, how)

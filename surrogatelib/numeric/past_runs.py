@@ -1,0 +1,47 @@
+"""A table of past runs, for someone who cannot run the program."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from surrogatelib.core.boxes import Box, Columns
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.examples import Examples
+from surrogatelib.numeric.measured import Measured, read_measured, spanning
+from surrogatelib.numeric.program import check_outputs
+
+
+@dataclass(frozen=True)
+class PastRuns:
+    """What `compile` takes in place of a program, if there is only a table.
+
+    Args:
+        table: The path of a CSV file, a pandas table or a dict of columns.
+        outputs: The names of the columns to predict.
+        inputs: The inputs' names, or their ranges if you want to give scales and choices. By
+            default they are all the other columns that vary.
+    """
+
+    table: Any
+    outputs: Sequence[str]
+    inputs: Any = None
+
+    def read(self) -> Measured:
+        """The runs. Each input's range is what the table covers."""
+        if not (outputs := check_outputs(self.outputs)):
+            raise UserError('past runs need the names of their outputs, such as outputs = ["rate"]')
+        given = Box(self.inputs) if hasattr(self.inputs, "keys") else self.inputs
+        read = read_measured(self.table, given, outputs)
+        rows, ranges = np.asarray(read.examples.inputs), read.columns.inputs.ranges
+        if given is None:
+            varied = np.ptp(rows, 0) > 0
+            ranges = dict(pair for pair, keep in zip(ranges.items(), varied, strict=True) if keep)
+            if not ranges:
+                raise UserError("no column of the table but the outputs varies")
+            rows = rows[:, varied]
+            logging.getLogger("surrogatelib").info("The inputs are %s.", ", ".join(ranges))
+        columns = Columns(spanning(ranges, rows), outputs)
+        return replace(read, examples=Examples(rows, read.examples.labels), columns=columns)

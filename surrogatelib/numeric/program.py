@@ -1,0 +1,82 @@
+"""What the three kinds of numeric program share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from surrogatelib.core.boxes import Box
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.program import Inputs, Outputs
+from surrogatelib.core.ranges import is_number
+from surrogatelib.core.rows import Run
+from surrogatelib.core.runs import open_runs
+from surrogatelib.core.store import cache_key
+
+MOST_OUTPUTS = 100
+
+_STEP_VERSION = 1
+
+
+def check_outputs(outputs: Any) -> tuple[str, ...]:
+    """The names of outputs, from a list of them or from one."""
+    names = [outputs] if isinstance(outputs, str) else outputs
+    if not isinstance(names, list | tuple) or not all(isinstance(n, str) and n for n in names):
+        raise UserError(f'outputs must be a list of names, such as ["rate"]; got {outputs!r}')
+    if len(set(names)) < len(names) or len(names) > MOST_OUTPUTS:
+        raise UserError(f"outputs must have different names, and be {MOST_OUTPUTS} at most")
+    return tuple(names)
+
+
+@dataclass(frozen=True)
+class NumericProgram(ABC):
+    """A program from named inputs to named outputs, run one row at a time."""
+
+    _: KW_ONLY
+    outputs: Sequence[str] = ()
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    timeout: float = 600
+    version: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.space, Box):
+            object.__setattr__(self, "space", Box(self.space))
+        object.__setattr__(self, "outputs", check_outputs(self.outputs))
+        if not (self.timeout == math.inf or is_number(self.timeout)) or self.timeout <= 0:
+            raise UserError(
+                f"the timeout must be a positive number of seconds; got {self.timeout!r}"
+            )
+        for name in self.space.ranges.keys() & {*self.outputs, *self.parameters}:
+            raise UserError(f"{name} is an input, so it cannot be an output or a parameter too")
+
+    if TYPE_CHECKING:
+
+        @property
+        def space(self) -> Box: ...
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What reports call it."""
+
+    @abstractmethod
+    def prepare(self) -> Run:
+        """In the worker, make the function that does one run."""
+
+    @abstractmethod
+    def _sources(self) -> Sequence[Any] | None:
+        """All that decides its outputs, or None if that is not known."""
+
+    @property
+    def identity(self) -> str | None:
+        """A digest of the program's sources. The ranges are no part of it."""
+        if (sources := self._sources()) is None:
+            return None
+        inputs = [(name, each.integer, each.choices) for name, each in self.space.ranges.items()]
+        return cache_key(_STEP_VERSION, self.version, inputs, self.outputs, *sources)
+
+    def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
+        """Run the program on each row, in worker processes."""
+        with open_runs(self) as runs:
+            return runs(self.space.rows(inputs), parameters)

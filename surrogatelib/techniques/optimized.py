@@ -1,0 +1,159 @@
+"""The result of fitting a program's parameters, and its report."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from surrogatelib.core.boxes import Columns
+from surrogatelib.core.examples import Examples
+from surrogatelib.core.metrics import Metric
+from surrogatelib.core.spaces import ParameterSpace, Setting
+from surrogatelib.techniques import reports
+from surrogatelib.techniques.doubts import Doubts
+from surrogatelib.techniques.parameter_files import write_parameters
+from surrogatelib.techniques.plots import plot_milestones
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_MOST_SHOWN = 100
+
+
+@dataclass(frozen=True, repr=False)
+class Optimization:
+    """What `optimize` found. In a notebook it shows as a short report with a plot.
+
+    With the metric NRMSE, each `_mape` below is `_nrmse`.
+
+    Fields:
+        parameters: The values that validated best, by name; the defaults, if the gain is unclear.
+        changed: Those of them that differ from the defaults.
+        errors: A row each for `before`, `descent` (what the last round gave) and `after`,
+            with `test_mape` and `kendall_tau`. All are of the real program.
+        history: A row for each milestone, with the `evaluations` so far and the program's
+            `validation_mape`. A round also has the surrogate's error against the program
+            (`surrogate_mape`); what it `promised` against the training measurements;
+            the same once `rounded`; and what the program really gave (`training_mape`).
+        evaluations: How many times the program was asked about one input, for any purpose.
+        tested_on: What the rows behind `errors` were, in words.
+        failures: Why a measurement was left out, by row number.
+        warnings: What you should know before you use the parameters.
+        failed_runs: The inputs and parameters, and the cause, of each run that failed in a worker.
+    """
+
+    parameters: dict[str, float]
+    changed: dict[str, float]
+    errors: "pd.DataFrame"
+    history: "pd.DataFrame"
+    evaluations: int
+    tested_on: str
+    failures: dict[int, str]
+    warnings: list[str]
+    _test: Examples
+    _predictions: dict[str, np.ndarray]
+    _space: ParameterSpace
+    _metric: Metric
+    _doubts: Doubts = field(default_factory=lambda: Doubts({}, [], []))
+    _columns: Columns | None = None
+    _run_seconds: float | None = None
+    failed_runs: list[tuple[dict[str, Any], str]] = field(default_factory=list)
+
+    @property
+    def test_error(self) -> float:
+        """The program's error on the test rows, with the new parameters."""
+        return float(self.errors.iloc[:, 0]["after"])
+
+    @property
+    def unidentified(self) -> list[tuple[str, ...]]:
+        """Each group of parameters that the measurements cannot tell apart, and each single one
+        that they say little about. With more than 30 parameters, this is not looked into."""
+        return self._doubts.groups
+
+    @property
+    def verdict(self) -> str:
+        """The result in a few sentences."""
+        before, after = map(self._metric.text, (self.errors.iloc[:, 0]["before"], self.test_error))
+        verdict = (
+            f"Changed {len(self.changed):,} of {len(self.parameters):,} parameters"
+            if self.changed
+            else "Found no clearly better parameters than the defaults"
+        )
+        return (
+            f"{verdict}, in {self.evaluations:,} evaluations of the program. On {self.tested_on}, "
+            f"its {self._metric.title} was {before} before and is {after} after."
+            + f" {len(self.failures):,} rows were left out."
+            * bool(self.failures)
+        )
+
+    def __repr__(self) -> str:
+        return " ".join([self.verdict, *self.warnings])
+
+    def _values(self) -> str:
+        defaults, shares = Setting(self._space, self._space.default), self._doubts.shares
+        names = list(self.parameters if self._space.is_small else self.changed)[:_MOST_SHOWN]
+        rows = [
+            [
+                name,
+                defaults[name],
+                self.parameters[name],
+                *([f"{shares[name]:.1%}"] if shares else []),
+            ]
+            for name in names
+        ]
+        doubt = ["standard error, of its range"] * bool(shares)
+        return reports.table(["parameter", "default", "fitted", *doubt], rows)
+
+    def _curve(self) -> str:
+        draw = partial(plot_milestones, history=self.history, metric=self._metric)
+        return reports.picture(draw, "The program's error against the number of its evaluations")
+
+    def _repr_html_(self) -> str:
+        errors = reports.frame(self.errors, reports.error_columns(self._metric))
+        values = self._values() if self._space.is_small else ""
+        return reports.opening(self.verdict, self.warnings) + values + errors + self._curve()
+
+    def report(self) -> str:
+        """The whole report, as a page of HTML that needs no other file."""
+        metric, test, columns = self._metric, self._test, self._columns
+        shown = {name: self._predictions[name] for name in ("before", "after")}
+        stages = {
+            "evaluations": ("evaluations so far", "{:,.0f}".format),
+            f"surrogate_{metric.name}": ("surrogate against program", metric.text),
+            f"promised_{metric.name}": ("promised by the surrogate", metric.text),
+            f"validation_{metric.name}": ("given by the program", metric.text),
+        }
+        cost = f"It took {self.evaluations:,} evaluations" + (
+            f", at {reports.duration(self._run_seconds)} each" if self._run_seconds else ""
+        )
+        left_out = [({"measurement": row + 1}, cause) for row, cause in self.failures.items()]
+        sections = {
+            "Parameters": self._values(),
+            "Predicted against true": reports.frame(self.errors, reports.error_columns(metric))
+            + "".join(reports.predicted_against_true(columns, test, shown, "Measured")),
+            "Learning curve": self._curve(),
+            "Cost against error": reports.frame(self.history, stages),
+            "Worst inputs": reports.worst_inputs(columns, test, shown["after"], metric),
+            "When it pays for itself": reports.paragraph(
+                f"{cost}. No number of calls repays that time: the surrogates are thrown away, and "
+                "the program runs as fast as before. What you gain is accuracy."
+            ),
+            "Rows left out": reports.failed_runs(left_out),
+            "Failed runs": reports.failed_runs(self.failed_runs),
+        }
+        return reports.page("Optimization", reports.opening(self.verdict, self.warnings), sections)
+
+    def save(self, path: str | Path) -> None:
+        """Write the parameters as JSON, and the report beside it with the ending `.html`."""
+        content = {
+            "parameters": self.parameters,
+            "metric": self._metric.name,
+            "errors": self.errors.iloc[:, 0].to_dict(),
+            "tested_on": self.tested_on,
+            "evaluations": self.evaluations,
+            "unidentified": self.unidentified,
+            "warnings": self.warnings,
+        }
+        write_parameters(Path(path), content, self.report())

@@ -1,0 +1,146 @@
+import json
+import math
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from surrogatelib import Box
+
+pytestmark = pytest.mark.usefixtures("quick_candidates")
+
+SPEC = """[program]
+function = "model.py:flow"
+outputs = ["rate", "<b>"]
+[inputs]
+radius = { low = 0.05, high = 0.15 }
+head = { low = 10, high = 1000, scale = "log" }
+fluid = { choices = ["water", "oil"] }
+[parameters]
+roughness = { low = 1, high = 9, type = "int", default = 4 }
+gain = { low = 0.5, high = 2, default = 1 }
+"""
+MODEL = """def flow(radius, head, fluid, roughness, gain):
+    print("chatter")
+    return gain * radius**2 * head**0.5 / (1 + (fluid == "oil")), head + 10 * roughness
+"""
+INPUTS = "head,fluid,radius\n100,water,0.1\n"
+
+
+@pytest.fixture
+def files(write):
+    write("s.toml", SPEC)
+    write("model.py", MODEL)
+    rows = Box({"r": (0.05, 0.15), "h": (10, 1000)}).sample(24).tolist()
+    lines = [f"{r};{h};water;{1.3 * r * r * math.sqrt(h)};{h + 70}" for r, h in rows]
+    write("m.csv", "Bench\r\nRadius;Head;Fluid;Rate;<b>\r\n" + "\r\n".join(lines).replace(".", ","))
+
+
+def test_compile_predict_and_adapt(cli, files, write):
+    done = cli("compile", "s.toml", "--max-error", "0.01", "-o", "first")
+    assert (done.status, sum(row["chosen"] == "True" for row in done.rows)) == (0, 1)
+    assert json.loads(Path("first/surrogate.json").read_text())["spec"]["file"]["inputs"]["head"]
+    Path("model.py").unlink()
+
+    done = cli("predict", "first", "-", stdin=INPUTS + "5000,oil,0.2\n100,tar,0.1\n100,oil,0.1\n")
+    assert done.status == 2
+    assert [row["out_of_range"] for row in done.rows] == ["", "radius head", "", ""]
+    assert [float(done.rows[at]["rate"]) for at in (0, 3)] == pytest.approx([0.1, 0.05], rel=0.01)
+    assert done.rows[2]["rate"] == ""
+    assert "<stdin>:4: fluid cannot be 'tar'" in done.err
+
+    assert cli("adapt", "first", "m.csv", "-o", "second").status == 0
+    (row,) = cli("predict", "second", "-", stdin=INPUTS).rows
+    assert [float(row["rate"]), float(row["<b>"])] == pytest.approx([0.13, 170], rel=0.02)
+    for folder in ("first", "second"):
+        report = Path(folder, "report.html").read_text()
+        assert "&lt;b&gt;" in report
+        assert "<b>" not in report
+        assert report.count("<img") == 4
+        assert all(part in report for part in ("Learning curve", "Worst inputs", "pays for"))
+
+
+def test_a_bound_that_is_not_met_gives_status_1_and_still_a_surrogate(cli, files):
+    done = cli("compile", "s.toml", "--max-error", "1e-18", "--max-runs", "50", "-o", "out")
+    assert done.status == 1
+    assert cli("predict", "out", "-", stdin=INPUTS).status == 0
+
+
+def test_optimize_fits_parameters_and_finds_an_extreme(cli, files):
+    done = cli("optimize", "s.toml", "m.csv", "-o", "p.json")
+    found = json.loads(Path("p.json").read_text())["parameters"]
+    assert (done.status, found) == (0, {"roughness": 7, "gain": pytest.approx(1.3, rel=1e-3)})
+    assert done.rows[0]["roughness"] == "7"
+    assert "Worst inputs" in Path("p.html").read_text()
+
+    done = cli("optimize", "s.toml", "--maximize", "rate", "--max-runs", "40", "-o", "p.json")
+    found = json.loads(Path("p.json").read_text())["parameters"]
+    assert found == {"radius": 0.15, "head": pytest.approx(1000), "fluid": "water"}
+
+
+def test_compile_from_past_runs(cli, files, write):
+    write("t.toml", "[program]\ntable = 'm.csv'\noutputs = ['rate', '<b>']")
+    assert cli("compile", "t.toml", "-o", "out").status == 0
+    assert float(cli("predict", "out", "-", stdin=INPUTS).rows[0]["rate"]) == pytest.approx(0.13)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("compile absent.toml -o out", "absent.toml: No such file"),
+        ("compile s.toml -o model.py", "is a file"),
+        ("compile s.toml -o out --workers -1", "number of workers"),
+        ("compile s.toml -o out --max-error 0", "positive fraction"),
+        ("optimize s.toml m.csv -o m.csv", "was not written by optimize"),
+        ("optimize s.toml s.toml -o p.json", "no column 'radius'"),
+        ("optimize s.toml --minimize rat -o p.json", "did you mean 'rate'"),
+        ("predict . m.csv", "not a stored surrogate"),
+    ],
+)
+def test_bad_input_gets_a_message_and_writes_nothing(words, message, cli, files):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    done = cli(*words.split())
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_after_a_kill_no_process_is_left_and_no_finished_run_is_repeated(cli, write, monkeypatch):
+    write(
+        "run",
+        "#!/bin/sh\n[ -e slow ] && [ $(wc -l < log) -ge 40 ] && echo >> slow && sleep 99\n"
+        "echo $1 | tee -a log",
+    )
+    write("s.toml", "[program]\ncommand = ['./run', '{x}']\noutputs = 'y'\n[inputs]\nx = [1, 2]")
+    log, slow = write("log", ""), write("slow", "")
+    words = ["compile", "s.toml", "--workers", "2", "-o"]
+    first = psutil.Popen([sys.executable, "-m", "surrogatelib", *words, "out"])
+    while len(slow.read_text()) < 2:
+        assert first.poll() is None
+        time.sleep(0.1)
+    time.sleep(0.2)
+    below = first.children(recursive=True)
+    first.kill()
+    first.wait()
+    left = psutil.wait_procs(below, timeout=3)[1]
+    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+
+    slow.unlink()
+    assert cli(*words, "out").status == 0
+    lines = log.read_text().split()
+    assert len(lines) == len(set(lines)) == 192
+    assert cli(*words, "whole", "--fresh").status == 0
+    assert len(log.read_text().split()) == 2 * 192
+    assert Path("out/network.onnx").read_bytes() == Path("whole/network.onnx").read_bytes()
+
+
+def test_predict_loads_no_torch(cli, files):
+    cli("compile", "s.toml", "-o", "out")
+    script = (
+        "import sys; from surrogatelib.cli import main; status = main(['predict', 'out', 'm.csv']);"
+        "sys.exit(status or bool({'torch', 'sklearn', 'pandas'} & sys.modules.keys()))"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -1,0 +1,202 @@
+import math
+import os
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+from surrogatelib import Box, UserError
+from surrogatelib.core.rows import RunError
+from surrogatelib.core.runs import open_runs
+from surrogatelib.numeric import CFunction, Command, Function
+from surrogatelib.numeric.printed import read_outputs
+from surrogatelib.numeric.spec import read_spec
+
+X = {"x": (0, 10)}
+ROWS = np.arange(7.0)[:, None]
+MIXED = {"x": (0, 1), "n": {"low": 1, "high": 4, "type": "int"}, "fluid": ["water", "light oil"]}
+
+
+def is_running(pid):
+    return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+
+
+def test_each_way_for_a_function_to_fail_costs_one_row():
+    def fragile(x):
+        os.write(2, f"at {x}".encode())
+        faults = {1: lambda: 1 / 0, 2: lambda: time.sleep(60), 3: os.abort, 4: lambda: math.nan}
+        return faults.get(x, lambda: exit(3) if x == 5 else 2 * x)()
+
+    with open_runs(Function(fragile, X, timeout=1), workers=2) as runs:
+        outputs = runs(ROWS)
+    np.testing.assert_array_equal(outputs.values, [0, *[np.nan] * 5, 12])
+    causes = ["ZeroDivisionError", "timeout of 1 seconds", "signal 6", "is nan", "SystemExit"]
+    for row, cause in enumerate(causes, 1):
+        assert cause in outputs.errors[row]
+        assert outputs.errors[row].endswith(f"stderr: at {row}.0")
+
+
+def test_a_command_that_fails_costs_one_row_and_leaves_no_process(write):
+    write(
+        "run",
+        """#!/bin/sh
+echo "at $1" >&2
+case $1 in
+  1*) exit 7;;
+  2*) sleep 60 & echo $! >> pids; wait;;
+  3*) echo nan;;
+  4*) echo oops;;
+  5*) sleep 60 & echo $! >> pids; setsid sleep 60 & echo $! >> pids; sleep 0.1; echo 5;;
+  *) echo $1;;
+esac
+""",
+    )
+    outputs = Command(["./run", "{x}"], X, outputs="y", timeout=1)(ROWS)
+    np.testing.assert_array_equal(outputs.values, [0, *[np.nan] * 4, 5, 6])
+    for row, cause in enumerate(["status 7", "timeout", "y is nan", "'oops'"], 1):
+        assert cause in outputs.errors[row]
+        assert f"stderr: at {row}" in outputs.errors[row]
+    pids = list(map(int, Path("pids").read_text().split()))
+    assert len(pids) == 3
+    assert not any(map(is_running, pids))
+
+
+def test_a_run_that_never_stops_printing_is_stopped():
+    assert "printed more than" in Command(["yes", "{x}"], X, outputs="y")(ROWS[:1]).errors[0]
+
+
+def test_each_run_gets_a_fresh_folder_with_its_own_input_file(write):
+    write("model/in.txt.template", "{x} {n} {fluid} {other} $HOME")
+    write("model/data/offset", "100")
+    write(
+        "model/solve.sh",
+        """[ -e out.txt ] && exit 1
+read x n a b rest < in.txt
+[ "$a $b $rest" = 'light oil {other} $HOME' ] && oil=1 || oil=0
+printf 'sum = %s\\nx = 3\\nfirst: %s\\n' $((n + oil + $(cat data/offset))) $x > out.txt
+""",
+    )
+    program = Command(
+        ["sh", "solve.sh"],
+        MIXED,
+        outputs=["first", "sum"],
+        template="in.txt.template",
+        files=["data"],
+        read="out.txt",
+        folder="model",
+    )
+    outputs = program([[0.25, 2, "water"], [0.5, 4, "light oil"], [0.75, 1, "light oil"]])
+    assert outputs.values.tolist() == [[0.25, 102], [0.5, 105], [0.75, 102]]
+    assert not Path("model/out.txt").exists()
+
+
+def test_a_choice_reaches_a_command_as_one_word_and_no_shell_reads_it(write):
+    write("count", "#!/bin/sh\necho $# ${#1}")
+    choices = ["a b; touch hacked", "$(id)"]
+    outputs = Command(["./count", "{word}"], {"word": choices}, outputs=["n", "size"])([[0], [1]])
+    assert outputs.values.tolist() == [[1, 17], [1, 5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1.5 -2e3\n", [1.5, -2000]),
+        ("1.5\r\n2\r\n", [1.5, 2]),
+        ("step 1 of 2\n[1.5, 2.0D+01]\n\n", [1.5, 20]),
+        ('{"b": 2, "a": 1.5}', [1.5, 2]),
+        ("a = 9\nbeta = 7\nA_b = 3\na   =  1.5e+00 from= 0.5\nB: 2 V", [1.5, 2]),
+        ("1 2 3", None),
+        ("a = 1", None),
+        ("a = 1,5\nb = 2,5", None),
+        ("a = 1\nb = 2\nb = failed", None),
+        ("", None),
+    ],
+)
+def test_outputs_are_found_in_what_is_printed(text, expected):
+    if expected:
+        assert read_outputs(text, ["a", "b"]) == dict(zip("ab", expected, strict=True))
+    else:
+        with pytest.raises(RunError, match="expected"):
+            read_outputs(text, ["a", "b"])
+
+
+def test_any_printed_number_is_read_back_exactly():
+    random = np.random.default_rng(0)
+    for value in (random.normal(size=300) * 10.0 ** random.integers(-30, 30, 300)).tolist():
+        for form in ("{!r}", "y = {:.17E}", "log\n{:+.17g}\n"):
+            assert read_outputs(form.format(value), ["y"]) == {"y": value}
+
+
+C = """#include <math.h>
+#include <string.h>
+static float flow(const char *fluid, int n, double *root, double x, double gain) {
+    if (n == 3) *(volatile int *)0 = 1;
+    *root = sqrt(x);
+    return gain * n + (strcmp(fluid, "water") == 0);
+}
+void pair(double x, float out[2]) { out[0] = x; out[1] = 2 * x; }
+int main(void) { return 0; }
+"""
+
+
+def test_a_c_function_gets_its_arguments_by_name_and_a_crash_costs_one_row(write):
+    path = write("k.c", C)
+    program = CFunction(path, "flow", MIXED, outputs=["rate", "root"], parameters={"gain": 1.5})
+    outputs = program([[0.25, 2, "water"], [0.5, 3, "water"], [1, 4, "light oil"]], {"gain": 2})
+    np.testing.assert_array_equal(outputs.values, [[5, 0.5], [np.nan] * 2, [8, 1]])
+    assert "Segmentation fault" in outputs.errors[1]
+    assert CFunction(path, "pair", X, outputs=["a", "b"])([[3]]).values.tolist() == [[3, 6]]
+
+
+@pytest.mark.parametrize(
+    ("source", "function", "message"),
+    [
+        (C, "flw", "did you mean 'flow'"),
+        (C, "flow", "argument fluid of flow is no input"),
+        ("double f(double y) { return y; }", "f", "has no argument 'x'"),
+        ("double f(double x) { return x }", "f", r"does not compile:\n(.*\n)*.*k.c:1:"),
+        ("double g(double);\ndouble f(double x) { return g(x); }", "f", "undefined symbol: g"),
+    ],
+)
+def test_a_c_function_that_cannot_be_called_gets_a_clear_error(source, function, message, write):
+    with pytest.raises(UserError, match=message):
+        CFunction(write("k.c", source), function, X)(ROWS)
+
+
+def test_a_function_gets_whole_numbers_and_words_and_may_return_a_dict():
+    def function(x, n, fluid):
+        return {"length": len(fluid * n), "x": -x}
+
+    outputs = Function(function, MIXED)({"fluid": ["Water", "light oil"], "x": 0.5, "n": [2, 1]})
+    assert outputs.values.tolist() == [[10, -0.5], [9, -0.5]]
+
+
+def test_a_function_that_cannot_be_sent_to_a_worker_runs_here(caplog):
+    lock = threading.Lock()
+    with open_runs(Function(lambda x: x + lock.locked(), X)) as runs:
+        assert runs(ROWS).values.tolist() == list(range(7))
+    assert "runs in this process" in caplog.text
+
+
+def test_an_edit_to_a_module_that_the_function_imports_is_not_answered_from_the_cache(write):
+    write("model.py", "def f(x):\n    from parts import gain\n    return gain.GAIN * x\n")
+    write("parts/__init__.py", "")
+    spec = write("s.toml", "[program]\nfunction = 'model.py:f'\n[inputs]\nx = [0, 10]")
+    for gain, reused in [(2, 0), (3, 0), (3, 7)]:
+        write("parts/gain.py", f"GAIN = {gain}")
+        write("unrelated.py", f"{reused}")
+        with open_runs(read_spec(spec).program, 1) as runs:
+            assert (runs(ROWS).values[1], runs.reused) == (gain, reused)
+
+
+def test_every_kind_of_range_is_sampled_evenly():
+    box = Box(MIXED | {"r": {"low": 1, "high": 1e4, "scale": "log"}, "hz": {"choices": [50, 60]}})
+    rows = box.sample(1024, seed=3)
+    assert not box.outside(rows).any()
+    for values, kinds in [(rows[:, 1], [1, 2, 3, 4]), (np.log10(rows[:, 3]) // 1, [0, 1, 2, 3])]:
+        assert [np.sum(values == kind) for kind in kinds] == [256] * 4
+    assert [np.sum(rows[:, 4] == hertz) for hertz in (50, 60)] == [512, 512]
+    assert np.array_equal(box.sample(100, seed=3), rows[:100])

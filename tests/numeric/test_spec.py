@@ -1,0 +1,72 @@
+import pytest
+
+from surrogatelib import UserError
+from surrogatelib.numeric.spec import read_spec
+
+SPEC = """[program]
+command = ["./flow", "{radius}", "{head}", "{roughness}"]
+outputs = ["rate"]
+
+[inputs]
+radius = { low = 0.05, high = 0.15 }
+head = { low = 10, high = 1000, scale = "log" }
+
+[parameters]
+roughness = { low = 1, high = 9, type = "int", default = 4 }
+"""
+
+
+def test_paths_are_relative_to_the_spec_and_parameters_have_their_defaults(write):
+    write("deep/flow", "#!/bin/sh\necho $3")
+    spec = read_spec(write("deep/s.toml", "\ufeff" + SPEC.replace("\n", "\r\n")))
+    assert spec.program([[0.1, 20]]).values.tolist() == [4]
+    assert spec.parameters.names == ("roughness",)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("[inputs]", "[input]", "s.toml:5: there is no section 'input'; did you mean 'inputs'"),
+        ("outputs =", "ouputs =", "s.toml:3: there is no key 'ouputs' .* did you mean 'outputs'"),
+        ("high = 0.15", "hihg = 0.15", "s.toml:6: input radius: .* 'hihg'; did you mean 'high'"),
+        ("low = 0.05", "min = 0.05", "did you mean 'low'"),
+        ("low = 0.05", "low = 0.5", "s.toml:6: input radius: .* is empty; swap low and high"),
+        ("low = 0.05", "low = 0.15", "is empty; widen it"),
+        ("low = 0.05", 'low = "0.05"', "low must be a finite number"),
+        ("low = 0.05, ", "", "low is missing"),
+        ("low = 10,", "low = 0,", "s.toml:7: input head: a log scale needs a low above 0"),
+        ('"log"', '"lg"', "no scale 'lg'; did you mean 'log'"),
+        ('"int"', '"itn"', "parameter roughness: there is no type 'itn'; did you mean 'int'"),
+        ("default = 4", "default = 4.5", "s.toml:10: .* whole number from 1 to 9"),
+        ("low = 0.05, high = 0.15", "choices = []", "choices must list 2 to 100"),
+        ("{radius}", "{raduis}", "radius is in neither .* is {raduis} a misspelling"),
+        ('outputs = ["rate"]', "", "needs the names of its outputs"),
+        ('["rate"]', '["head"]', "head is an input"),
+        ('["rate"]', '["rate"]\ntimeout = -1', "timeout must be a positive"),
+        ('["rate"]', '["rate"]\ntemplate = "in.txt"', "in.txt: No such file"),
+        ('["rate"]', '["rate"]\nc = "k.c:f"', "exactly one of"),
+        ('["./flow", "{radius}", "{head}", "{roughness}"]', '"./flow {radius}"', "list of words"),
+        ("0.15", "0,15", "not valid TOML: .* line 6"),
+    ],
+)
+def test_a_mistake_is_named_and_its_fix_suggested(old, new, message, write):
+    with pytest.raises(UserError, match=message):
+        read_spec(write("s.toml", SPEC.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    ("target", "source", "message"),
+    [
+        ("modle.py:f", "", "did you mean 'model.py'"),
+        ("model.py", "", "must be a file and a name"),
+        ("model.py:flw", "def flow(x): ...", "no function 'flw'; did you mean 'flow'"),
+        ("model.py:f", "def f(xs): ...", "no argument 'x'; did you mean 'xs'"),
+        ("model.py:f", "\ndef f(x)", "model.py:2: expected ':'"),
+        ("model.py:f", "\nimport absent", "model.py:2: ModuleNotFoundError"),
+    ],
+)
+def test_a_function_that_cannot_be_loaded_says_why(target, source, message, write):
+    write("model.py", source)
+    spec = write("s.toml", f"[program]\nfunction = '{target}'\n[inputs]\nx = [0, 1]")
+    with pytest.raises(UserError, match=message):
+        read_spec(spec).program([[0.5]])

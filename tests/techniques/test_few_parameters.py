@@ -1,0 +1,105 @@
+import math
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import surrogatelib
+from surrogatelib import Box, Examples, UserError
+
+ROWS = Box({"items": (1, 100), "size": (1, 50)}).sample(40)
+optimize = partial(surrogatelib.optimize, workers=0)
+
+
+def whole(low, high):
+    return {"low": low, "high": high, "type": "int"}
+
+
+def measured(function, noise=0.0, **truth):
+    labels = np.array([function(*row, **truth) for row in ROWS])
+    return Examples(ROWS, labels * np.random.default_rng(0).normal(1, noise, len(ROWS)))
+
+
+def test_real_and_whole_parameters_of_a_stepped_program_are_recovered():
+    def cost(items, size, lanes, latency, rate):
+        return math.ceil(items / lanes) * latency + rate * size
+
+    truth = {"lanes": 6, "latency": 5, "rate": 0.17}
+    space = {
+        "lanes": whole(1, 16),
+        "latency": whole(1, 12),
+        "rate": {"low": 0.001, "high": 10, "scale": "log"},
+    }
+    table = pd.DataFrame(ROWS, columns=["items", "size"]).assign(y=measured(cost, **truth).labels)
+    result = surrogatelib.optimize(cost, table[["y", "size", "items"]], space, workers=2)
+    assert result.parameters == pytest.approx(truth, rel=1e-3)
+    assert result.evaluations < 8000
+    assert result.warnings == []
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+@pytest.mark.parametrize(
+    ("function", "groups"),
+    [
+        (lambda items, size, a, b, c: a * items + b * size + 10 * c, []),
+        (lambda items, size, a, b, c: math.sqrt(a / b * items + 1) + c * size / 9, [("a", "b")]),
+        (lambda items, size, a, b, c: (a + c) * items + b * size, [("a", "c")]),
+        (lambda items, size, a, b, c: a * items + b * size, [("c",)]),
+    ],
+)
+def test_parameters_that_the_data_cannot_tell_apart_are_named(function, groups, noise):
+    data = measured(function, noise, a=2, b=3, c=1.5)
+    result = optimize(function, data, dict.fromkeys("abc", (0.5, 5)), rounds=0)
+    assert result.test_error < noise + 1e-3
+    assert result.unidentified == groups
+    assert ("cannot tell" in str(result)) == any(len(group) > 1 for group in groups)
+
+
+def test_measurements_around_zero_are_fitted_by_nrmse():
+    def wave(items, size, gain, shift):
+        return gain * math.sin(items / 20 + shift)
+
+    space, data = {"gain": (0.1, 5), "shift": (-3, 3)}, measured(wave, gain=2, shift=-2.5)
+    result = optimize(wave, data, space, metric="nrmse", rounds=1)
+    assert result.parameters == pytest.approx({"gain": 2, "shift": -2.5}, rel=1e-3)
+    assert "NRMSE" in result.report()
+
+
+def test_a_parameter_at_the_end_of_its_range_is_pointed_out():
+    def line(items, size, gain):
+        return gain * items
+
+    result = optimize(line, measured(line, gain=9), {"gain": (1, 5)}, rounds=0)
+    assert "gain is at an end of its range" in str(result)
+
+
+def branin(x, y):
+    bowl = y - 5.1 * x**2 / (4 * math.pi**2) + 5 * x / math.pi - 6
+    return bowl**2 + 10 * (1 - 1 / (8 * math.pi)) * math.cos(x) + 10
+
+
+def test_the_known_minimum_of_branins_function_is_found():
+    result = optimize(branin, space={"x": (-5, 10), "y": (0, 15)}, minimize=True)
+    assert result.value == branin(**result.inputs) == pytest.approx(0.397887, abs=1e-3)
+    assert result.evaluations == 100
+
+
+def test_a_maximum_is_found_among_integers_choices_and_failures():
+    def profit(x, n, kind):
+        assert x < 0.8
+        return {"cost": n, "profit": 5 - (x - 0.3) ** 2 - 0.1 * (n - 7) ** 2 + (kind == "b")}
+
+    space = {"x": (0, 1), "n": whole(1, 20), "kind": ["a", "b", "c"]}
+    result = optimize(profit, space=space, maximize="profit", budget=80)
+    assert result.inputs == {"x": pytest.approx(0.3, abs=0.02), "n": 7, "kind": "b"}
+    assert all(inputs["x"] >= 0.8 for inputs, _ in result.failed_runs)
+    assert "AssertionError" in result.report()
+    with pytest.raises(UserError, match="no output 'proft'; did you mean 'profit'"):
+        optimize(profit, space=space, maximize="proft")
+
+
+def test_a_search_ends_when_every_input_has_been_run():
+    result = optimize(lambda n: abs(n - 3), space={"n": whole(1, 5)}, minimize=True)
+    assert result.inputs == {"n": 3}
+    assert result.evaluations <= 26

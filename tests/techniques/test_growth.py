@@ -1,0 +1,152 @@
+import math
+import time
+from functools import partial
+
+import numpy as np
+import pytest
+
+import surrogatelib
+from surrogatelib import Box, UserError
+from surrogatelib.core.metrics import METRICS, mape
+from surrogatelib.numeric import BoostedTrees, GaussianProcess, PastRuns, Polynomial
+from surrogatelib.numeric.standard import RANGES, borehole
+
+SQUARE = {"a": (1, 4), "b": (1, 5)}
+FRESH = np.random.default_rng(9).uniform([1, 1], [4, 5], (10_000, 2))
+compile_here = partial(surrogatelib.compile, workers=0)
+
+
+def wavy(a, b):
+    return 3 + np.sin(3 * a) * np.cos(4 * b)
+
+
+def test_a_function_and_its_ranges_are_enough():
+    result = surrogatelib.compile(borehole, RANGES[borehole], max_error=0.01)
+    rows = Box(RANGES[borehole]).from_unit(np.random.default_rng(9).random((10_000, 8)))
+    assert result.met
+    assert mape(result.surrogate.predict(rows), [borehole(*row) for row in rows]) < 0.01
+    assert {name.split("-")[0] for name in result.candidates.index} == {
+        "Polynomial",
+        "Gaussian process",
+        "Trees",
+        "MLP",
+    }
+    assert result.surrogate.columns.outputs == ("borehole",)
+
+
+def test_the_sample_grows_until_the_bound_holds_and_no_input_is_run_twice():
+    calls = []
+
+    def counted(a, b):
+        calls.append((a, b))
+        return wavy(a, b)
+
+    result = compile_here(counted, SQUARE, [GaussianProcess()], max_error=0.001)
+    assert result.met
+    assert result.curve.rows.tolist()[:2] == [64, 128]
+    assert len(calls) == len(set(calls)) == result.runs
+    assert mape(result.surrogate.predict(FRESH), wavy(*FRESH.T)) < 0.001
+
+
+def test_a_bound_that_is_said_to_hold_seldom_fails():
+    # The bound is just under the true error of this model, so nearly every "met" would be wrong.
+    candidates, met = [Polynomial(1)], []
+    for seed in range(20):
+        run = partial(compile_here, lambda a, b: a + b * b, SQUARE, candidates)
+        first = run(max_error=1, max_runs=192, seed=seed).surrogate
+        true = mape(first.predict(FRESH), FRESH[:, 0] + FRESH[:, 1] ** 2)
+        met.append(run(max_error=0.98 * true, max_runs=192, seed=seed).met)
+    assert sum(met) == 0
+
+
+@pytest.mark.parametrize("budget", [40, 300, 1000])
+def test_a_budget_of_runs_is_kept(budget):
+    result = compile_here(wavy, SQUARE, [Polynomial(2)], max_error=0.01, max_runs=budget)
+    assert not result.met
+    assert 0.75 * budget <= result.runs <= budget
+    assert ("cross-validation" in str(result)) == (budget == 40)
+
+
+def test_no_run_begins_after_the_time_is_up():
+    started = []
+
+    def slow(a, b):
+        started.append(time.monotonic())
+        time.sleep(0.02)
+        return a * b
+
+    result = compile_here(slow, SQUARE, [Polynomial(2)], max_error=0.01, max_seconds=1)
+    assert started[-1] - started[0] <= 1
+    assert result.runs == len(started)
+    assert result.met
+
+
+def test_the_number_of_workers_changes_nothing():
+    def flaky(a, b):
+        time.sleep(0.002 * (a > 2))
+        return wavy(a, b) if b < 4.5 else math.nan
+
+    run = partial(
+        surrogatelib.compile, flaky, SQUARE, [Polynomial(3), Polynomial()], max_error=0.05
+    )
+    one, three = run(workers=1), run(workers=3)
+    assert (one.chosen, one.runs, one.failures) == (three.chosen, three.runs, three.failures)
+    assert one.surrogate.graph == three.surrogate.graph
+    assert all(row[1] >= 4.5 for row in one.failed_inputs.values())
+    assert run(workers=0, seed=1).surrogate.graph != one.surrogate.graph
+
+
+def test_the_bound_is_for_each_output():
+    result = compile_here(
+        lambda a, b: (a, wavy(a, b)), SQUARE, [Polynomial(1)], max_error=0.1, max_runs=200
+    )
+    predicted = result.surrogate.predict(FRESH)
+    assert mape(predicted, np.column_stack([FRESH[:, 0], wavy(*FRESH.T)])) < 0.1
+    assert not result.met
+
+
+@pytest.mark.parametrize("function", [lambda a, b: a - b, lambda a, b: max(0, a - b)])
+def test_an_output_near_zero_brings_a_warning_and_another_metric_does_not(function):
+    run = partial(compile_here, function, SQUARE, [BoostedTrees(50)], max_error=0.3, max_runs=200)
+    assert "MAPE is unfit" in str(run())
+    result = run(metric="NRMSE")
+    assert result.met
+    assert "unfit" not in str(result)
+
+
+def test_an_output_of_many_decades_is_not_near_zero():
+    result = compile_here(lambda a, b: 10 ** (-3 * a * b), SQUARE, [Polynomial(2)], max_error=0.01)
+    assert result.met
+    assert "unfit" not in str(result)
+
+
+def test_a_surrogate_that_is_slower_than_the_program_brings_a_warning(write):
+    write("k.c", "double f(double a, double b) { return a + b; }")
+    spec = write("s.toml", "[program]\nc = 'k.c:f'\n[inputs]\na = [1, 4]\nb = [1, 5]")
+    result = surrogatelib.compile(spec, candidates=[BoostedTrees(2000)], max_error=0.5)
+    assert "slower than the program" in result.warnings[0]
+    assert result.calls_to_pay == math.inf
+    assert "never pays" in result.report()
+
+
+@pytest.mark.parametrize("rows", [50, 3000])
+def test_past_runs_are_enough(rows):
+    a, b = FRESH[:rows].T
+    table = {"b": b, "area": a * b, "a": a}
+    result = surrogatelib.compile(PastRuns(table, "area"), None, [Polynomial(2)], max_error=1e-6)
+    assert result.met
+    assert result.surrogate.predict({"a": 2, "b": 3}) == pytest.approx([6])
+    assert ("cross-validation" in str(result)) == (rows == 50)
+    assert "not known" in result.report()
+
+
+def test_a_program_that_always_fails_is_given_up_soon():
+    with pytest.raises(UserError, match="first 32 runs failed; the first: KeyError"):
+        compile_here(lambda a, b: {}[a], SQUARE, max_error=0.1)
+
+
+def test_metrics_have_their_known_values():
+    true, predicted = np.array([1.0, 3, 1, 3]), np.array([2.0, 3, 1, 0])
+    errors = {name: each.on(2 * true).error(predicted, true) for name, each in METRICS.items()}
+    assert errors == pytest.approx({"mape": 0.5, "mae": 1, "rmse": 2.5**0.5, "nrmse": 2.5**0.5 / 2})
+    assert METRICS["mae"].by_output(predicted, true, 2) == pytest.approx([1 + 2**0.5])

@@ -2,7 +2,7 @@
 format: jb-book
 root: welcome
 parts:
-  - caption: Chapters
+  - caption: Surrogates of a CPU simulator
     chapters:
       - file: first-surrogate
       - file: llvm-mca
@@ -11,14 +11,22 @@ parts:
       - file: your-cpu
       - file: simulator
       - file: optimization
+  - caption: Surrogates of any program
+    chapters:
+      - file: three-problems
+      - file: design-questions
+      - file: your-program
+      - file: when-not
   - caption: Results
     chapters:
       - file: scorecard
       - file: speed
+      - file: peers
   - caption: Reference
     chapters:
       - file: installation
       - file: commands
+      - file: specs
       - file: api
       - file: formats
       - file: datasets

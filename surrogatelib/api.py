@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.boxes import Box, Columns
-from surrogatelib.core.errors import UserError, suggest
+from surrogatelib.core.errors import UserError, suggest, warn
 from surrogatelib.core.executor import available_cores
 from surrogatelib.core.metrics import metric_named
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.spaces import ParameterSpace
 from surrogatelib.core.surrogate import Candidate, Surrogate
-from surrogatelib.numeric import tasks
+from surrogatelib.numeric import fitting, tasks
 from surrogatelib.numeric.function import Function
 from surrogatelib.numeric.measured import is_table
 from surrogatelib.numeric.models.candidates import DEFAULTS, GaussianProcess, Mlp
@@ -95,9 +95,9 @@ def compile(
                 )
             else:
                 source = first = program.space.rows(source)
-            started = time.monotonic()
-            columns = tasks.find_columns(runs, program, first)
-            max_seconds = max(max_seconds - (time.monotonic() - started), 1e-9)
+            deadline = time.monotonic() + max_seconds
+            columns = tasks.find_columns(runs, program, first, deadline)
+            max_seconds = max(deadline - time.monotonic(), 1e-9)
             candidates, program = tasks.with_columns(candidates, columns, metric), runs
         elif source is None or not (given or isinstance(source, Box | np.ndarray)):
             raise UserError("this program needs inputs, and candidates such as x86.Bag(16)")
@@ -152,23 +152,25 @@ def adapt(
     """
     if not isinstance(surrogate, Surrogate):
         raise UserError("expected a surrogate: a result's `.surrogate`, or one from `load`")
-    if columns := surrogate.columns:
-        measurements = tasks.examples_of(measurements, columns)
-        test = test if test is None else tasks.examples_of(test, columns)
-        remember = remember if remember is None else columns.inputs.rows(remember)
-        if program is not None:
-            program = _spec(program).program
-            program = Function(program, columns.inputs) if tasks.is_plain(program) else program
-    return adaptation.adapt(
-        surrogate,
-        measurements,
-        program=program,
-        test=test,
-        remember=remember,
-        drift_penalty=drift_penalty,
-        from_scratch=from_scratch,
-        seed=seed,
+    run = partial(
+        adaptation.adapt, drift_penalty=drift_penalty, from_scratch=from_scratch, seed=seed
     )
+    if not (columns := surrogate.columns):
+        return run(surrogate, measurements, program=program, test=test, remember=remember)
+    if program is not None:
+        program = _spec(program).program
+        program = Function(program, columns.inputs) if tasks.is_plain(program) else program
+    read = fitting.measured(measurements, columns)
+    result = run(
+        surrogate,
+        read.examples,
+        program=program,
+        test=test if test is None else fitting.measured(test, columns).examples,
+        remember=remember if remember is None else columns.inputs.rows(remember),
+    )
+    warnings = warn(fitting.uncovered(read) if result.improved else [])
+    bad_rows = fitting.bad_rows(read, result.failures)
+    return replace(result, warnings=result.warnings + warnings, bad_rows=bad_rows)
 
 
 def optimize(
@@ -196,8 +198,9 @@ def optimize(
     returns an `Optimization`; with `minimize` or `maximize`, an `Optimum`.
 
     Args:
-        program: A function, a `Program` or the path of a spec file. The arguments of a plain
-            function that are not in `space` and have no default are its inputs.
+        program: A function, a `Program` or the path of a spec file. A plain function's inputs
+            are its other arguments that have a column, or no default. Its outputs' columns are
+            named as the keys of its dict or, for one output, as the function.
         measurements: At least 10 different inputs, with what was measured for each, as for `adapt`.
             From about 300 up, a tenth are kept to choose among the results. With fewer, a quarter
             are, unless there are 5 or more for each parameter. The defaults stay unless the gain
@@ -237,20 +240,24 @@ def optimize(
     program, kind = spec.program, Mlp() if model is None else model
     if not (isinstance(program, NumericProgram) or tasks.is_plain(program)):
         return fit(program, measurements, space, kind, test=test)
-    program = tasks.to_fit(program, measurements, space)
+    program = fitting.to_fit(program, measurements, space)
     with tasks.running(program, *place) as runs:
         columns = Columns(program.space, tuple(program.outputs))
         if not columns.outputs and is_table(measurements):
             columns = tasks.find_columns(runs, program, tasks.first_rows(program.space, seed))
-        examples = tasks.examples_of(measurements, columns)
-        test = test if test is None else tasks.examples_of(test, columns)
-        columns = tasks.find_columns(runs, program, np.asarray(examples.inputs))
-        result = fit(
-            runs, examples, space, tasks.with_columns([kind], columns, metric)[0], test=test
-        )
-    seconds = float(np.nanmedian([answer.seconds for answer in runs.known.values()]))
-    failed = tasks.failed_runs(runs, program)
-    return replace(result, _columns=columns, _run_seconds=seconds, failed_runs=failed)
+            if tasks.is_plain(spec.program):
+                columns = fitting.as_in_table(columns, measurements)
+        read = fitting.measured(measurements, columns)
+        test = test if test is None else fitting.measured(test, columns).examples
+        (kind,) = tasks.with_columns([kind], columns, metric)
+        result = fit(runs, read.examples, space, kind, test=test)
+    return replace(
+        result,
+        _columns=replace(columns, outputs=columns.outputs or runs.outputs),
+        _run_seconds=float(np.nanmedian([answer.seconds for answer in runs.known.values()])),
+        failed_runs=tasks.failed_runs(runs, program),
+        bad_rows=fitting.bad_rows(read, result.failures),
+    )
 
 
 def _extreme(

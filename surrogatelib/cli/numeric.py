@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 from surrogatelib.cli.x86_hardware import say
 
 if TYPE_CHECKING:
-    from surrogatelib.core.boxes import Columns
-    from surrogatelib.numeric.measured import Measured
     from surrogatelib.numeric.models.surrogate import NumericSurrogate
 
 _FLAG_COLUMN = "out_of_range"
@@ -70,13 +68,18 @@ def _place(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("seed", "workers", "scheduler", "fresh")}
 
 
-def _print(table: Any) -> None:
+def _finish(result: Any, table: Any, folder: Path) -> None:
+    from surrogatelib.core.surrogate import REPORT
+
+    result.save(folder)
     table.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    say(result.verdict)
+    say(f"The surrogate is saved in {folder}; its report is {folder / REPORT}.")
 
 
 def _compile(options: argparse.Namespace) -> int:
     from surrogatelib.api import compile
-    from surrogatelib.core.surrogate import REPORT, check_destination
+    from surrogatelib.core.surrogate import check_destination
 
     check_destination(options.output)
     result = compile(
@@ -87,10 +90,8 @@ def _compile(options: argparse.Namespace) -> int:
         max_seconds=options.max_seconds,
         **_place(options),
     )
-    result.save(options.output)
-    _print(result.candidates.assign(chosen=result.candidates.index == result.chosen))
-    say(result.verdict)
-    say(f"The surrogate is saved in {options.output}; its report is {options.output / REPORT}.")
+    table = result.candidates.assign(chosen=result.candidates.index == result.chosen)
+    _finish(result, table, options.output)
     return 2 if result.bad_rows else 0 if result.met else 1
 
 
@@ -101,53 +102,25 @@ def _load(folder: Path) -> "NumericSurrogate":
     return read_surrogate(folder, [NumericSurrogate])
 
 
-def _read(file: str, columns: "Columns") -> "Measured":
-    import numpy as np
-
-    from surrogatelib.numeric.measured import read_measured
-
-    read = read_measured(file, columns.inputs, columns.outputs)
-    if (outside := np.flatnonzero(columns.inputs.outside(read.examples.inputs).any(1))).size:
-        say(f"{len(outside):,} rows are out of range, the first at {read.places[outside[0]]}.")
-    return read
-
-
-def _status(read: "Measured", failures: dict[int, str]) -> int:
-    for row, cause in sorted(failures.items())[:_MOST_REPORTED]:
-        say(f"{read.places[row]}: {cause}")
-    return 2 if read.bad or failures else 0
-
-
 def _adapt(options: argparse.Namespace) -> int:
     from surrogatelib.api import adapt
-    from surrogatelib.core.surrogate import REPORT, check_destination
+    from surrogatelib.core.surrogate import check_destination
 
     surrogate = _load(options.folder)
     check_destination(options.output)
-    read = _read(options.file, surrogate.columns)
-    result = adapt(surrogate, read.examples, seed=options.seed)
-    result.save(options.output)
-    _print(result.errors)
-    status = _status(read, result.failures)
-    say(result.verdict)
-    say(f"The surrogate is saved in {options.output}; its report is {options.output / REPORT}.")
-    return status
+    result = adapt(surrogate, options.file, seed=options.seed)
+    _finish(result, result.errors, options.output)
+    return 2 if result.bad_rows else 0
 
 
 def _optimize(options: argparse.Namespace) -> int:
     from surrogatelib.api import optimize
-    from surrogatelib.core.boxes import Columns
-    from surrogatelib.numeric.program import NumericProgram
-    from surrogatelib.numeric.spec import read_spec
     from surrogatelib.techniques.parameter_files import check_destination, report_path
 
-    spec, read = read_spec(options.spec), None
     check_destination(options.output)
-    if options.file and isinstance(program := spec.program, NumericProgram):
-        read = _read(options.file, Columns(program.space, (*program.outputs,) or (program.name,)))
     result = optimize(
-        spec,
-        read.examples if read else options.file,
+        options.spec,
+        options.file,
         minimize=options.minimize or False,
         maximize=options.maximize or False,
         metric=options.metric,
@@ -155,12 +128,11 @@ def _optimize(options: argparse.Namespace) -> int:
         **_place(options),
     )
     result.save(options.output)
-    values = result.parameters if read else result.inputs | {result.output: result.value}
+    values = result.parameters if options.file else result.inputs | {result.output: result.value}
     csv.writer(sys.stdout, lineterminator="\n").writerows([values.keys(), values.values()])
-    status = _status(read, result.failures) if read else 0
     say(result.verdict)
     say(f"The result is saved in {options.output}; its report is {report_path(options.output)}.")
-    return status
+    return 2 if options.file and result.bad_rows else 0
 
 
 def _predict(options: argparse.Namespace) -> int:

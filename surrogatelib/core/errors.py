@@ -1,6 +1,7 @@
 """The errors that a user can put right. The command line prints them and exits with status 2."""
 
 import difflib
+import logging
 from collections.abc import Iterable
 
 _MOST_LISTED = 12
@@ -28,3 +29,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"did you mean {close!r}?"
     listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
     return f"choose from: {listed or 'none'}"
+
+
+def warn(warnings: list[str]) -> list[str]:
+    """Tell the user at once. The warnings are returned, for the result to hold too."""
+    for each in warnings:
+        logging.getLogger("surrogatelib").warning("Warning: %s", each)
+    return warnings

@@ -73,8 +73,11 @@ class Metric:
         """The metric for outputs like these: NRMSE is relative to their standard deviation."""
         if self.name != "nrmse":
             return self
-        spread = np.reshape(labels, (len(labels), -1)).std(0)
-        return replace(self, scale=tuple(np.where(spread > 0, spread, 1).tolist()))
+        columns = np.reshape(labels, (len(labels), -1))
+        spread, size = columns.std(0), abs(columns).max(0)
+        constant = spread <= 1e-14 * size  # and so judged by its size
+        scale = np.where(constant, np.where(size > 0, size, 1), spread)
+        return replace(self, scale=tuple(scale.tolist()))
 
     def losses(self, predicted: Any, true: Any) -> Any:
         """What each prediction adds to the mean, for arrays or for tensors."""

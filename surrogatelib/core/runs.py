@@ -36,6 +36,7 @@ class Runs:
     program: RowProgram
     answer: Callable[[Iterator[tuple[int, Job]]], Iterator[tuple[int, Answer]]]
     database: sqlite3.Connection
+    cached_under: str | None
     outputs: tuple[str, ...] = ()  # their names, once a run has succeeded
     known: dict[bytes, Answer] = field(default_factory=dict)
     failures: list[tuple[Job, str]] = field(default_factory=list)
@@ -129,10 +130,10 @@ def open_runs(
             answer = partial(run_on, pool)
         else:
             answer = partial(_run_here, program.prepare())
-        database = stack.enter_context(open_labels(program.identity))
+        database = stack.enter_context(open_labels(identity := program.identity))
         database.execute("PRAGMA journal_mode = TRUNCATE")
         database.execute("CREATE TABLE IF NOT EXISTS runs (job BLOB PRIMARY KEY, answer TEXT)")
-        yield Runs(program, answer, database)
+        yield Runs(program, answer, database, identity)
 
 
 def _run_here(run: Any, jobs: Iterator[tuple[int, Job]]) -> Iterator[tuple[int, Answer]]:

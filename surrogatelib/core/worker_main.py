@@ -43,6 +43,12 @@ def serve(connection: Connection, folder: str) -> None:
         connection.send(("answer", attempt(run, job)))
 
 
+def adopt_orphans() -> None:
+    """On Linux, have any process that detaches itself stay below this one."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
 def end_descendants() -> None:
     """Kill and reap every process below this one, including any that it has adopted."""
     import psutil
@@ -57,8 +63,7 @@ def end_descendants() -> None:
 def main() -> None:
     """Start the process that serves, and watch it and the parent."""
     connection, folder = Connection(int(sys.argv[1])), sys.argv[2]
-    if sys.platform == "linux":  # a process that detaches itself then stays below this one
-        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     if (server := os.fork()) == 0:
         try:
             serve(connection, folder)

@@ -19,6 +19,7 @@ from surrogatelib.numeric.sources import digests
 
 _ARGUMENT = re.compile(r"(?P<type>.*?[\s*])(?P<name>\w+)\s*(?P<array>\[[^\]]*\])?", re.DOTALL)
 _QUALIFIERS = re.compile(r"\b(const|register|volatile|_*restrict_*)\b|\*")
+_WHOLE = re.compile(r"\b(u?int\w*|long(?! double)|short|unsigned|size_t|char)\b")
 _MESSAGE_LINES = 12
 
 # The user's file is included, so its static functions can be called, and C converts each number to
@@ -73,54 +74,65 @@ class CFunction(NumericProgram):
 
     def _sources(self) -> Sequence[Any]:
         return [
+            self.path,
             self.function,
             self._compile("-E", "-P", self.path),
             *digests(map(Path, self.files)),
         ]
 
-    def _arguments(self) -> list[re.Match]:
+    def _signature(self) -> tuple[str, list[re.Match]]:
+        """The last word of the type that it returns, and its arguments."""
         text = self._compile("-E", "-P", self.path)
-        defined = dict(re.findall(r"(\w+)\s*\(([^(){};]*)\)\s*\{", text))
+        found = re.findall(r"(\w+)[\s*]+(\w+)\s*\(([^(){};]*)\)\s*\{", text)
+        defined = {name: (returns, arguments) for returns, name, arguments in found}
         if self.function not in defined:
             self._compile("-fsyntax-only", self.path)
             hint = suggest(self.function, defined.keys() - {"if", "while", "switch"})
             raise UserError(f"{self.path}: no function {self.function!r}; {hint}")
-        parts = [part.strip() for part in defined[self.function].split(",")]
-        return [match for part in parts if (match := _ARGUMENT.fullmatch(part))]
+        returns, arguments = defined[self.function]
+        parts = (part.strip() for part in arguments.split(","))
+        return returns, [match for part in parts if (match := _ARGUMENT.fullmatch(part))]
 
     def _wrapper(self, given: list[str]) -> str:
         """C that calls the function with the numbers `given`, and collects its outputs."""
-        arguments = self._arguments()
+        returns, arguments = self._signature()
         names = [each["name"] for each in arguments]
         for name in (name for name in given if name not in names):
             hint = suggest(name, set(names) - set(given) or names)
             raise UserError(f"{self.path}: {self.function} has no argument {name!r}; {hint}")
         left = [name for name in self.outputs if name not in names]
+        spare = [name for name in names if name not in (*given, *self.outputs)]
+        # An integer may be only a status, so a pointer comes before it.
+        is_result = not (spare and _WHOLE.search(returns)) or left == [self.function]
+        returned = left.pop() if len(left) == 1 and returns != "void" and is_result else None
         before, passed, after = [], [], []
         for name, kind, array in (each.group("name", "type", "array") for each in arguments):
             pointer = "*" in kind or bool(array)
             if name in given:
-                passed.append(self._input(name, f"sl_in[{given.index(name)}]", pointer))
+                passed.append(self._input(name, kind, f"sl_in[{given.index(name)}]", pointer))
                 continue
-            # A pointer takes the output with its name, or else all that are left.
-            taken, left = ([name], left) if name in self.outputs else (left, [])
-            if not (pointer and taken) or kind.startswith("const"):
+            if not pointer or kind.startswith("const"):
                 raise UserError(
                     f"{self.path}: the argument {name} of {self.function} is no input or "
                     "parameter, and no pointer to an output"
                 )
-            before.append(f"{_QUALIFIERS.sub('', kind)} sl_at_{name}[{MOST_OUTPUTS}] = {{0}};")
+            taken, left = ([name], left) if name in self.outputs else (left, [])
+            unset = "0" if _WHOLE.search(kind) else '__builtin_nan("")'
+            starts = ", ".join([unset] * len(taken)) or "0"
+            before.append(
+                f"{_QUALIFIERS.sub('', kind)} sl_at_{name}[{MOST_OUTPUTS}] = {{{starts}}};"
+            )
             passed.append(f"sl_at_{name}")
             after += [
                 f"sl_out[{self.outputs.index(output)}] = sl_at_{name}[{at}];"
                 for at, output in enumerate(taken)
             ]
-        if len(left) > 1:
+        if left:
             raise UserError(
-                f"{self.path}: {self.function} can return only one of {', '.join(left)}; give it a "
-                "pointer argument named for each of the others"
+                f"{self.path}: {self.function} cannot return {', '.join(left)}; give it a pointer "
+                "argument named for each output"
             )
-        result = f"sl_out[{self.outputs.index(left[0])}] = " if left else ""
+        result = f"sl_out[{self.outputs.index(returned)}] = " if returned else ""
         return _WRAPPER.format(
             path=f'"{self.path}"',
             before=" ".join(before),
@@ -128,13 +140,16 @@ class CFunction(NumericProgram):
             after=" ".join(after),
         )
 
-    def _input(self, name: str, number: str, pointer: bool) -> str:
+    def _input(self, name: str, kind: str, number: str, pointer: bool) -> str:
+        each = self.space.ranges.get(name)
         if not pointer:
+            whole = each.integer or each.choices if each else isinstance(self.parameters[name], int)
+            if _WHOLE.search(kind) and not whole:
+                raise UserError(f'{self.path}: {name} is an integer there; give it type = "int"')
             return number
-        choices = self.space.ranges[name].choices if name in self.space.ranges else ()
-        if not choices or not all(isinstance(choice, str) for choice in choices):
+        if not (each and each.choices and all(isinstance(one, str) for one in each.choices)):
             raise UserError(f"{self.path}: the input {name} is a pointer; pass it by value")
-        texts = ", ".join(json.dumps(choice, ensure_ascii=False) for choice in choices)
+        texts = ", ".join(json.dumps(choice, ensure_ascii=False) for choice in each.choices)
         return f"((char *[]){{{texts}}})[(int){number}]"
 
     def prepare(self) -> Run:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -98,11 +99,7 @@ class Table:
         titles = list(map(str, columns.keys()))
         place_columns(titles, names, "the table")
         texts = [
-            [
-                "" if cell is None or cell != cell else str(cell)
-                for cell in np.ravel(values).tolist()
-            ]
-            for _, values in columns.items()
+            [_text(cell) for cell in np.ravel(values).tolist()] for _, values in columns.items()
         ]
         if len(set(map(len, texts))) > 1:
             raise UserError("the table's columns differ in length")
@@ -135,8 +132,9 @@ class Table:
             bad = ~each.holds(found[name]) if each.choices else ~np.isfinite(found[name])
             for row in np.flatnonzero(bad).tolist():
                 faults[row] = _fault(name, texts[name][row].strip()[:60], each)
+        usual = statistics.mode(len(cells) for _, cells in rows)  # each may end in a delimiter
         for row, (_, cells) in enumerate(rows):
-            if len(cells) > width and any(map(str.strip, cells[width:])):
+            if len(cells) > width and (len(cells) > usual or any(map(str.strip, cells[width:]))):
                 faults[row] = "more cells than the header has; is a comma astray?"
         values = np.column_stack([found[name] for name in ranges])
         values[list(faults)] = np.nan
@@ -190,6 +188,11 @@ def _find_header(head: list[Line], names: Collection[str]) -> tuple[str, Row]:
 def _is_data(cells: list[str], header: list[str]) -> bool:
     is_comment = cells[0].startswith("# ") and not any(cells[1:])
     return cells != header and any(map(str.strip, cells)) and not is_comment
+
+
+def _text(cell: Any) -> str:
+    is_missing = not isinstance(cell, str) and str(cell) in ("None", "nan", "<NA>", "NaT")
+    return "" if is_missing else str(cell)
 
 
 def _floats(cells: list[str]) -> list[float] | None:

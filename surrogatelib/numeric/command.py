@@ -16,6 +16,7 @@ from typing import Any
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import MissingToolError, UserError, closest
 from surrogatelib.core.rows import Run, RunError
+from surrogatelib.core.worker_main import adopt_orphans, end_descendants
 from surrogatelib.core.workers import ending
 from surrogatelib.numeric.printed import read_outputs
 from surrogatelib.numeric.program import NumericProgram
@@ -23,6 +24,8 @@ from surrogatelib.numeric.sources import digests
 
 _PLACEHOLDER = re.compile(r"\{([^{}\n]+)\}")
 _ENDINGS = (".template", ".tmpl")
+_SCRIPTS = {".py", ".sh", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".jar", ".lua", ".tcl", ".awk"}
+_MOST_WORDS = 10_000
 _MOST_READ_BYTES = 10**7  # from the end
 _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape"}
 
@@ -63,6 +66,8 @@ class Command(NumericProgram):
         for key in ("template", "files"):
             given = getattr(self, key)
             object.__setattr__(self, key, (given,) if isinstance(given, str | Path) else given)
+        if self.read and _inside(Path(self.read)) != Path(self.read):
+            raise UserError(f"read must name a file inside a run's folder; got {self.read}")
         self._check_placeholders()
 
     @property
@@ -99,24 +104,32 @@ class Command(NumericProgram):
             hint = f"is {{{close}}} a misspelling of it?" if close else f"add {{{name}}} to one"
             raise UserError(f"{name} is in neither the command nor a template; {hint}")
 
-    def _named_files(self) -> dict[str, Path]:
-        """The words of the command that name files in `folder`, other than those a run makes."""
+    def _named_files(self) -> list[str]:
+        """The files that the command can name, as in `a.cfg`, `--in=a.cfg` or `{x}.cfg`."""
+        words = {part for word in self.command[1:] for part in (word, word.partition("=")[2])}
+        for name, each in self.space.ranges.items():
+            if len(words) < _MOST_WORDS:
+                words |= {fill(word, {name: choice}) for word in words for choice in each.choices}
         made = {*self._templates(), Path(self.read or "")}
-        words = (word for word in self.command[1:] if Path(word) not in made)
-        return {w: self.folder / w for w in words if os.path.isfile(self.folder / w)}  # noqa: PTH113
+        named = (word for word in sorted(words) if Path(word) not in made)
+        return [word for word in named if os.path.isfile(self.folder / word)]  # noqa: PTH113
 
     def _sources(self) -> Sequence[Any]:
-        given = [self.folder / name for name in self.files]
-        files = digests([self._executable(), *self._named_files().values(), *given])
-        return [self.command, self.read, self._templates(), *files]
+        paths = [self.folder / name for name in (*self._named_files(), *self.files)]
+        files = digests([self._executable(), *paths])
+        return [self.folder, self.command, self.read, self._templates(), *files]
 
     def prepare(self) -> Run:
         """Find the command, and read the templates."""
-        templates, words = self._templates(), list(self.command)
+        adopt_orphans()
+        templates, words, copied = self._templates(), list(self.command), list(self.files)
         if fresh := bool(templates or self.read):
-            copied = {_inside(Path(name)) for name in self.files}
-            moved = {w: str(at) for w, at in self._named_files().items() if Path(w) not in copied}
-            words = [moved.get(word, word) for word in words]
+            # A script stays beside what it imports. Any other file might be written to.
+            for name in set(self._named_files()) - set(self.files):
+                if _is_script(self.folder / name) or _inside(Path(name)) != Path(name):
+                    words = [str(self.folder / word) if word == name else word for word in words]
+                else:
+                    copied.append(name)
         words[0] = str(self._executable())
 
         def run(row: list[float], parameters: dict[str, Any]) -> tuple[dict[str, float], float]:
@@ -125,16 +138,22 @@ class Command(NumericProgram):
             if not fresh:
                 return self._run(line, self.folder)
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-                self._furnish(Path(folder), {at: fill(t, values) for at, t in templates.items()})
+                texts = {place: fill(text, values) for place, text in templates.items()}
+                self._furnish(Path(folder), copied, texts)
                 return self._run(line, Path(folder))
 
         return run
 
-    def _furnish(self, folder: Path, texts: Mapping[Path, str]) -> None:
-        for name in self.files:
+    def _furnish(self, folder: Path, copied: Sequence[str], texts: Mapping[Path, str]) -> None:
+        for name in copied:
             source, copy = self.folder / name, folder / _inside(Path(name))
             copy.parent.mkdir(parents=True, exist_ok=True)
-            (shutil.copytree if source.is_dir() else shutil.copy)(source, copy)
+            if source.is_dir():
+                shutil.copytree(source, copy, dirs_exist_ok=True)
+            else:
+                shutil.copy(source, copy)
+        if self.read:
+            (folder / self.read).unlink(missing_ok=True)  # a copy of what an earlier run left
         for place, text in texts.items():
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
             (folder / place).write_bytes(text.encode(**_TEXT))
@@ -146,6 +165,9 @@ class Command(NumericProgram):
         status, seconds = process.wait(), time.perf_counter() - started
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(-1, os.WNOHANG)  # raises unless the command left something behind
+            end_descendants()
         if status:
             raise RunError(f"it {ending(status)}")
         if not self.read:
@@ -154,6 +176,11 @@ class Command(NumericProgram):
             raise RunError(f"it wrote no file {self.read}")
         with (folder / self.read).open("rb") as file:
             return read_outputs(_tail(file.fileno()), self.outputs), seconds
+
+
+def _is_script(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() in _SCRIPTS or file.read(4).startswith((b"#!", b"\x7fELF"))
 
 
 def _inside(path: Path) -> Path:

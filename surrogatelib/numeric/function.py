@@ -49,7 +49,8 @@ class Function(NumericProgram):
     def _sources(self) -> Sequence[Any] | None:
         if isinstance(self.function, PythonFile):
             return self.function.sources()
-        return [self.name] if self.version else None
+        bound = [getattr(self.function, part, None) for part in ("args", "keywords")]  # a partial's
+        return [self.name, *bound] if self.version else None
 
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
         """Call the function on each row, in this process and with no cache."""

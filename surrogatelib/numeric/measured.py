@@ -71,7 +71,7 @@ def read_measured(
     if not (good := np.isfinite(read.values).all(1)).any():
         raise UserError(f"{table.name}: no row is usable")
     values, count = read.values[good], len(names)
-    labels = values[:, count:] if len(outputs) > 1 else values[:, count]
+    labels = values[:, count] if len(outputs) == 1 else values[:, count:]
     box = inputs if isinstance(inputs, Box) else spanning(ranges, values[:, :count])
     kept = [place for place, is_good in zip(places, good, strict=True) if is_good]
     return Measured(Examples(values[:, :count], labels), Columns(box, tuple(outputs)), kept, bad)

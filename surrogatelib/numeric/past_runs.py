@@ -22,7 +22,7 @@ class PastRuns:
         table: The path of a CSV file, a pandas table or a dict of columns.
         outputs: The names of the columns to predict.
         inputs: The inputs' names, or their ranges if you want to give scales and choices. By
-            default they are all the other columns that vary.
+            default they are all the other columns. One that never varies is left out.
     """
 
     table: Any
@@ -36,12 +36,15 @@ class PastRuns:
         given = Box(self.inputs) if hasattr(self.inputs, "keys") else self.inputs
         read = read_measured(self.table, given, outputs)
         rows, ranges = np.asarray(read.examples.inputs), read.columns.inputs.ranges
-        if given is None:
-            varied = np.ptp(rows, 0) > 0
-            ranges = dict(pair for pair, keep in zip(ranges.items(), varied, strict=True) if keep)
-            if not ranges:
-                raise UserError("no column of the table but the outputs varies")
-            rows = rows[:, varied]
-            logging.getLogger("surrogatelib").info("The inputs are %s.", ", ".join(ranges))
+        if not (varied := np.ptp(rows, 0) > 0).any():
+            raise UserError("no input varies in the table")
+        ranges = dict(pair for pair, keep in zip(ranges.items(), varied, strict=True) if keep)
+        rows = rows[:, varied]
+        for (name, each), values in zip(ranges.items(), rows.T, strict=True):
+            for code in set(each.codes) - set(values):
+                raise UserError(
+                    f"input {name}: no usable run has {each.argument(code)!r}; remove it"
+                )
+        logging.getLogger("surrogatelib").info("The inputs are %s.", ", ".join(ranges))
         columns = Columns(spanning(ranges, rows), outputs)
         return replace(read, examples=Examples(rows, read.examples.labels), columns=columns)

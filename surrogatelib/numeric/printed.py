@@ -19,16 +19,20 @@ def _numbers(text: str) -> list[float]:
     return list(map(_value, words)) if all(re.fullmatch(_NUMBER, word) for word in words) else []
 
 
+def _labelled(text: str, name: str) -> float | None:
+    """A label that stands alone wins over one that ends a phrase, such as `max rate`."""
+    # A number must end cleanly: `1.5k`, `1,5` and `1:30` are none.
+    rest = rf"{re.escape(name)}[\"']?[ \t]*[=:][ \t]*((?>{_NUMBER})(?![A-Za-zµ#]|[-+,.:]\d))?"
+    for start in (r"(?:^[ \t]*|[{,;] *|  |\t)[\"']?", r"(?<![\w.-])"):
+        for case in (0, re.IGNORECASE):
+            if found := re.findall(start + rest, text, re.MULTILINE | case):
+                return _value(found[-1]) if found[-1] else None
+    return None
+
+
 def read_outputs(text: str, names: Sequence[str]) -> dict[str, float]:
     """The last `name = number` for each; or else bare numbers, as the whole or the last line."""
-    named = {}
-    for name in names:
-        label = rf"(?<![\w.]){re.escape(name)}[\"']?[ \t]*[=:][ \t]*"
-        # A decimal comma must not pass for the end of the number.
-        pattern = rf"{label}((?>{_NUMBER})(?!,\d))?"
-        for flags in (0, re.IGNORECASE):
-            if name not in named and (found := re.findall(pattern, text, flags)) and found[-1]:
-                named[name] = _value(found[-1])
+    named = {name: value for name in names if (value := _labelled(text, name)) is not None}
     if len(named) == len(names):
         return named
     last = text.rstrip().rpartition("\n")[2]

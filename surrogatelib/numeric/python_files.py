@@ -32,7 +32,7 @@ class PythonFile:
 
     def sources(self) -> list[Any]:
         """What decides the function's results, as far as can be seen."""
-        return [self.name, *digests([self.path, *self.files])]
+        return [self.name, self.folder, *digests([self.path, *self.files])]
 
     def load(self) -> Callable[..., Any]:
         """Import the file, from the folder in which it is to run. This is for a worker."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from surrogatelib.core.errors import UserError
 
 
-def digests(paths: Iterable[Path]) -> list[str]:
+def digests(paths: Iterable[Path]) -> list[tuple[Path, str]]:
     """One for each file, each file in a folder, and each nearby module that Python files import."""
     found: dict[Path, str] = {}
     waiting = [(path, path.parent) for path in paths]
@@ -25,7 +25,7 @@ def digests(paths: Iterable[Path]) -> list[str]:
                 raise UserError(f"{path}: {error.strerror}") from None
             if path.suffix == ".py":
                 waiting += [(each, root) for each in _imported(path, root) if each.is_file()]
-    return list(found.values())
+    return list(found.items())
 
 
 def _imported(path: Path, root: Path) -> Iterator[Path]:

@@ -1,6 +1,5 @@
 """Surrogate adaptation: train a program's surrogate further, on measurements of the real thing."""
 
-import logging
 import math
 import time
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import UserError, warn
 from surrogatelib.core.examples import Examples, distinct, folds, sides, take
 from surrogatelib.core.labelling import label
 from surrogatelib.core.metrics import Metric, kendall_tau
@@ -58,7 +57,7 @@ def adapt(
     require_enough(kept, failures)
     metric, columns = metric_of(surrogate).on(kept.labels), surrogate.columns
     warnings = near_zero(kept.labels, metric, columns.outputs if columns else ())
-    list(map(logging.getLogger("surrogatelib").warning, warnings))
+    warn(warnings)
     anchors, probes = _remembered(surrogate, remember)
     anchors = anchors if drift_penalty else None
     runs = {"after": Retraining("adapted", seed, anchors=anchors, drift_penalty=drift_penalty)}

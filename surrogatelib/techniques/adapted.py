@@ -1,7 +1,7 @@
 """The result of surrogate adaptation, and its report."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,6 +34,7 @@ class Adaptation:
         predictions: What each row of `errors` predicts for them, by name.
         failures: Why a measurement was left out, by row number.
         warnings: What you should know before you use the surrogate.
+        bad_rows: For a table, a message for each row that was unreadable or left out.
     """
 
     surrogate: Surrogate
@@ -46,6 +47,7 @@ class Adaptation:
     _metric: Metric
     _models: dict[str, Surrogate]
     _make_curve: Callable[[], list[tuple[int, str, float]]]
+    bad_rows: Sequence[str] = ()
 
     @property
     def test_error(self) -> float:
@@ -118,9 +120,7 @@ class Adaptation:
             + reports.picture(draw, "Each model's speed against its error"),
             "Worst inputs": reports.worst_inputs(columns, self.test, shown["after"], metric),
             "When it pays for itself": reports.payback(self.surrogate.metrics | timed),
-            "Rows left out": reports.failed_runs(
-                [({"measurement": row + 1}, cause) for row, cause in self.failures.items()]
-            ),
+            "Rows left out": reports.left_out(self.failures, self.bad_rows),
         }
         return reports.page("Adaptation", reports.opening(self.verdict, self.warnings), sections)
 

@@ -1,6 +1,5 @@
 """Surrogate compilation: the fastest candidate whose error is within a bound."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.boxes import Box
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import UserError, warn
 from surrogatelib.core.examples import SIDES, Examples, distinct, folds
 from surrogatelib.core.labelling import label
 from surrogatelib.core.metrics import Metric, metric_named
@@ -43,10 +42,9 @@ MOST_RUNS = 1_000_000
 
 _MOST_CROSS_VALIDATED = 2000
 _TIMED_SECONDS = 2
+_FEW_FAILURES = 0.02
 
 Figures = dict[str, dict[str, float]]  # by candidate, and then by name
-
-_log = logging.getLogger("surrogatelib")
 
 
 def compile(
@@ -70,7 +68,7 @@ def compile(
     def pick(contest: Contest, measured: Figures | None = None) -> str:
         if not warnings:  # say so at once, since the sample may now grow for a long time
             warnings.extend(near_zero(contest.training.labels, judged_by, _names(contest)))
-            list(map(_log.warning, warnings))
+            warn(warnings)
         return choose(contest.errors(margin), _costs(contest, measured), max_error)
 
     timings: Sequence[float] = ()
@@ -87,7 +85,7 @@ def compile(
         sample = Sample(program, inputs, seed, time.monotonic() + max_seconds, workers)
         contests = list(grow(sample, candidates, judged_by, max_error, int(max_runs), pick))
         failures, failed_inputs = sample.failures, sample.failed_inputs
-        runs, timings = sample.runs, sample.seconds
+        runs, timings = len(sample.inputs), sample.seconds
     else:
         outputs = label(program, inputs, workers=workers)
         failures, runs = outputs.errors, len(inputs)
@@ -124,8 +122,13 @@ def compile(
     }
     error = contest.errors(margin)[chosen]
     limit = error if given else max(error, contest.final_error(chosen, margin))
-    slow = _slowness(measured[chosen])
-    list(map(_log.warning, slow))
+    later = _slowness(measured[chosen])
+    if len(failures) > _FEW_FAILURES * runs:
+        later.append(
+            "Where the program fails, the surrogate has learned nothing and the bound does not "
+            "hold. It still answers there, with no flag. Narrow the ranges if you can."
+        )
+    warn(later)
     return Compilation(
         chosen,
         max_error,
@@ -136,7 +139,7 @@ def compile(
         runs,
         failures,
         failed_inputs,
-        warnings + slow,
+        warnings + later,
         contest,
         partial(_curve, contests, next(each for each in candidates if each.name == chosen), seed),
     )

@@ -52,14 +52,17 @@ def find_extreme(
     check_search(budget, seed)
     budget, sign = int(budget or 60 + 20 * len(box)), -1 if greatest else 1
     random, unit = np.random.default_rng(seed), sobol(budget // 3, len(box), seed)
+    unit = unit[np.sort(np.unique(box.from_unit(unit), axis=0, return_index=True)[1])]
     promised = np.full(len(unit), np.nan)
     outputs = label(program, box.from_unit(unit))
     values, failures = outputs.values.reshape(len(unit), -1), outputs.errors
     with progress("optimizing", budget, "runs", len(unit)) as advance:
         while len(unit) < budget:
             scores, rows = sign * values[:, output], box.from_unit(unit)
-            if (ran := np.isfinite(scores)).sum() < 3:
+            if (ran := np.isfinite(scores)).sum() < min(3, len(rows)):
                 raise UserError(f"nearly every run failed; the first: {failures[min(failures)]}")
+            if len(rows) < 3:  # the sample found no more inputs than these
+                break
             fitted = model.fit(Examples(rows[ran], values[ran, output]), None, seed)
             promise = partial(_promise, fitted, box, sign)
             points = _next_points(box, unit, scores, promise, random)[: budget - len(unit)]

@@ -19,6 +19,8 @@ from surrogatelib.techniques.contests import STANDARD_ERRORS, Contest, cross_val
 from surrogatelib.techniques.measurements import FEWEST_MEASUREMENTS, finite
 
 _FIRST = 64  # training rows in the first round, and the fewest validation and test rows
+# A rare kind of input with large errors shows only if it is drawn, so the last check draws more.
+_TEST = 192
 _HELD_SHARE = 4  # training rows for each validation row, and for each test row
 _FEWEST_HELD = 30
 
@@ -40,6 +42,7 @@ class Sample:
     failures: dict[int, str] = field(default_factory=dict)
     failed_inputs: dict[int, np.ndarray] = field(default_factory=dict)
     spread: int = 0
+    inputs: set[bytes] = field(default_factory=set)  # in a small space, draws repeat
 
     def __post_init__(self) -> None:
         self._random = np.random.default_rng([self.seed, 1])
@@ -68,6 +71,7 @@ class Sample:
             elif outputs.seconds is not None:
                 self.seconds.append(outputs.seconds[at])
             self.runs += 1
+            self.inputs.add(row.tobytes())
         return Examples(rows, outputs.values).where(finite(outputs.values))
 
 
@@ -98,7 +102,8 @@ def grow(
             yield cross_validate(candidates, _enough(everything, sample), metric, sample.seed)
             return
         training = _joined(training, sample.evenly(sample.spread + _FIRST))
-        validation, test = (_joined(each, sample.fresh(_FIRST)) for each in (validation, test))
+        validation = _joined(validation, sample.fresh(_FIRST))
+        test = _joined(test, sample.fresh(min(_test_rows(max_runs), max_runs - sample.runs)))
     while True:
         contest = hold_contest(candidates, training, validation, test, metric, sample.seed)
         name = pick(contest)
@@ -127,12 +132,17 @@ def grow(
         sample.deadline += contest.seconds
 
 
+def _test_rows(max_runs: int) -> int:
+    return min(_TEST, max(_FIRST, max_runs // _HELD_SHARE))
+
+
 def _plan(sample: Sample, max_runs: int, validation: int, test: int) -> tuple[int, int, int] | None:
     """The next total of training rows, and the numbers of further validation and test rows."""
     yields = 1 - len(sample.failures) / sample.runs
     for total in range(2 * sample.spread, sample.spread * 9 // 8, -max(1, sample.spread // 64)):
-        wanted = max(_FIRST, total // _HELD_SHARE)
-        more = [max(0, math.ceil((wanted - held) / yields)) for held in (validation, test)]
+        pairs = (_FIRST, validation), (_test_rows(max_runs), test)
+        short = (max(least, total // _HELD_SHARE) - held for least, held in pairs)
+        more = [max(0, math.ceil(each / yields)) for each in short]
         if sample.runs + total - sample.spread + sum(more) <= max_runs:
             return total, more[0], more[1]
     return None
@@ -142,8 +152,10 @@ def _enough(examples: Examples, sample: Sample) -> Examples:
     if len(distinct(examples.inputs)) < FEWEST_MEASUREMENTS:
         failed = sample.failures
         cause = f"{len(failed)} failed, the first because {failed[min(failed)]}" if failed else ""
+        repeats = sample.runs > len(distinct(examples.inputs))
+        advice = "so few are best kept in a table" if repeats else "raise it"
         raise UserError(
             f"the budget gave usable runs of only {len(distinct(examples.inputs))} different "
-            f"inputs, and {FEWEST_MEASUREMENTS} are needed; {cause or 'raise it'}"
+            f"inputs, and {FEWEST_MEASUREMENTS} are needed; {cause or advice}"
         )
     return examples

@@ -1,6 +1,5 @@
 """Surrogate optimization: fit a program's own parameters to measurements, through a surrogate."""
 
-import logging
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -8,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from surrogatelib.core.binding import ParameterModel
-from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples, folds
+from surrogatelib.core.boxes import sobol
+from surrogatelib.core.errors import UserError, warn
+from surrogatelib.core.examples import Examples, folds, take
 from surrogatelib.core.metrics import Metric, kendall_tau, metric_named
 from surrogatelib.core.program import Program
 from surrogatelib.core.ranges import is_number
@@ -35,14 +35,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _EVALUATIONS_A_ROW, _LEAST_DEFAULT_BUDGET = 50, 50_000
-_LEAST_A_ROW = 6
+_LEAST_A_ROW, _RUNS_A_TEST_ROW = 6, 4
 _FEWEST_SAMPLES = 100
 _SHARES = 3  # of the budget; the rounds get one, and the search the rest
 _ROWS_A_PARAMETER = 5  # with fewer, the error on fitted rows says little
 _SAMPLES_A_COLUMN = 40  # in a round with few parameters, for each of them and each input
+_OTHER_VALUES = 4
 _NOTES = ("surrogate", "promised", "rounded", "training")
-
-_log = logging.getLogger("surrogatelib")
 
 
 def optimize(
@@ -60,16 +59,14 @@ def optimize(
 ) -> Optimization:
     """See `surrogatelib.optimize`."""
     _check(space, model, metric, rounds, search, seed)
-    rows = len(as_examples(measurements)) + len(() if test is None else as_examples(test))
+    rows, tested = len(as_examples(measurements)), len(() if test is None else as_examples(test))
     shares, small = _SHARES if search else 1, space.is_small
     found: list[Doubts] = []
     kept_back = (1 + 4 * len(space)) * min(rows, ROWS_FOR_DOUBTS) * small
-    fixed, a_round = (
-        (_LEAST_A_ROW + shares) * rows + kept_back,
-        shares * (_FEWEST_SAMPLES + 2 * rows),
-    )
+    fixed = (_LEAST_A_ROW + shares) * rows + _RUNS_A_TEST_ROW * tested + kept_back
+    a_round = shares * (_FEWEST_SAMPLES + 2 * rows)
     if budget is None:
-        usual = _EVALUATIONS_A_ROW * rows * (1 + len(space) * small)
+        usual = _EVALUATIONS_A_ROW * (rows + tested) * (1 + len(space) * small)
         budget = max(usual, _LEAST_DEFAULT_BUDGET, fixed + rounds * a_round)
     least = fixed + a_round * (0 if small and search else rounds)
     if not (is_number(budget) and least <= budget):
@@ -100,7 +97,7 @@ def optimize(
     )
     for each in found:
         result = replace(result, _doubts=each, warnings=result.warnings + each.warnings)
-        list(map(_log.warning, each.warnings))
+        warn(each.warnings)
     return result
 
 
@@ -116,18 +113,18 @@ def optimize_with(
 ) -> Optimization:
     """Split, count and report as `optimize` does, for any method that marks milestones."""
     measurements, judged_by = as_examples(measurements), metric_named(metric)
-    kept, failures = _usable(program, space, measurements, judged_by)
+    kept, failures, spent = _usable(program, space, measurements, judged_by)
     require_enough(kept, failures)
     judged_by = judged_by.on(kept.labels)
     warnings = near_zero(kept.labels, judged_by, getattr(program, "outputs", ()))
-    list(map(_log.warning, warnings))
-    spent, can_overfit = len(measurements), _ROWS_A_PARAMETER * len(space) > len(kept)
+    warn(warnings)
+    can_overfit = _ROWS_A_PARAMETER * len(space) > len(kept)
     if test is None:
         kept, test = _set_aside(kept, "test", can_overfit)
     else:
-        test, refused = _usable(program, space, as_examples(test), judged_by)
+        test, refused, runs = _usable(program, space, as_examples(test), judged_by)
         check_test(test, refused, kept)
-        spent += len(test)
+        spent += runs
     tested_on = f"{len(test):,} test rows" if test else f"the {len(kept):,} rows that were fitted"
     test = test or kept
     training, validation = _set_aside(kept, "validation", can_overfit)
@@ -203,13 +200,26 @@ def _check(
 
 def _usable(
     program: Program, space: ParameterSpace, examples: Examples, metric: Metric
-) -> tuple[Examples, dict[int, str]]:
-    """The examples that the program can run with its defaults, and why each other is left out."""
+) -> tuple[Examples, dict[int, str], int]:
+    """The examples that the program can run, why each other is left out, and the runs that took.
+
+    With few parameters, a row that fails with the defaults is tried with some other values.
+    """
     outputs = program(examples.inputs, Setting(space, space.default))
-    values = np.array(outputs.values, float)
-    values[list(outputs.errors)] = np.nan
+    values, errors, runs = np.array(outputs.values, float), dict(outputs.errors), len(examples)
+    values[list(errors)] = np.nan
+    if not finite(values).any() and values.shape != examples.labels.shape:
+        values = np.full_like(examples.labels, np.nan)
+    for unit in sobol(_OTHER_VALUES, len(space), 0) if space.is_small and errors else ():
+        if rows := sorted(errors):
+            other = Setting(space, space.nearest(space.low + unit * (space.high - space.low)))
+            again = program(take(examples.inputs, np.array(rows)), other)
+            runs += len(rows)
+            for at in set(range(len(rows))) - again.errors.keys():
+                values[rows[at]] = again.values[at]
+                del errors[rows[at]]
     kept, failures = usable(examples, values, "the program's output is not finite", metric)
-    return kept, failures | outputs.errors
+    return kept, failures | errors, runs
 
 
 def _errors(test: Examples, predictions: dict[str, np.ndarray], metric: Metric) -> "pd.DataFrame":

@@ -1,5 +1,6 @@
 """The result of fitting a program's parameters, and its report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -42,6 +43,7 @@ class Optimization:
         failures: Why a measurement was left out, by row number.
         warnings: What you should know before you use the parameters.
         failed_runs: The inputs and parameters, and the cause, of each run that failed in a worker.
+        bad_rows: For a table, a message for each row that was unreadable or left out.
     """
 
     parameters: dict[str, float]
@@ -60,6 +62,7 @@ class Optimization:
     _columns: Columns | None = None
     _run_seconds: float | None = None
     failed_runs: list[tuple[dict[str, Any], str]] = field(default_factory=list)
+    bad_rows: Sequence[str] = ()
 
     @property
     def test_error(self) -> float:
@@ -128,19 +131,18 @@ class Optimization:
         cost = f"It took {self.evaluations:,} evaluations" + (
             f", at {reports.duration(self._run_seconds)} each" if self._run_seconds else ""
         )
-        left_out = [({"measurement": row + 1}, cause) for row, cause in self.failures.items()]
         sections = {
             "Parameters": self._values(),
             "Predicted against true": reports.frame(self.errors, reports.error_columns(metric))
             + "".join(reports.predicted_against_true(columns, test, shown, "Measured")),
             "Learning curve": self._curve(),
-            "Cost against error": reports.frame(self.history, stages),
+            "Cost against error": reports.frame(self.history.drop_duplicates(), stages),
             "Worst inputs": reports.worst_inputs(columns, test, shown["after"], metric),
             "When it pays for itself": reports.paragraph(
                 f"{cost}. No number of calls repays that time: the surrogates are thrown away, and "
                 "the program runs as fast as before. What you gain is accuracy."
             ),
-            "Rows left out": reports.failed_runs(left_out),
+            "Rows left out": reports.left_out(self.failures, self.bad_rows),
             "Failed runs": reports.failed_runs(self.failed_runs),
         }
         return reports.page("Optimization", reports.opening(self.verdict, self.warnings), sections)

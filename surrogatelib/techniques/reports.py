@@ -33,7 +33,8 @@ _PAGE = """<!doctype html>
 body {{font: 16px/1.5 system-ui, sans-serif; max-width: 54em; margin: 2em auto; padding: 0 1em;
  color: #222; background: white; overflow-wrap: anywhere}}
 h2 {{font-size: 1.15em; margin-top: 2em}}
-table {{border-collapse: collapse; font-size: 0.88em; display: block; overflow-x: auto}}
+table {{border-collapse: collapse; font-size: 0.88em; display: block; overflow-x: auto;
+ margin: 0.8em 0; white-space: nowrap}}
 th, td {{padding: 0.25em 0.7em; border-bottom: 1px solid #ddd; text-align: right;
  overflow-wrap: normal; vertical-align: top}}
 td:first-child, th:first-child, .causes td:last-child, .causes th:last-child {{text-align: left}}
@@ -173,6 +174,12 @@ def failed_runs(failures: Sequence[tuple[Mapping[str, Any], str]]) -> str:
     first = f" These are the first {_MOST_FAILURES}." * (len(failures) > _MOST_FAILURES)
     note = paragraph(f"{len(failures):,} in all.{first}")
     return note + table([*failures[0][0], "cause"], rows, "causes")
+
+
+def left_out(failures: Mapping[int, str], bad_rows: Sequence[str]) -> str:
+    """The measurements that were not used: by their lines if they came from a table."""
+    messages = bad_rows or [f"row {row}: {cause}" for row, cause in failures.items()]
+    return failed_runs([({}, message) for message in messages])
 
 
 def calls_to_pay(metrics: Mapping[str, Any]) -> float:

@@ -131,9 +131,9 @@ def test_after_a_kill_no_process_is_left_and_no_finished_run_is_repeated(cli, wr
     slow.unlink()
     assert cli(*words, "out").status == 0
     lines = log.read_text().split()
-    assert len(lines) == len(set(lines)) == 192
+    assert len(lines) == len(set(lines)) == 320
     assert cli(*words, "whole", "--fresh").status == 0
-    assert len(log.read_text().split()) == 2 * 192
+    assert len(log.read_text().split()) == 2 * 320
     assert Path("out/network.onnx").read_bytes() == Path("whole/network.onnx").read_bytes()
 
 

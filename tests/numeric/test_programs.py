@@ -108,6 +108,9 @@ def test_a_choice_reaches_a_command_as_one_word_and_no_shell_reads_it(write):
         ("step 1 of 2\n[1.5, 2.0D+01]\n\n", [1.5, 20]),
         ('{"b": 2, "a": 1.5}', [1.5, 2]),
         ("a = 9\nbeta = 7\nA_b = 3\na   =  1.5e+00 from= 0.5\nB: 2 V", [1.5, 2]),
+        ("a = 1\nb = 2\nmax a = 9\nerror in b: 1e-9\nmax-a = 9", [1, 2]),
+        ("result a=1 b=2", [1, 2]),
+        *((f"a = 1\nb = {odd}", None) for odd in ["1.5k", "0.12-102", "1:23.5", "1.#INF"]),
         ("1 2 3", None),
         ("a = 1", None),
         ("a = 1,5\nb = 2,5", None),
@@ -154,6 +157,7 @@ def test_a_c_function_gets_its_arguments_by_name_and_a_crash_costs_one_row(write
 @pytest.mark.parametrize(
     ("source", "function", "message"),
     [
+        ("double f(int x) { return x; }", "f", 'give it type = "int"'),
         (C, "flw", "did you mean 'flow'"),
         (C, "flow", "argument fluid of flow is no input"),
         ("double f(double y) { return y; }", "f", "has no argument 'x'"),
@@ -200,3 +204,44 @@ def test_every_kind_of_range_is_sampled_evenly():
         assert [np.sum(values == kind) for kind in kinds] == [256] * 4
     assert [np.sum(rows[:, 4] == hertz) for hertz in (50, 60)] == [512, 512]
     assert np.array_equal(box.sample(100, seed=3), rows[:100])
+
+
+def test_a_c_functions_spare_pointer_and_unset_output_are_not_taken_for_results(write):
+    path = write(
+        "k.c",
+        "double f(double x, double *doubt) { *doubt = 1; return 2 * x; }\n"
+        "int g(double x, double *y) { if (x > 3) return -1; *y = x; return 0; }",
+    )
+    assert CFunction(path, "f", X)([[3]]).values.tolist() == [6]
+    np.testing.assert_array_equal(
+        CFunction(path, "g", X, outputs="z")([[3], [4]]).values, [3, np.nan]
+    )
+
+
+def test_a_run_neither_writes_to_the_users_files_nor_reads_an_old_result(write):
+    write("run", "#!/bin/sh\ncp in.txt $1; grep -q ^1 $1 || cp $1 case/out.txt")
+    write("in.txt", "{x}"), write("work.dat", "mine"), write("case/out.txt", "99")
+    options = {"template": "in.txt", "files": "case", "read": "case/out.txt"}
+    outputs = Command(["./run", "work.dat"], X, outputs="y", **options)(ROWS[:3])
+    np.testing.assert_array_equal(outputs.values, [0, np.nan, 2])
+    assert Path("work.dat").read_text() == "mine"
+
+
+def test_a_command_is_known_by_its_folder_and_by_every_file_that_it_can_name(write):
+    for folder in "ab":
+        (
+            write(f"{folder}/k.cfg", "1"),
+            write(f"{folder}/oil.dat", "1"),
+            write(f"{folder}/more/one", "1"),
+        )
+
+    def identity(folder="a"):
+        words, inputs = ["cat", "--in=k.cfg", "{fluid}.dat"], {"fluid": ["water", "oil"]}
+        return Command(words, inputs, outputs="y", files="more", folder=folder).identity
+
+    seen = [identity(), identity("b")]
+    for name in ("k.cfg", "oil.dat"):
+        write(f"a/{name}", "2")
+        seen.append(identity())
+    Path("a/more/one").rename("a/more/two")
+    assert len({*seen, identity(), identity()}) == 5

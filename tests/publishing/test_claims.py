@@ -27,15 +27,18 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
     claims = recorded_claims()
     assert set(claims.page) == {
         "adaptation",
+        "commands",
         "compilation",
         "llvm-mca",
         "optimization",
+        "peers",
         "profiler",
         "simulator",
         "speed",
         "speed-adapted",
         "speed-builtin",
         "your-cpu",
+        "your-program",
     }
     assert claims.notna().all(axis=None)
     for page in set(claims.page):

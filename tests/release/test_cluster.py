@@ -14,7 +14,7 @@ SPEC = "[program]\ncommand = ['./run', '{x}']\noutputs = 'y'\ntimeout = 20\n[inp
 # While the file `hold` exists, runs after the fortieth wait, and so are unfinished at a kill.
 RUN = """#!/bin/sh
 while [ -e hold ] && [ $(wc -l < log) -ge 40 ]; do touch waiting-$NAME; sleep 0.1; done
-case $1 in 1.99*) echo broken >&2; exit 1;; esac
+case $1 in 1.9[0-4]*) echo broken >&2; exit 1;; esac
 echo $1 $NAME >> log
 echo $1
 """
@@ -75,7 +75,7 @@ def test_a_lost_worker_and_a_killed_client_repeat_no_finished_run(start, write, 
     assert done.status == 0
     assert "stderr: broken" in done.err
     inputs = [line.split()[0] for line in log.read_text().splitlines()]
-    assert len(inputs) == len(set(inputs)) > 180
+    assert len(inputs) == len(set(inputs)) > 280
     assert {line.split()[1] for line in log.read_text().splitlines()} <= set("abc")
 
     assert cli("compile", "s.toml", "--fresh", "-o", "local").status == 0

@@ -102,4 +102,27 @@ def test_a_maximum_is_found_among_integers_choices_and_failures():
 def test_a_search_ends_when_every_input_has_been_run():
     result = optimize(lambda n: abs(n - 3), space={"n": whole(1, 5)}, minimize=True)
     assert result.inputs == {"n": 3}
-    assert result.evaluations <= 26
+    assert result.evaluations == 5
+
+
+def test_a_plain_functions_columns_go_by_name():
+    def f(n, a, b, scale=1):
+        return sum(a for _ in range(n)), b * n * scale
+
+    n = np.arange(1, 21)
+    table = pd.DataFrame({"note": "x", "f_2": 7.0 * n, "n": n, "scale": 10, "f_1": 2.0 * n})
+    table = table.convert_dtypes()
+    table.loc[3, ["note", "f_1"]] = pd.NA
+    result = optimize(f, table, dict.fromkeys("ab", (0.5, 5)), rounds=0)
+    assert result.parameters == pytest.approx({"a": 2, "b": 0.7})
+    assert result.bad_rows == ["row 3 of the table: f_1 is empty"]
+
+
+def test_rows_that_fail_only_with_the_defaults_are_kept():
+    def limited(items, size, gain):
+        assert gain * items < 115
+        return gain * items
+
+    result = optimize(limited, measured(limited, gain=1.1), {"gain": (0.5, 3)}, rounds=1)
+    assert (result.parameters, result.failures) == ({"gain": pytest.approx(1.1)}, {})
+    assert "Worst inputs" in result.report()

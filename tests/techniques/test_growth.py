@@ -150,3 +150,21 @@ def test_metrics_have_their_known_values():
     errors = {name: each.on(2 * true).error(predicted, true) for name, each in METRICS.items()}
     assert errors == pytest.approx({"mape": 0.5, "mae": 1, "rmse": 2.5**0.5, "nrmse": 2.5**0.5 / 2})
     assert METRICS["mae"].by_output(predicted, true, 2) == pytest.approx([1 + 2**0.5])
+
+
+def test_a_constant_output_is_judged_by_its_size():
+    true = np.full(30, 0.1)
+    assert METRICS["nrmse"].on(true).error(1.1 * true, true) == pytest.approx(0.1)
+
+
+def test_the_time_limit_holds_while_every_run_fails():
+    with pytest.raises(UserError, match=r"first \d runs failed"):
+        compile_here(lambda a, b: time.sleep(0.1), SQUARE, max_error=0.1, max_seconds=0.35)
+
+
+def test_regions_that_a_surrogate_cannot_know_bring_a_warning():
+    result = compile_here(lambda a, b: a * b / (a < 3), SQUARE, [Polynomial(2)], max_error=0.1)
+    assert "Where the program fails" in str(result)
+    a, b = FRESH[FRESH[:, 0] < 1.5][:20].T
+    adapted = surrogatelib.adapt(result.surrogate, {"a": a, "b": b, "output": 2 * a * b})
+    assert "only part of the range of a." in str(adapted)

@@ -24,7 +24,7 @@ class Standardised(nn.Module):
         self.logarithms = bool((outputs > 0).all())
         outputs = np.log(outputs) if self.logarithms else outputs
         for side, values in (("input", rows), ("output", outputs)):
-            spread = np.where(values.std(0) > 0, values.std(0), 1)
+            spread = np.where(np.ptp(values, 0) > 0, values.std(0), 1)
             self.register_buffer(f"{side}_mean", torch.tensor(values.mean(0), dtype=torch.float64))
             self.register_buffer(f"{side}_scale", torch.tensor(spread, dtype=torch.float64))
         self.layers = layers(rows.shape[1], width, outputs[:1].size)

@@ -1,0 +1,96 @@
+"""Match a user's measurements to a numeric program or its surrogate."""
+
+import inspect
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from surrogatelib.core.boxes import Box, Columns
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.examples import Examples
+from surrogatelib.core.spaces import ParameterSpace, Setting
+from surrogatelib.numeric.columns import find_columns
+from surrogatelib.numeric.function import Function
+from surrogatelib.numeric.measured import Measured, is_table, open_table, read_measured
+from surrogatelib.numeric.models.scaling import Features
+from surrogatelib.numeric.program import NumericProgram
+from surrogatelib.techniques.measurements import as_examples
+
+_MOST_REPORTED = 20
+_NARROW = 0.5  # of an input's range
+
+_log = logging.getLogger("surrogatelib")
+
+
+def measured(measurements: Any, columns: Columns) -> Measured:
+    """The measurements, from a table by these names or from examples."""
+    if is_table(measurements):
+        read = read_measured(measurements, columns.inputs, columns.outputs)
+        if (outside := np.flatnonzero(columns.inputs.outside(read.examples.inputs).any(1))).size:
+            first = read.places[outside[0]]
+            _log.warning("%s rows are out of range, the first at %s.", len(outside), first)
+        return read
+    plain, given = as_examples(measurements), measurements.inputs
+    by_name = hasattr(given, "keys") and all(name in given for name in columns.inputs.ranges)
+    labels = plain.labels[:, 0] if plain.labels.shape[1:] == (1,) else plain.labels
+    rows = columns.inputs.rows(given if by_name else plain.inputs)
+    return Measured(Examples(rows, labels), columns, [], [])
+
+
+def bad_rows(read: Measured, failures: Mapping[int, str]) -> list[str]:
+    """The table's unreadable rows, and those that a technique left out, which it reports."""
+    left_out = [f"{read.places[row]}: {failures[row]}" for row in sorted(failures) if read.places]
+    for message in left_out[:_MOST_REPORTED]:
+        _log.warning("%s", message)
+    return read.bad + left_out
+
+
+def uncovered(read: Measured) -> list[str]:
+    """A warning, if the measurements leave much of some input's range untouched."""
+    rows, names = np.asarray(read.examples.inputs), []
+    for (name, each), values in zip(read.columns.inputs.ranges.items(), rows.T, strict=True):
+        spans = np.ptp(Features.options(Box({name: each}))[0](values[np.isfinite(values), None]), 0)
+        names += [name] * bool(spans.min() < 2 * _NARROW)
+    return [
+        f"The measurements cover only part of the range of {', '.join(names)}. Elsewhere the "
+        "correction is a guess, and the test error does not hold."
+    ] * bool(names)
+
+
+def to_fit(program: Any, measurements: Any, space: ParameterSpace) -> NumericProgram:
+    """The program with these parameters.
+
+    A plain function's inputs are its other arguments that have no default, or have a column. One
+    whose measured values are all whole is passed as an integer.
+    """
+    defaults = dict(Setting(space, space.default))
+    if isinstance(program, NumericProgram):
+        return replace(program, parameters={**program.parameters, **defaults})
+    arguments = inspect.signature(program).parameters.values()
+    others = [a for a in arguments if a.name not in defaults and a.kind != a.VAR_KEYWORD]
+    names = [each.name for each in others if each.default is each.empty]
+    if is_table(measurements):
+        titles = open_table(measurements, names).titles
+        names = [each.name for each in others if find_columns(titles, each.name)]
+        read = read_measured(measurements, names, (), quiet=True)
+        rows, box = read.examples.inputs, read.columns.inputs
+    else:
+        examples = as_examples(measurements)
+        rows, box = examples.inputs, Columns.unnamed(examples.inputs, examples.labels).inputs
+        if len(box) != len(names):
+            raise UserError(f"each row needs a number for each of: {', '.join(names)}")
+    whole = (np.asarray(rows, float) % 1 == 0).all(0).tolist()
+    found = zip(names, box.ranges.values(), whole, strict=True)
+    ranges = {name: replace(each, integer=is_whole) for name, each, is_whole in found}
+    return Function(program, Box(ranges), parameters=defaults)
+
+
+def as_in_table(columns: Columns, table: Any) -> Columns:
+    """A plain function's one output goes by its name or else by the table's one other column."""
+    titles, inputs = open_table(table, list(columns.inputs.ranges)).titles, columns.inputs.ranges
+    taken = {at for name in inputs for at in find_columns(titles, name)}
+    spare = tuple(title for at, title in enumerate(titles) if title and at not in taken)
+    return replace(columns, outputs=spare) if len(spare) == len(columns.outputs) == 1 else columns

@@ -1,6 +1,7 @@
 """The values that one input or parameter can take."""
 
 import math
+import unicodedata
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,11 @@ _TYPES = {"real": "real", "float": "real", "int": "int", "integer": "int", "cate
 def is_number(value: Any) -> bool:
     """Whether this is a finite number, and no truth value."""
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def folded(text: str) -> str:
+    """A word without its letter case, or the way in which its accents are encoded."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 @dataclass(frozen=True)
@@ -82,7 +88,7 @@ class Range:
     def code(self, given: Any) -> float:
         """The number for a choice, or NaN. Letter case counts only where it tells choices apart."""
         text, codes = str(given).strip(), self.codes.tolist()
-        for fold in (str, str.casefold):
+        for fold in (str, folded):
             if fold(text) in (known := [fold(str(choice)) for choice in self.choices]):
                 return codes[known.index(fold(text))]
         return float(given) if is_number(given) and given in codes else math.nan

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.errors import UserError, closest, suggest
-from surrogatelib.core.ranges import Range
+from surrogatelib.core.ranges import Range, folded
 from surrogatelib.core.tables import (
     DELIMITERS,
     Line,
@@ -38,7 +38,7 @@ class Rows:
 
 
 def _loose(title: str) -> str:
-    return re.sub(r"[\s_-]+", "", title).casefold()
+    return folded(re.sub(r"[\s_-]+", "", title))
 
 
 def find_columns(titles: Sequence[str], name: str) -> list[int]:

@@ -12,7 +12,7 @@ import numpy as np
 from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
-from surrogatelib.core.ranges import MOST_CHOICES, Range
+from surrogatelib.core.ranges import MOST_CHOICES, Range, folded
 from surrogatelib.numeric.columns import Table, place_columns
 
 MOST_ROWS = 200_000
@@ -83,13 +83,13 @@ def _guess(table: Table, rows: list, name: str) -> Range:
     texts = [text for _, cells in rows if at < len(cells) and (text := cells[at].strip())]
     if 2 * len(table.parse(rows, {name: Range()}).faults) <= 2 * len(rows) - len(texts):
         return Range()
-    choices = {text.casefold(): text for text in reversed(texts)}
+    choices = {folded(text): text for text in reversed(texts)}
     if len(choices) > min(MOST_CHOICES, len(rows) // 2):
         raise UserError(
             f"{table.where}: the column {name!r} has {len(choices):,} different texts, too many "
             "for an input; remove it, or list the inputs"
         )
-    return Range(choices=tuple(sorted(choices.values())))
+    return Range(choices=tuple(sorted(choices.values(), key=folded)))
 
 
 def spanning(ranges: Mapping[str, Range], rows: np.ndarray) -> Box:

@@ -45,6 +45,9 @@ class PastRuns:
                 raise UserError(
                     f"input {name}: no usable run has {each.argument(code)!r}; remove it"
                 )
-        logging.getLogger("surrogatelib").info("The inputs are %s.", ", ".join(ranges))
+        listed = (
+            name + f" {list(each.choices)}" * bool(each.choices) for name, each in ranges.items()
+        )
+        logging.getLogger("surrogatelib").info("The inputs are %s.", ", ".join(listed))
         columns = Columns(spanning(ranges, rows), outputs)
         return replace(read, examples=Examples(rows, read.examples.labels), columns=columns)

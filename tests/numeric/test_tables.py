@@ -85,7 +85,7 @@ def test_past_runs_take_their_inputs_from_the_columns_that_vary():
     runs = PastRuns(table, "y").read()
     assert runs.columns.inputs.written == {
         "x": {"low": 0, "high": 7},
-        "kind": {"choices": ["B", "a"]},
+        "kind": {"choices": ["a", "B"]},
     }
     assert runs.bad == ["row 3 of the table: y is empty"]
-    assert runs.examples.inputs[:3].tolist() == [[0, 1], [1, 0], [2, 0]]
+    assert runs.examples.inputs[:3].tolist() == [[0, 0], [1, 1], [2, 1]]

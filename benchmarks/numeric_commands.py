@@ -43,6 +43,12 @@ def parcels(kilos: float, km: float, **p: float) -> float:
     return boxes * zones * p["tariff"] + p["van_fee"] * math.ceil(boxes / 8) + p["fuel"] * km
 
 
+def print_shop(pages: float, copies: float, **p: float) -> float:
+    """Minutes to print copies on sheets of `up` pages, with a pause whenever the tray is empty."""
+    sheets = math.ceil(pages / p["up"]) * round(copies)
+    return p["warm_up"] + sheets / p["speed"] + sheets // (50 * p["packs"]) * p["refill"]
+
+
 # The ranges of the inputs; then each parameter's low, high and true value. Integers are `int`s.
 STEPPED: dict[Any, tuple[dict, dict]] = {
     vector_loop: (
@@ -57,6 +63,16 @@ STEPPED: dict[Any, tuple[dict, dict]] = {
             "tariff": (0.5, 8, 2.4),
             "van_fee": (0, 100, 35.0),
             "fuel": (0, 1, 0.18),
+        },
+    ),
+    print_shop: (
+        {"pages": (1, 60), "copies": (1, 80)},
+        {
+            "up": (1, 8, 4),
+            "packs": (1, 10, 3),
+            "speed": (10, 120, 45.0),
+            "refill": (0, 10, 2.5),
+            "warm_up": (0, 5, 1.2),
         },
     ),
 }

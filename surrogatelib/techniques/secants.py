@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import lsq_linear
 
+from surrogatelib.core.spaces import ParameterSpace
 from surrogatelib.techniques.trials import Trials, row_errors
 
 _SPANS = (0.06, 0.015, 0.004)  # of a real parameter's range, to each side
@@ -16,6 +17,7 @@ _WORTH = 0.01  # the share of the loss that a move must gain for the search to g
 _EXACT = 1e-6  # an error so small that nothing is left to gain
 _RIDGE = 1e-4  # keeps still whatever the data cannot place
 _FEW_VALUES, _JUMPS = 12, (1, 2, 3)
+_GRID, _FLAT_ROWS = 17, 0.1
 _HOPEFUL, _REPLANNED = 3, 12
 _CLEAR = 0.2  # a share of the loss, after gaining which no more jumps are tried
 
@@ -64,7 +66,7 @@ def slopes(
 
 
 def linear_search(trials: Trials, start: np.ndarray) -> None:
-    """Gauss-Newton steps on ever shorter secants, with jumps of the integers between them."""
+    """Gauss-Newton steps on ever shorter secants, with jumps of the stepped parameters."""
     space, rows = trials.space, np.arange(len(trials.training))
     movable = space.low < space.high
 
@@ -83,8 +85,8 @@ def linear_search(trials: Trials, start: np.ndarray) -> None:
                 break
             plane[:, moved] = slopes(trials, best, span, rows, moved)[:, moved]
             found = _step(trials, best, plane, moved, rows)
-            if found.loss > (1 - _WORTH) * best.loss and span != _SPANS[-1]:
-                found = _jump(trials, found, plane, rows, thorough=span == _SPANS[0])
+            if found.loss > (1 - _WORTH) * best.loss:
+                found = _jump(trials, found, plane, rows, span)
             best, gain = found, 1 - found.loss / best.loss
             trials.mark_if_due("search", best.values)
             if gain < _WORTH:
@@ -145,18 +147,34 @@ def _step(
     return best
 
 
-def _jump(
-    trials: Trials, best: Point, plane: np.ndarray, rows: np.ndarray, thorough: bool
-) -> Point:
-    """Try other values of each integer, and let the other parameters follow the most hopeful."""
-    space, tries = trials.space, []
-    movable = space.low < space.high
-    for at in np.flatnonzero(space.integer & movable):
-        low, now, high = int(space.low[at]), int(best.values[at]), int(space.high[at])
-        jumps = (*_JUMPS, abs(now) // 4, abs(now) // 2) if thorough else (1,)
-        near = {now + side * jump for jump in jumps for side in (-1, 1)}
-        others = range(low, high + 1) if thorough and high - low <= _FEW_VALUES else sorted(near)
-        tries += [(at, value) for value in others if value != now and low <= value <= high]
+def _other_values(space: ParameterSpace, at: int, now: float, span: float) -> list[float]:
+    """Where to jump: anywhere at the first span, and later only nearby."""
+    low, high, is_first = space.low[at], space.high[at], span == _SPANS[0]
+    if space.integer[at] and is_first and high - low <= _FEW_VALUES:
+        values = np.arange(low, high + 1)
+    elif space.integer[at]:
+        jumps = np.array([*_JUMPS, abs(now) // 4, abs(now) // 2, abs(now)] if is_first else [1])
+        values = now + np.append(-jumps, jumps)
+    elif is_first:
+        values = np.append(np.linspace(low, high, _GRID), [now / 2, 2 * now])
+    else:
+        values = now + span * (high - low) * np.array([-2, -1, -0.4, 0.4, 1, 2])
+    return [value for value in np.unique(values) if value != now and low <= value <= high]
+
+
+def _jump(trials: Trials, best: Point, plane: np.ndarray, rows: np.ndarray, span: float) -> Point:
+    """Try other values of each stepped parameter, and let the rest follow the most hopeful.
+
+    A real parameter is taken to be stepped if its secant is flat on some rows.
+    """
+    space, movable = trials.space, trials.space.low < trials.space.high
+    flat = (plane == 0).reshape(len(rows), -1, len(space)).all(1).mean(0) > _FLAT_ROWS
+    stepped = movable & (space.integer & (span != _SPANS[-1]) | flat & ~space.integer)
+    tries = [
+        (at, value)
+        for at in np.flatnonzero(stepped)
+        for value in _other_values(space, at, best.values[at], span)
+    ]
     if trials.left < (len(tries) + 2 * _HOPEFUL) * len(rows):
         return best
     columns = np.arange(len(space))
@@ -170,8 +188,8 @@ def _jump(
     again = [_solve(trials, each, plane, movable & ~space.integer).values for each in reached]
     found = [best, *points, *reached, *run_points(trials, again, rows)]
     nearest = min(found, key=lambda point: point.loss)
-    # One integer moves the steps of another, so a jump may need a plane of its own.
-    for at in ranked[:_REPLANNED] if thorough and (space.integer & movable).sum() > 1 else ():
+    # One parameter moves the steps of another, so a jump may need a plane of its own.
+    for at in ranked[:_REPLANNED] if span == _SPANS[0] and stepped.sum() > 1 else ():
         others = movable & (columns != tries[at][0])
         if nearest.loss < (1 - _CLEAR) * best.loss or trials.left < 2 * len(space) * len(rows):
             break

@@ -56,6 +56,15 @@ def test_parameters_that_the_data_cannot_tell_apart_are_named(function, groups, 
     assert ("cannot tell" in str(result)) == any(len(group) > 1 for group in groups)
 
 
+def test_a_real_parameter_inside_a_step_is_found_from_far_away():
+    def zones(items, size, width, price):
+        return price * (1 + items // width) + size / 10
+
+    space = {"width": {"low": 5, "high": 60, "default": 55}, "price": (0.5, 9)}
+    result = optimize(zones, measured(zones, width=13.0, price=2.0), space, rounds=0)
+    assert result.parameters == pytest.approx({"width": 13, "price": 2}, rel=0.03)
+
+
 def test_measurements_around_zero_are_fitted_by_nrmse():
     def wave(items, size, gain, shift):
         return gain * math.sin(items / 20 + shift)

@@ -172,7 +172,7 @@ def _jump(trials: Trials, best: Point, plane: np.ndarray, rows: np.ndarray, span
     stepped = movable & (space.integer & (span != _SPANS[-1]) | flat & ~space.integer)
     tries = [
         (at, value)
-        for at in np.flatnonzero(stepped)
+        for at in np.flatnonzero(stepped).tolist()
         for value in _other_values(space, at, best.values[at], span)
     ]
     if trials.left < (len(tries) + 2 * _HOPEFUL) * len(rows):

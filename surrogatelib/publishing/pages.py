@@ -52,6 +52,8 @@ class Page:
 
     def runs(self, table: str) -> dict[str, pd.DataFrame]:
         """A table from this run, if it made one, and from the recorded run, by their titles."""
+        if self.profile == "full" and table in self.tables:  # it is, or will be, the recorded one
+            return {"This run (full)": self.tables[table]}
         found = {f"This run ({self.profile})": self.tables[table]} if table in self.tables else {}
         return found | {"Recorded full run": self.recorded[table]}
 

@@ -44,6 +44,11 @@ def download(
     return path
 
 
+def read_page(url: str, max_bytes: int = 2**25, timeout_seconds: float = 30) -> str:
+    """The text of a web page."""
+    return b"".join(_chunks(url, url, max_bytes, timeout_seconds)).decode(errors="replace")
+
+
 def _chunks(url: str, label: str, max_bytes: int, timeout_seconds: float) -> Iterator[bytes]:
     if not url.startswith(("http://", "https://")):
         raise UserError(f"{url}: not an http or https address")

@@ -4,8 +4,8 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,17 @@ def cache_key(*parts: Any) -> str:
     return digest.hexdigest()
 
 
+def cached_array(kind: str, key: Iterable[Any], make: Callable[[], np.ndarray]) -> np.ndarray:
+    """What `make` returns, which is called only if the cache has nothing under this key."""
+    path = cache_folder(kind) / f"{cache_key(*key)}.npy"
+    with suppress(FileNotFoundError, ValueError, EOFError):
+        return np.load(path)
+    array = make()
+    with atomic_file(path) as temporary, temporary.open("wb") as file:
+        np.save(file, array)
+    return array
+
+
 def _beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
@@ -87,6 +98,21 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             previous.rename(path)
         for leftover in (temporary, previous):
             shutil.rmtree(leftover, ignore_errors=True)
+
+
+def check_replaceable(folder: Path, own: set[str], kind: str) -> None:
+    """Refuse a place that holds anything but the `own` files of this `kind` of stored thing."""
+    if not folder.exists():
+        if not (parent := next(p for p in folder.resolve().parents if p.exists())).is_dir():
+            raise UserError(f"{folder}: {parent} is a file, not a folder")
+    elif not folder.is_dir():
+        raise UserError(f"{folder}: is a file; a {kind} is saved as a folder")
+    elif folder.samefile(Path.cwd()):
+        raise UserError(f"{folder}: the working folder cannot be replaced; name one inside it")
+    elif others := {path.name for path in folder.iterdir()} - own:
+        raise UserError(
+            f"{folder}: holds {min(others)}, which is no part of a {kind}; choose another folder"
+        )
 
 
 def check_format(header: Mapping[str, Any], newest: int, source: object) -> None:

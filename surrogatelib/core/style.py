@@ -12,6 +12,16 @@ COLOURS = {
     "other": "#E69F00",
 }
 
+# The ways to a network's initial weights.
+START_COLOURS = {
+    "ours": COLOURS["ours"],
+    "CompNet": COLOURS["paper"],
+    "nearest text": COLOURS["other"],
+    "MAML": COLOURS["bound"],
+    "pretrained": "#56B4E9",
+    "random": COLOURS["baseline"],
+}
+
 STYLE: dict[Any, Any] = {
     "figure.figsize": (6.8, 3.6),
     "figure.dpi": 130,
@@ -33,6 +43,13 @@ def method_colour(name: str) -> str:
     """The colour that a method has throughout the book, by the name that reports call it."""
     roles = {"llvm": "program", "BERT": "paper"}
     return COLOURS[roles.get(name.partition("-")[0], "ours")]
+
+
+def ratio_text(ratio: float, low: float = 0, high: float = 0) -> str:
+    """A ratio of any size to two or three digits, with its interval if it has one."""
+    digits = ",.0f" if ratio >= 100 else ".2g" if ratio < 0.1 else ".2f" if ratio < 10 else ".1f"
+    interval = f" ({ratio_text(low)}–{ratio_text(high)})" if low < high else ""
+    return format(ratio, digits) + interval
 
 
 def use_style() -> None:

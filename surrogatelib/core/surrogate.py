@@ -17,11 +17,11 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.graphs import load_graph
 from surrogatelib.core.program import Inputs
-from surrogatelib.core.store import atomic_folder, check_format
+from surrogatelib.core.store import atomic_folder, check_format, check_replaceable
 
 FORMAT_VERSION = 1
 _HEADER, _WEIGHTS, _GRAPH = "surrogate.json", "weights.safetensors", "network.onnx"
-REPORT = "report.html"
+REPORT, C_SOURCE = "report.html", "surrogate.c"
 _HEADER_FIELDS = ("input_space", "normalisation", "metrics", "provenance", "spec", "settings")
 
 
@@ -100,10 +100,10 @@ class Surrogate(ABC):
         for the metric in its `spec`.
         """
 
-    def save(self, folder: str | Path, report: str = "") -> None:
+    def save(self, folder: str | Path, report: str = "", c_source: str = "") -> None:
         """Write the surrogate as a folder, all at once. Only another surrogate is replaced.
 
-        A `report` is a page of HTML to keep beside it.
+        A `report` is a page of HTML to keep beside it, and `c_source` the same network in C.
         """
         check_destination(Path(folder))
         files = {_WEIGHTS: safetensors.numpy.save(self.weights)}
@@ -116,8 +116,9 @@ class Surrogate(ABC):
             "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
         } | {name: getattr(self, name) for name in _HEADER_FIELDS}
         files[_HEADER] = json.dumps(header, indent=1).encode() + b"\n"
-        if report:
-            files[REPORT] = report.encode()
+        files |= {
+            n: text.encode() for n, text in {REPORT: report, C_SOURCE: c_source}.items() if text
+        }
         with atomic_folder(Path(folder)) as temporary:
             for name, data in files.items():
                 (temporary / name).write_bytes(data)
@@ -136,18 +137,8 @@ class Candidate(Protocol):
 
 def check_destination(folder: Path) -> None:
     """Refuse a place where saving a surrogate would destroy something else."""
-    report = [REPORT] * (folder / _HEADER).exists()
-    if not folder.exists():
-        if not (parent := next(p for p in folder.resolve().parents if p.exists())).is_dir():
-            raise UserError(f"{folder}: {parent} is a file, not a folder")
-    elif not folder.is_dir():
-        raise UserError(f"{folder}: is a file; a surrogate is saved as a folder")
-    elif folder.samefile(Path.cwd()):
-        raise UserError(f"{folder}: the working folder cannot be replaced; name one inside it")
-    elif others := {path.name for path in folder.iterdir()} - {_HEADER, _WEIGHTS, _GRAPH, *report}:
-        raise UserError(
-            f"{folder}: holds {min(others)}, which is no part of a surrogate; choose another folder"
-        )
+    extras = [REPORT, C_SOURCE] * (folder / _HEADER).exists()
+    check_replaceable(folder, {_HEADER, _WEIGHTS, _GRAPH, *extras}, "surrogate")
 
 
 Kind = TypeVar("Kind", bound=Surrogate)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from surrogatelib.publishing.records import read_record, results_folder
 
-RENDA = "Renda et al."
+RENDA, WEBER = "Renda et al.", "Weber et al."
 OURS = "This book"
 
 

@@ -50,6 +50,10 @@ class Page:
         """The recorded full run."""
         return read_record(self.name)
 
+    def latest(self, table: str) -> pd.DataFrame:
+        """A table at full size: this run's if it is a `full` one, and else the recorded one."""
+        return list(self.runs(table).values())[-1]
+
     def runs(self, table: str) -> dict[str, pd.DataFrame]:
         """A table from this run, if it made one, and from the recorded run, by their titles."""
         if self.profile == "full" and table in self.tables:  # it is, or will be, the recorded one

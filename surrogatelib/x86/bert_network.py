@@ -1,58 +1,19 @@
-"""BERT (Devlin et al., 2019) with one output: cycles per iteration."""
+"""BERT with one output: cycles per iteration."""
 
 import torch
 from torch import nn
 
-_HEADS, _LAYERS = 2, 2
+from surrogatelib.core.bert import Bert
 
 
-class EncoderLayer(nn.Module):
-    """Self-attention, then a feed-forward network, each added back and normalised."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.query, self.key, self.value, self.mix = (nn.Linear(width, width) for _ in range(4))
-        self.feed = nn.Sequential(
-            nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
-        )
-        self.norm_attention, self.norm_feed = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.head_width = width // _HEADS
-
-    def forward(
-        self, asking: torch.Tensor, tokens: torch.Tensor, mask: torch.Tensor
-    ) -> torch.Tensor:
-        """New states for the `asking` positions, which attend to all unmasked `tokens`."""
-        query, key, value = (
-            part.reshape(part.shape[0], -1, _HEADS, self.head_width).transpose(1, 2)
-            for part in (self.query(asking), self.key(tokens), self.value(tokens))
-        )
-        attended = nn.functional.scaled_dot_product_attention(query, key, value, mask)
-        state = self.norm_attention(asking + self.mix(attended.transpose(1, 2).flatten(2)))
-        return self.norm_feed(state + self.feed(state))
-
-
-class BertNetwork(nn.Module):
-    """From token ids (blocks, tokens), in which 0 is padding, to cycles per iteration."""
+class BertNetwork(Bert):
+    """From token ids (blocks, tokens) to cycles per iteration."""
 
     def __init__(self, vocabulary: int, width: int, max_tokens: int) -> None:
-        super().__init__()
-        self.words, self.positions = (
-            nn.Embedding(vocabulary, width),
-            nn.Embedding(max_tokens, width),
-        )
-        for embedding in (self.words, self.positions):
-            nn.init.normal_(embedding.weight, std=0.02)
-        self.norm = nn.LayerNorm(width)
-        self.layers = nn.ModuleList(EncoderLayer(width) for _ in range(_LAYERS))
+        super().__init__(vocabulary, width, max_tokens)
         self.head = nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 1))
 
     def forward(self, ids: torch.Tensor) -> torch.Tensor:
-        """The head reads the first token's state, and predicts the logarithm of the cycles."""
-        state = self.norm(self.words(ids) + self.positions.weight[: ids.shape[1]])
-        mask = torch.where(ids == 0, -1e4, 0.0)[:, None, None, :]
-        for layer in self.layers:
-            # The last layer's other positions do not reach the output. Training skips them, which
-            # halves its time; the deployed graph computes them, as the one in the paper does.
-            first_only = self.training and layer is self.layers[-1]
-            state = layer(state[:, :1] if first_only else state, state, mask)
-        return self.head(state[:, 0])[:, 0].exp()
+        """The head predicts the logarithm of the cycles."""
+        # The deployed graph takes no shortcut, as the one in the paper takes none.
+        return self.head(self.first_state(ids, shortcut=self.training))[:, 0].exp()

@@ -30,7 +30,8 @@ def test_each_commands_flags_are_those_in_the_manual(command):
 
 def test_the_public_names_are_those_in_the_manual():
     modules = map(
-        importlib.import_module, ["surrogatelib", "surrogatelib.numeric", "surrogatelib.x86"]
+        importlib.import_module,
+        ["surrogatelib" + end for end in ("", ".numeric", ".x86", ".compnet")],
     )
     public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
     assert set(re.findall(r"\.\. auto\w+:: ([\w.]+)", (BOOK / "api.md").read_text())) == public

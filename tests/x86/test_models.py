@@ -5,10 +5,11 @@ import torch
 
 import surrogatelib
 from surrogatelib import Examples
+from surrogatelib.core.bert import EncoderLayer
 from surrogatelib.core.examples import sides, take
 from surrogatelib.core.metrics import mape
 from surrogatelib.x86 import Bag, Bert, Flow, LlvmMca, assemble, load_model
-from surrogatelib.x86.bert_network import BertNetwork, EncoderLayer
+from surrogatelib.x86.bert_network import BertNetwork
 from surrogatelib.x86.features import features
 from surrogatelib.x86.generated import with_generated
 from surrogatelib.x86.models import SHIPPED

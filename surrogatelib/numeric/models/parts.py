@@ -144,11 +144,22 @@ def _mlp(add: _Graph, features: str, arrays: dict[str, np.ndarray]) -> str:
     return add("Cast", values, to=_DOUBLE)
 
 
+def _sigmoid_mlp(add: _Graph, features: str, arrays: dict[str, np.ndarray]) -> str:
+    """In doubles: a nearly linear network takes small differences of large terms."""
+    for layer in (0, 2, 4):
+        if layer:
+            features = add("Div", 1.0, add("Add", add("Exp", add("Neg", features)), 1.0))
+        features = add("MatMul", arrays[f"{layer}.weight"], features)
+        features = add("Add", features, arrays[f"{layer}.bias"][:, None])
+    return features
+
+
 _KINDS = {
     "polynomial": _polynomial,
     "gaussian-process": _gaussian_process,
     "trees": _trees,
     "mlp": _mlp,
+    "sigmoid-mlp": _sigmoid_mlp,
 }
 
 

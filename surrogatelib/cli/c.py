@@ -1,0 +1,82 @@
+"""`surrogatelib c`"""
+
+import argparse
+import csv
+import re
+import sys
+from pathlib import Path
+
+from surrogatelib.cli.x86_hardware import say
+from surrogatelib.core.errors import UserError
+
+
+def add_commands(commands: argparse._SubParsersAction) -> None:
+    """Add this group to the parser."""
+    group = commands.add_parser("c", help="surrogates from the text of C functions").add_subparsers(
+        required=True, metavar="COMMAND"
+    )
+    compile_ = group.add_parser("compile", help="turn a function's text into a tiny network")
+    add = compile_.add_argument
+    add("file", metavar="FILE.c", type=Path)
+    add("--function", metavar="NAME", required=True)
+    add("--examples", type=int, default=1024, metavar="N", help="to fine-tune on (default: 1024)")
+    add(
+        "--range",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("ARG", "LOW", "HIGH"),
+        help="an argument's range (default: -1 to 1)",
+    )
+    add("--seed", type=int, default=0, metavar="N")
+    add("-o", dest="output", metavar="DIR", type=Path, required=True)
+    # Otherwise argparse takes -1e-3 for a flag.
+    compile_._negative_number_matcher = re.compile(r"-\.?\d")
+    compile_.set_defaults(run=_compile)
+
+    mine = group.add_parser("mine", help="make a corpus of the numeric functions in folders of C")
+    mine.add_argument("folders", metavar="FOLDER", type=Path, nargs="+")
+    mine.add_argument("-o", dest="output", metavar="CORPUS", type=Path, required=True)
+    mine.set_defaults(run=_mine)
+
+
+def _compile(options: argparse.Namespace) -> int:
+    from surrogatelib.core.surrogate import C_SOURCE, check_destination
+
+    check_destination(options.output)
+    ranges = {}
+    for name, low, high in options.range:
+        if name in ranges:
+            raise UserError(f"--range {name} is given twice")
+        try:
+            ranges[name] = float(low), float(high)
+        except ValueError:
+            raise UserError(f"--range {name}: expected two numbers; got {low} {high}") from None
+
+    from surrogatelib.compnet.compiling import compile_function
+
+    result = compile_function(
+        options.file, options.function, examples=options.examples, ranges=ranges, seed=options.seed
+    )
+    result.save(options.output)
+    result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    say(result.verdict)
+    say(f"The surrogate is saved in {options.output}, and as C in {options.output / C_SOURCE}.")
+    return 0
+
+
+def _mine(options: argparse.Namespace) -> int:
+    from surrogatelib.compnet.corpus.corpora import check_destination
+    from surrogatelib.compnet.corpus.mining import mine
+
+    check_destination(options.output)
+    corpus = mine(*options.folders)
+    csv.writer(sys.stdout, lineterminator="\n").writerows(
+        [("step", "left"), *corpus.funnel.items()]
+    )
+    if not len(corpus):
+        say("No function passed every step, so nothing is saved.")
+        return 1
+    corpus.save(options.output)
+    say(f"The corpus of {len(corpus):,} functions is saved in {options.output}.")
+    return 0

@@ -1,0 +1,1 @@
+"""Corpora of C functions with their outputs: mined from real sources, or generated."""

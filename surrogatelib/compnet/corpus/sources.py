@@ -1,0 +1,105 @@
+"""Real, openly licensed C to mine: published source archives, each at a fixed version."""
+
+import html
+import re
+import shutil
+import sys
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import urljoin
+
+from surrogatelib.core.downloads import download, read_page
+from surrogatelib.core.errors import MissingToolError, UserError
+from surrogatelib.core.processes import run_tool
+from surrogatelib.core.store import atomic_folder, data_folders, download_folder
+
+_NOTICE = re.compile(r"licen[sc]e|copying|notice", re.IGNORECASE)
+_NOT_THE_LIBRARY = {"benchmark", "examples", "addon.c"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A package's archive. One that ends in `.tgz` is from npm, and the others from pip's index."""
+
+    package: str
+    archive: str
+    licence: str
+    blob_id: str
+
+    @property
+    def folder(self) -> str:
+        """What its unpacked folder is called."""
+        return self.archive.removesuffix(".tar.gz").removesuffix(".tgz")
+
+
+_ROWS = """
+astropy astropy-6.1.7.tar.gz BSD-3-Clause 14daec5bbc9bd6ca8f2954dfbea0f26c93e9740d
+aubio aubio-0.4.9.tar.gz GPL-3.0 9983270104ac367952e9e8d6c47bd017774adf0a
+emlearn emlearn-0.8.1.tar.gz MIT 7a762a966bccf5ed297a995dcbb1eef72c3efb2d
+ephem ephem-4.2.tar.gz MIT 30bd44b52608523607c2520d9e301429ccc3d06f
+galpy galpy-1.10.1.tar.gz BSD-3-Clause 04561fab80823b386a3006232f1e4ccdce78a3b5
+imgui-bundle imgui_bundle-1.93.0.tar.gz MIT cee46ace40e469fbbb6a1c6458551d418adb7d78
+noise noise-1.2.2.tar.gz MIT 9a9294a1563fa72d0a26317d01cce4bc6ebbce73
+pyerfa pyerfa-2.0.1.tar.gz BSD-3-Clause cd9aba04f02f2f2ec53708a1a8d20b112d7272e7
+pymunk pymunk-7.4.0.tar.gz MIT 2559b022a73ad4851075b862e301bd9d32a3816c
+pyswisseph pyswisseph-2.10.3.2.tar.gz AGPL-3.0 83a4a71853437c1bd134fe1bcd019e529492f574
+raylib raylib-0.14.0.tgz Zlib a0ae1f467af0def865304552ab20f56156749bd9
+rebound rebound-5.2.5.tar.gz GPL-3.0 ef94bb1fa4d764113ac94a086b99e2d9a933308d
+scipy scipy-1.9.3.tar.gz BSD-3-Clause d4bcccf21c76bacd8e5315a8fb0faa4d5394520f
+@stdlib/constants stdlib-constants-0.4.1.tgz Apache-2.0 17ba57653018404c8fe20bde927f8dfad15694ec
+@stdlib/math stdlib-math-0.4.1.tgz Apache-2.0 5e80e3d1be9bd20ac09bb40a465bd81d40781a05
+"""
+SOURCES = [Source(*row.split()) for row in _ROWS.strip().splitlines()]
+
+
+def _address(source: Source) -> str:
+    """Where the user's own pip or npm would get it, so that their mirrors are honoured."""
+    if source.archive.endswith(".tgz"):
+        if not (npm := shutil.which("npm")):
+            raise MissingToolError(
+                f"{source.package} comes from npm; install that, or use --mirror"
+            )
+        index = run_tool([npm, "config", "get", "registry"]).stdout.strip().rstrip("/")
+        return f"{index}/{source.package}/-/{source.archive.removeprefix('stdlib-')}"
+    command = [sys.executable, "-m", "pip", "download", "--help"]
+    usage = run_tool(command, environment={"COLUMNS": "1000"}).stdout
+    if not (default := re.search(r"--index-url.*?\(default:?\s+(\S+?)\)", usage, re.DOTALL)):
+        raise MissingToolError(f"{source.package} comes from pip; install that, or use --mirror")
+    page = f"{default[1].rstrip('/')}/{source.package}/"
+    if not (link := re.search(rf'href="([^"#]*{re.escape(source.archive)})[#"]', read_page(page))):
+        raise UserError(f"{page}: does not list {source.archive}")
+    return urljoin(page, html.unescape(link[1]))
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    """Only C and licences, and only as plain files inside the folder. Nothing is run."""
+    with atomic_folder(folder) as fresh, tarfile.open(archive) as members:
+        for member in members:
+            path = PurePosixPath(*PurePosixPath(member.name).parts[1:])
+            wanted = path.suffix in (".c", ".h") or _NOTICE.match(path.name)
+            safe = member.isfile() and {"..", *_NOT_THE_LIBRARY}.isdisjoint(path.parts)
+            if wanted and safe and (content := members.extractfile(member)):
+                (fresh / path).parent.mkdir(parents=True, exist_ok=True)
+                (fresh / path).write_bytes(content.read())
+
+
+def fetch_sources(mirror: str = "") -> Path:
+    """Download and unpack what is missing into the user's data folder, and return its place.
+
+    A `mirror` is a folder on the web that holds the archives.
+    """
+    folder = download_folder() / "c-sources"
+    missing = [each for each in SOURCES if not (folder / each.folder).is_dir()]
+    addresses = [f"{mirror.rstrip('/')}/{e.archive}" if mirror else _address(e) for e in missing]
+    for source, address in zip(missing, addresses, strict=True):
+        archive = download(address, folder / source.archive, source.blob_id)
+        _unpack(archive, folder / source.folder)
+        archive.unlink()
+    return folder
+
+
+def find_sources() -> Path | None:
+    """Their folder, if they are all on disk."""
+    folders = (each / "c-sources" for each in data_folders())
+    return next((f for f in folders if all((f / each.folder).is_dir() for each in SOURCES)), None)

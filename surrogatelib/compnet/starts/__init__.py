@@ -1,0 +1,1 @@
+"""The paper's ways to initial weights, and the nearest text."""

@@ -1,0 +1,112 @@
+import ctypes
+import io
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import surrogatelib
+from surrogatelib.compnet import compile_function, compiling
+from surrogatelib.core.processes import find_c_compiler
+
+DRAG = """#include <math.h>
+#define DENSITY 1.225
+typedef float real;
+static real square(real v) { return v * v; }
+real drag(real speed, const double area, int sails) { return DENSITY / 2 * square(speed) * area + 20 * sails; }
+int main(void) { return 0; }
+"""
+RANGES = {"speed": (0, 40), "area": (-1e-3, 2), "sails": (0, 8)}
+FLAGS = [
+    word for name, ends in RANGES.items() for word in ("--range", name, *map("{:e}".format, ends))
+]
+
+
+def test_the_surrogate_predicts_adapts_and_agrees_with_its_c(cli, write, tmp_path):
+    source, out = write("drag.c", DRAG), tmp_path / "out"
+    for _ in range(2):  # the second replaces the first
+        ran = cli("c", "compile", source, "--function", "drag", "--examples", 20, *FLAGS, "-o", out)
+        status, printed = ran.status, ran.out
+        assert status == 0
+    errors = pd.read_csv(io.StringIO(printed), index_col="start")
+    assert errors.test_nrmse["text"] < min(0.02, errors.test_nrmse["random"] / 3)
+
+    surrogate = surrogatelib.load(out)
+    table = pd.DataFrame(surrogate.columns.inputs.sample(64, 7), columns=list(RANGES))
+    true = 1.225 / 2 * table.speed**2 * table.area + 20 * table.sails
+    table.to_csv(tmp_path / "in.csv", index=False)
+    predicted = pd.read_csv(io.StringIO(cli("predict", out, tmp_path / "in.csv").out)).drag
+    assert (predicted - true).std() < 0.03 * true.std()
+
+    strict = [
+        "-std=c99",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-nostdinc",
+        "-nostdlib",
+        "-shared",
+        "-fPIC",
+    ]
+    subprocess.run(
+        [find_c_compiler(), *strict, out / "surrogate.c", "-o", tmp_path / "s.so"], check=True
+    )
+    function = ctypes.CDLL(str(tmp_path / "s.so")).drag_surrogate
+    function.restype, function.argtypes = ctypes.c_double, [ctypes.c_double] * 3
+    assert [function(*row) for row in table.to_numpy()] == pytest.approx(
+        predicted, rel=1e-7, abs=1e-5
+    )
+
+    adapted = surrogatelib.adapt(surrogate, table.assign(drag=1.5 * true + 100))
+    assert adapted.errors.iloc[:, 0]["after"] < 0.05
+
+
+def test_with_no_examples_the_weights_owe_nothing_to_the_runs(write, monkeypatch):
+    source = write("drag.c", "\ufeff" + DRAG.replace("\n", "\r\n"))
+    honest = compile_function(source, "drag", examples=0, ranges=RANGES)
+    assert honest.errors.test_nrmse["text"] < 0.05
+
+    run = compiling._run
+    monkeypatch.setattr(compiling, "_run", lambda *a: ([(x, 5 - y) for x, y in run(*a)[0]], []))
+    misled = compile_function(source, "drag", examples=0, ranges=RANGES)
+    assert misled.c_source == honest.c_source
+    assert "poor" in misled.warnings[0]
+
+
+def test_a_function_that_cannot_be_read_still_gets_a_surrogate_and_nans_are_reported(write):
+    text = "#include <math.h>\ndouble f(double x) { double v[1], *p = v; p[0] = 0; *p = log(x + 0.9); return v[0]; }"
+    result = compile_function(write("f.c", text), "f", examples=300)
+    assert "runs gave no number; with x = -0.9" in result.warnings[0]
+    assert result.surrogate.predict({"x": 0.5}) == pytest.approx([np.log(1.4)], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        ("float f(float *x) { return *x; }", [], "takes a pointer, x"),
+        ("float f(float x[2]) { return *x; }", [], "takes a pointer, x"),
+        ("typedef float *row; float f(row x) { return *x; }", [], "x is a row; use float"),
+        ("struct p { int a; }; float f(struct p x) { return x.a; }", [], "x is a struct p"),
+        ("void f(float x) {}", [], "returns void"),
+        ("float f(void) { return 1; }", [], "has 0 arguments"),
+        (
+            f"float f({', '.join(f'float x{n}' for n in range(10))}) {{ return 1; }}",
+            [],
+            "has 10 arguments",
+        ),
+        ("float f(float x) {\n return x +; }", [], "f.c:2:"),
+        ("float ff(float x) { return x; }", [], "did you mean 'ff'"),
+        ("float f(float rate) { return 1; }", ["--range", "rat", 0, 1], "did you mean 'rate'"),
+        ("float f(float x) { return x; }", ["--range", "x", 1, 0], "swap low and high"),
+        ("float f(float x) { return x; }", ["--range", "x", "a", 0], "expected two numbers"),
+        ("float f(float x) { return x; }", ["--examples", 10**6], "0 to 100,000"),
+        ("float f(float x) { return x / 0.0; }", [], "Check the ranges"),
+    ],
+)
+def test_bad_input_gets_a_message(cli, write, tmp_path, text, flags, message):
+    ran = cli("c", "compile", write("f.c", text), "--function", "f", *flags, "-o", tmp_path / "o")
+    status, out, err = ran.status, ran.out, ran.err
+    assert (status, out) == (2, "")
+    assert message in err
+    assert not (tmp_path / "o").exists()

@@ -17,6 +17,13 @@ parts:
       - file: design-questions
       - file: your-program
       - file: when-not
+  - caption: Compiling C to weights
+    chapters:
+      - file: mining
+      - file: compnet
+      - file: training-time
+      - file: colours
+      - file: good-enough
   - caption: Results
     chapters:
       - file: scorecard

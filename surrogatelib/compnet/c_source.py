@@ -42,7 +42,9 @@ def c_source(name: str, box: Box, layers: list[np.ndarray]) -> str:
     lines.append(f"return {_sum(layers[-1][:, 0], names)};")
     return _TEMPLATE.format(
         name=name,
-        ranges="\n".join(f" *   {n} from {r.low:g} to {r.high:g}" for n, r in box.ranges.items()),
+        ranges="\n".join(
+            f" *   {n} from {r.low:.15g} to {r.high:.15g}" for n, r in box.ranges.items()
+        ),
         arguments=", ".join(f"double {argument}" for argument in box.ranges),
         body="\n".join(f"    {line}" for line in lines),
     )

@@ -32,7 +32,7 @@ MOST_EXAMPLES = 100_000
 _TEST_ROWS, _TRIAL_ROWS, _ENOUGH = 1024, 4, 10
 _SECONDS_A_RUN, _SECONDS_FOR_RUNS = 2, 120
 _WIDEST_GUESS = 20  # standard deviations
-_POOR = 0.2
+_POOR, _MOST_UNREAD, _LARGEST_OUTPUT = 0.2, 3, 1e100
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,6 +82,8 @@ def _run(program: CFunction, examples: int, seed: int) -> tuple[list[protocol.Ro
         outputs = runs.each(rows, [{}] * len(rows), advance, deadline)
     good, is_test = np.isfinite(outputs.values), np.arange(len(rows)) < _TEST_ROWS
     sets = [(rows[each], outputs.values[each, None]) for each in (good & ~is_test, good & is_test)]
+    if (abs(outputs.values[good]) > _LARGEST_OUTPUT).any():
+        raise UserError(f"{program.path}: {program.name} passes {_LARGEST_OUTPUT:g}; scale it down")
     if not outputs.errors:
         return sets, []
     row, cause = next(iter(outputs.errors.items()))
@@ -92,8 +94,15 @@ def _run(program: CFunction, examples: int, seed: int) -> tuple[list[protocol.Ro
     return sets, [f"{said}. They were left out, so the surrogate means nothing there."]
 
 
+def _scale(guess: np.ndarray, at_examples: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The output's mean and spread: the guess's, if there are few examples and they bear it out."""
+    trusted = len(labels) < _ENOUGH and (abs(at_examples - labels) < guess.std()).all()
+    known = guess if trusted else labels
+    return float(known.mean()), float(known.std() or abs(known).max() or 1)
+
+
 def _stored(columns: Columns, layers: list[np.ndarray]) -> NumericSurrogate:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for at, layer in enumerate(layers):
         arrays |= {f"{2 * at}.weight": layer[:-1].T, f"{2 * at}.bias": layer[-1]}
     blank = NumericSurrogate.blank(columns, {"class": "Mlp", "width": network.WIDTH}, "nrmse")
@@ -123,10 +132,14 @@ def compile_function(
 
     ends = {at: (each.low, each.high) for at, each in enumerate(box.ranges.values())}
     rows, features = probes(text.arity), Features(box, ())
-    guess = load_reader().guess(lower(text.text, function, ends), rows)
-    # Both starts learn a standardised output. Without enough examples, the guess gives the scale.
-    known = training[1] if len(training[1]) >= _ENOUGH else guess
-    mean, spread = float(known.mean()), float(known.std() or abs(known).max() or 1)
+    graph = lower(text.text, function, ends)
+    if graph.unread:
+        unread = "; ".join(list(graph.unread)[:_MOST_UNREAD])
+        warnings.append(f"The start may be poor, since the compiler cannot read {unread}.")
+    guess, at_examples = np.split(
+        load_reader().guess(graph, np.vstack([rows, features(training[0])])), [len(rows)]
+    )
+    mean, spread = _scale(guess, at_examples, training[1][:, 0])
     task = protocol.Task([text], *((features(x), (y - mean) / spread) for x, y in (training, test)))
     with one_thread():
         wanted = ((guess - mean) / spread).clip(-_WIDEST_GUESS, _WIDEST_GUESS)

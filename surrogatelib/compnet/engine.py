@@ -5,17 +5,20 @@ the compiler keeps in registers, and each short loop over examples takes eight o
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numba import float32, njit
+from numba import njit
 
 LEARNING_RATE = 0.01
 CHECK_EVERY = 3  # epochs
 
 _CHUNK = 448  # examples whose two layers stay in the nearest cache
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "nogil": True, "cache": True}
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True}  # Python never calls it, so it compiles sooner
 _Four = tuple[float, float, float, float]
-_small = njit(forceinline=True, no_cpython_wrapper=True, fastmath=True, error_model="numpy")
+_small = njit(forceinline=True, **_INNER)
+float32: Any = np.float32  # a plain constant would turn the arithmetic into doubles
 
 
 @_small
@@ -81,7 +84,7 @@ def _weighed(layer: np.ndarray, factors: np.ndarray, count: int) -> _Four:
     return total
 
 
-@njit(no_cpython_wrapper=True, **_OPTIONS)
+@njit(**_INNER)
 def _pass(
     w: np.ndarray, x: np.ndarray, y: np.ndarray, gradient: np.ndarray, scratch: np.ndarray
 ) -> float:
@@ -144,7 +147,7 @@ def _pass(
     return loss / y.size
 
 
-@njit(**_OPTIONS)
+@njit(cache=True, **_OPTIONS)
 def _adam(
     arrays: np.ndarray,
     data: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],

@@ -157,4 +157,4 @@ def summary(ratios: np.ndarray) -> dict[str, float]:
         *np.quantile(ratios, np.linspace(0, 1, 5)),
         np.mean(ratios < 1),
     ]
-    return dict(zip(names, values, strict=True))
+    return dict(zip(names, np.array(values).tolist(), strict=True))

@@ -11,6 +11,7 @@ from surrogatelib.compnet.syntax import MOST_ARGUMENTS, REALS, WHOLE, Function, 
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.processes import find_c_compiler, run_tool
+from surrogatelib.core.ranges import is_number
 
 _MESSAGE_LINES = 12
 _INSTEAD = "`surrogatelib compile` with a spec can take it"
@@ -59,6 +60,8 @@ def read_function(path: Path, name: str, ranges: Mapping[str, Any]) -> tuple[Fun
     found = _signatures(text)[name]  # now with real types in place of their aliases
     for what, kind in {"its result": found.returns, **found.arguments}.items():
         if kind.split()[-1] not in REALS and not WHOLE.search(kind):
+            if kind == what:
+                raise UserError(f"{where}: write each argument's type inside the brackets")
             raise UserError(f"{where}: {what} is a {kind}; use float, double or int")
     for argument in ranges.keys() - found.arguments.keys():
         raise UserError(
@@ -66,9 +69,12 @@ def read_function(path: Path, name: str, ranges: Mapping[str, Any]) -> tuple[Fun
         )
     space = {}
     for argument, kind in found.arguments.items():
-        ends = ranges.get(argument, (-1, 1))
+        unsigned = kind.startswith(("u", "size_t"))
+        ends = ranges.get(argument, (0 if unsigned else -1, 1))
         if not isinstance(ends, tuple | list) or len(ends) != 2:
             raise UserError(f"the range of {argument} must be a (low, high); got {ends!r}")
+        if unsigned and is_number(ends[0]) and ends[0] < 0:
+            raise UserError(f"{where}: {argument} is unsigned, so its range cannot be negative")
         kind = "int" if WHOLE.search(kind) else "real"
         space[argument] = {"low": ends[0], "high": ends[1], "type": kind}
     return Function(name, text, arity, str(path)), Box(space)

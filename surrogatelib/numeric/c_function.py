@@ -4,6 +4,7 @@ import ctypes
 import json
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -26,18 +27,29 @@ _MESSAGE_LINES = 12
 # the argument's own type. Names here begin with `sl_` to keep clear of the user's.
 _WRAPPER = """#define main sl_main
 #include {path}
-#include <time.h>
+double sl_now(void);
 __attribute__((visibility("default")))
 double sl_run(const double *sl_in, double *sl_out) {{
-    struct timespec sl_start, sl_end;
     {before}
-    clock_gettime(CLOCK_MONOTONIC, &sl_start);
+    double sl_start = sl_now();
     {call};
-    clock_gettime(CLOCK_MONOTONIC, &sl_end);
+    double sl_end = sl_now();
     {after}
-    return (sl_end.tv_sec - sl_start.tv_sec) + 1e-9 * (sl_end.tv_nsec - sl_start.tv_nsec);
+    return sl_end - sl_start;
 }}
 """
+# In a file of its own, since a function of the user's may well be called `time`.
+_CLOCK = """#include <time.h>
+double sl_now(void) {
+    static time_t first;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    if (!first) first = now.tv_sec;
+    return (now.tv_sec - first) + 1e-9 * now.tv_nsec;
+}
+"""
+# What the function never calls may need other libraries.
+_DROP_UNUSED = ["-ffunction-sections", "-Wl,--gc-sections"] * (sys.platform == "linux")
 
 
 @dataclass(frozen=True)
@@ -66,7 +78,7 @@ class CFunction(NumericProgram):
         return self.function
 
     def _compile(self, *arguments: str | Path) -> str:
-        result = run_tool([find_c_compiler(), *arguments])
+        result = run_tool([find_c_compiler(), "-xc", *arguments])
         if result.returncode:
             message = "\n".join(result.stderr.splitlines()[:_MESSAGE_LINES])
             raise UserError(f"{self.path} does not compile:\n{message}")
@@ -82,7 +94,7 @@ class CFunction(NumericProgram):
 
     def _signature(self) -> tuple[str, list[re.Match]]:
         """The last word of the type that it returns, and its arguments."""
-        text = self._compile("-E", "-P", self.path)
+        text = re.sub(r"__attribute__\s*\(\(\w+\)\)", "", self._compile("-E", "-P", self.path))
         found = re.findall(r"(\w+)[\s*]+(\w+)\s*\(([^(){};]*)\)\s*\{", text)
         defined = {name: (returns, arguments) for returns, name, arguments in found}
         if self.function not in defined:
@@ -157,8 +169,9 @@ class CFunction(NumericProgram):
         with tempfile.TemporaryDirectory() as folder:
             source, library = Path(folder, "wrapper.c"), Path(folder, "program.so")
             source.write_text(self._wrapper([*self.space.ranges, *self.parameters]), "utf-8")
-            flags = ["-O2", "-shared", "-fPIC", "-fvisibility=hidden"]
-            self._compile(*flags, source, "-o", library, "-lm")
+            flags = ["-O2", "-shared", "-fPIC", "-fvisibility=hidden", *_DROP_UNUSED]
+            (clock := Path(folder, "clock.c")).write_text(_CLOCK, "utf-8")
+            self._compile(*flags, source, clock, "-o", library, "-lm")
             try:
                 function = ctypes.CDLL(str(library)).sl_run
             except OSError as error:

@@ -27,7 +27,8 @@ PROJECT = {
         static inline real blend2(real a) { return a @ 2; }
         int count(int n) { return n; }
         float first(float *values) { return *values; }
-        float ten(float a, float b, float c, float d, float e, float f, float g, float h, float i, float j) { return a; }
+        float ten(float a, float b, float c, float d, float e,
+                  float f, float g, float h, float i, float j) { return a; }
         float loud(float x) { return 100 * x; }
         float flat(float x) { return x - (x + 1); }
         float chance(float x) { return x * (rand() % 5); }
@@ -35,7 +36,7 @@ PROJECT = {
         float shell(float x) { return system("true"); }
         float raw(float x) { __asm__("nop"); return x; }
         float sine(float x) { return sin(M_PI * x); }
-    """.replace(", float j)", ",\n float j)"),
+    """,
     "src/broken.c": '#include "../../gone.h"\n',
 }
 
@@ -76,6 +77,13 @@ def test_files_from_windows_give_the_same_corpus_and_it_is_stored_whole(tmp_path
     header.write_text(json.dumps(json.loads(header.read_text()) | {"format_version": 2}))
     with pytest.raises(UserError, match="newer than this release"):
         load_corpus(tmp_path / "corpus")
+
+
+def test_a_mined_text_means_what_the_original_did_or_is_dropped(write, tmp_path):
+    write("a.c", "static double k = 2; double inner(double x) { return k * x; }")
+    write("b.c", "static double k = 3; double outer(double x) { return k * inner(x); }")
+    write("c.c", "#include <limits.h>\n#if INT_MAX > 32767\nfloat f(float x) { return x; }\n#endif")
+    assert [each.name for each in mine(tmp_path).functions] == ["inner", "f"]
 
 
 def test_mine_refuses_bad_places_and_says_when_nothing_is_left(tmp_path, cli):

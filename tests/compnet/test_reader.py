@@ -20,12 +20,18 @@ from surrogatelib.core.schedules import Schedule
 
 ROWS = common_inputs()[:256].astype(float)
 BODIES = [
-    "if (x > 0) { if (y > 0) return 1; x = -x; } else { if (y < -0.5) return 2; y *= 2; } return x + y;",
+    "if (x > 0) { if (y > 0) return 1; x = -x; }"
+    " else { if (y < -0.5) return 2; y *= 2; } return x + y;",
     "double t = 0; if (x < y) t = 1; else return y; return t * x;",
     "int n = x * 5; return n / 2 + 1 / 2 + n % 2;",
-    "const double c[] = {1, -2, 3}; double s = 0; for (int i = 2; i >= 0; i--) s = s * x + c[i]; return s;",
+    "const double c[] = {1, -2, 3}; double s = 0;"
+    " for (int i = 2; i >= 0; i--) s = s * x + c[i]; return s;",
     "if (!(x > 0 && y > 0) || x != x) return fdim(x, y); return log10(2 + x) + hypot(x, y);",
     "double s = x; do { s *= 0.5; } while (0); return (x > y) * s + ceil(3 * y);",
+    "return ((x)+((y)-(x))*(0.3)) + ((x)*(x)+(y)*(y)) + (double)-x + sin(x) - (y) * 2;",
+    "int n = x * 2, m = n++; if (n >= 1) return m; done: return n > 0 ? 5 : -1;",
+    "double t = x; const int n = (3); for (int i = 0; i < (n); i += 1) { double t = y; x += t; }"
+    " return t + 2 * x;",
     "return y != 0 ? (x, M_PI * x) : 7;",
 ]
 

@@ -27,9 +27,14 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
     claims = recorded_claims()
     assert set(claims.page) == {
         "adaptation",
+        "colours",
         "commands",
         "compilation",
+        "compnet",
+        "compnet-speed",
+        "good-enough",
         "llvm-mca",
+        "mining",
         "optimization",
         "peers",
         "profiler",
@@ -37,6 +42,7 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
         "speed",
         "speed-adapted",
         "speed-builtin",
+        "training-time",
         "your-cpu",
         "your-program",
     }

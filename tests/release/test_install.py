@@ -42,6 +42,12 @@ def test_predicts_straight_after_installation(source, tmp_path):
     assert next(tmp_path.glob("env/lib/python*/site-packages/surrogatelib/x86/harness.c"))
     table = run(*command[:2], "table", "--table", "learned", **away)
     assert "\nIMUL64rr," in table
+    (tmp_path / "c").mkdir()
+    (tmp_path / "c" / "f.c").write_text("float f(float x) { return x * x; }")
+    with_cc = {"cwd": tmp_path, "env": {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}}
+    words = ["c", "compile", "c/f.c", "--function", "f", "--examples", "0", "-o", "f"]
+    assert float(run(command[0], *words, **with_cc).split()[1].split(",")[2]) < 0.05
+    assert run(command[0], "c", "mine", "c", "-o", "corpus", **with_cc).endswith(",1\n")
     script = """
 from surrogatelib import x86
 from surrogatelib.publishing.claims import recorded_claims

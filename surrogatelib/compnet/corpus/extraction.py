@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from surrogatelib.compnet import syntax
 from surrogatelib.compnet.corpus.preprocessing import Preprocessed
-from surrogatelib.compnet.syntax import REALS, Signature, text_of
+from surrogatelib.compnet.syntax import REALS, WHOLE, Signature, text_of
 
 _NOISE = re.compile(r"\b(static|extern|_*inline_*|register)\b\s*")
 _MOST_DEFINITIONS = 40
@@ -47,7 +47,7 @@ def extract(source: Preprocessed) -> Unit:
     if not plain:
         return Unit(len(found))
     nodes = [*syntax.top_level(syntax.parse(source.included)), *own]
-    aliases = _real_aliases(nodes)
+    aliases = _aliases(nodes)
     makers = {name: node for node in nodes for name in _defined_by(node)}
     unit, waiting = Unit(len(found)), [each.name for _, each in plain]
     while waiting:
@@ -68,15 +68,17 @@ def _is_plain(signature: Signature) -> bool:
     return signature.returns != "void" and not any(kind.endswith("*") for kind in types)
 
 
-def _real_aliases(nodes: list[Node]) -> dict[str, str]:
+def _aliases(nodes: list[Node]) -> dict[str, str]:
     """What `typedef double real;` and the like have named."""
     aliases: dict[str, str] = {}
     for node in (node for node in nodes if node.type == "type_definition"):
         for declarator in node.children_by_field_name("declarator"):
             name, around = syntax.declared(declarator)
             kind = syntax.type_of(node, around)
-            if not around and aliases.get(kind, kind) in REALS and name not in REALS:
-                aliases[name] = aliases.get(kind, kind)
+            kind = aliases.get(kind, kind)
+            is_number = kind in REALS or (WHOLE.match(kind) and not WHOLE.match(name))
+            if is_number and not around and name and name not in REALS:
+                aliases[name] = kind
     return aliases
 
 
@@ -113,19 +115,21 @@ def _definition(name: str, node: Node, aliases: Mapping[str, str]) -> Definition
 
 
 def whole_text(name: str, unit: Unit, exporters: Mapping[str, Unit]) -> tuple[str, set[str]]:
-    """A function after all that it uses, and the names that are defined nowhere.
+    """A function after all that it uses, and the names that have no one definition.
 
     A name that its file lacks is looked up in the file that exports it.
     """
-    texts, seen, missing = [], set(), set()
+    texts, seen, missing = [], dict[str, Definition | None](), set[str]()
 
     def visit(name: str, unit: Unit) -> None:
         if name not in unit.definitions and name not in syntax.LIBM:
             unit = exporters.get(name, unit)
         if name in seen:
+            if seen[name] != unit.definitions.get(name):  # two files each have their own
+                missing.add(name)
             return
-        seen.add(name)
-        if name not in unit.definitions or len(seen - missing) > _MOST_DEFINITIONS:
+        seen[name] = unit.definitions.get(name)
+        if name not in unit.definitions or len(seen) - len(missing) > _MOST_DEFINITIONS:
             missing.add(name)
             return
         for used in unit.definitions[name].uses:

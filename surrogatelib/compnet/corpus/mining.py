@@ -75,7 +75,7 @@ def mine(*folders: str | Path) -> Corpus:
     It compiles and runs them, each in a confined process. A second call repeats no finished run.
     """
     find_c_compiler()
-    functions, funnel = [], Counter[str]()
+    functions, funnel = list[Function](), Counter[str]()
     for folder, files in [(folder, _files(folder)) for folder in map(Path, folders)]:
         units = _units(files)
         funnel.update({"files": len(files), "files preprocessed": len(units)})

@@ -16,6 +16,13 @@ _MARKER = re.compile(r'^# \d+ "(.*)"[ \d]*$', re.MULTILINE)
 # These keep names such as M_PI and isnan in the text. The harness includes the real ones.
 _STANDARD = {"float.h", "limits.h", "math.h", "stdbool.h", "stdint.h", "stdio.h", "stdlib.h"}
 
+# But an `#if` may ask these.
+_LIMITS = [
+    *(f"-D{n}=__{n}__" for n in ("INT_MAX", "LONG_MAX", "CHAR_BIT", "FLT_RADIX", "DBL_DIG")),
+    *(f"-D{n}_MANT_DIG=__{n}_MANT_DIG__" for n in ("FLT", "DBL", "LDBL")),
+    *(f"-DU{n}_MAX=(2U*__{n}_MAX__+1)" for n in ("INT", "LONG")),
+]
+
 
 @dataclass(frozen=True)
 class Preprocessed:
@@ -65,7 +72,13 @@ def preprocess(path: Path, stand_ins: Path | None = None) -> Preprocessed:
     if stand_ins:
         # A library that is one header shows its functions only under such a name.
         switches = set(re.findall(rb"\b[A-Z][A-Z_]*_IMPLEMENTATION\b", _content(path)))
-        command += ["-nostdinc", "-I", stand_ins, *(f"-D{s.decode()}" for s in sorted(switches))]
+        command += [
+            "-nostdinc",
+            *_LIMITS,
+            "-I",
+            stand_ins,
+            *(f"-D{s.decode()}" for s in sorted(switches)),
+        ]
     result = run_tool(command, seconds=_SECONDS)
     if fatal := re.search(r"fatal error: (.*)", result.stderr):  # after `#error`, it carries on
         raise UserError(fatal[1])

@@ -11,7 +11,9 @@ from torch import nn
 from surrogatelib.compnet.reader.graphs import OPERATORS
 from surrogatelib.core.metrics import Metric
 
-_PATHS = 5
+# For each path before training: its fixed weight, its gate's, and its powers of the two sizes.
+_AT_FIRST = ((0, 1, 1, 0), (0, 1, 0, 1), (0, 1, 0.5, 0.5), (0, 1, 0.5, 0.5), (1, 1, 0.3, 0.3))
+_PATHS = len(_AT_FIRST)
 _KNOTS = (-4.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.5)
 _QUICK = (
     8  # Adam moves each weight at one pace, and the few that belong to an operator have far to go
@@ -62,14 +64,11 @@ class Cell(nn.Module):
 
         a, b = unit.unbind(1)
         paths = torch.stack([a, b, a * b[:, :1], b * a[:, :1], new], 1)
-        fixed, varying, *powers = (_QUICK * self.paths)[operator].unbind(2)
-        start = rows.new_tensor([[1, 0, 0.5, 0.5, 0.3], [0, 1, 0.5, 0.5, 0.3]])
-        scales = sum(
-            (p + s) * size[:, None] for p, s, size in zip(powers, start, logs.T, strict=True)
-        )
-        weights = (fixed + rows.new_tensor([0, 0, 0, 0, 1]) + (1 + varying) * gates) * scales.clamp(
-            -40, 36
-        ).exp()
+        fixed, varying, of_a, of_b = (_QUICK * self.paths + rows.new_tensor(_AT_FIRST))[
+            operator
+        ].unbind(2)
+        scales = (of_a * logs[:, :1] + of_b * logs[:, 1:]).clamp(-40, 36).exp()
+        weights = (fixed + varying * gates) * scales
         return torch.cat([(weights[..., None] * paths).sum(1), 30 * zero], 1)
 
 

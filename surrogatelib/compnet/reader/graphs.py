@@ -38,11 +38,12 @@ class Part:
 
 
 class Graph:
-    """Parts, each after its operands. Equal parts are one."""
+    """Parts, each after its operands; equal ones are one. What has no place in it is `unread`."""
 
     def __init__(self) -> None:
         self.parts: list[Part] = []
         self.result = 0
+        self.unread: dict[str, None] = {}
         self._numbers: dict[Part, int] = {}
         self._wild: set[int] = set()
 
@@ -56,6 +57,8 @@ class Graph:
 
     def literal(self, value: float) -> int:
         """The part for a number in the text."""
+        if abs(value) > LARGEST:
+            self.unread["a constant so far from 1"] = None
         return self._number(Part("literal", value=max(-LARGEST, min(value, LARGEST))))
 
     def argument(self, position: int) -> int:

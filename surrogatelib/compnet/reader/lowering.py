@@ -2,58 +2,24 @@
 
 Helpers are written out where they are called. A `for` between literal bounds is written out once
 for each count, and any other loop as two `if`s. What has no place in a graph, such as a union or a
-shift, is replaced by an operand or by 0: that makes a worse guess, and never an error.
+pointer, is replaced by an operand or by 0: that makes a worse guess, and never an error.
 """
 
-import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 from tree_sitter import Node
 
 from surrogatelib.compnet import syntax
-from surrogatelib.compnet.reader.graphs import BINARY, LARGEST, UNARY, Graph, TooLongError
+from surrogatelib.compnet.reader.graphs import BINARY, UNARY, Graph, TooLongError
+from surrogatelib.compnet.reader.libm import CONSTANTS, DEFINED
 from surrogatelib.compnet.syntax import WHOLE, field, text_of
 
-_MOST_TURNS, _OTHER_TURNS, _DEEPEST_CALL, _MOST_STEPS = 16, 2, 8, 20_000
-_CONSTANTS = {
-    **{"M_PI": math.pi, "M_PI_2": math.pi / 2, "M_PI_4": math.pi / 4, "M_1_PI": 1 / math.pi},
-    **{"M_2_PI": 2 / math.pi, "M_2_SQRTPI": 2 / math.pi**0.5, "M_E": math.e, "M_SQRT2": 2**0.5},
-    **{"M_SQRT1_2": 0.5**0.5, "M_LN2": math.log(2), "M_LN10": math.log(10)},
-    **{"M_LOG2E": 1 / math.log(2), "M_LOG10E": 1 / math.log(10)},
-    **{"FLT_EPSILON": 2.0**-23, "DBL_EPSILON": 2.0**-52, "true": 1.0},
-    **dict.fromkeys(["INFINITY", "HUGE_VAL", "HUGE_VALF", "FLT_MAX", "DBL_MAX"], LARGEST),
-}
-# The rest of libm, in terms of the operators.
-_DEFINED = """
-double ceil(double x) { return -floor(-x); }
-double rint(double x) { return round(x); }
-double nearbyint(double x) { return round(x); }
-double lrint(double x) { return round(x); }
-double lround(double x) { return round(x); }
-double abs(double x) { return fabs(x); }
-double exp2(double x) { return exp(M_LN2 * x); }
-double expm1(double x) { return exp(x) - 1; }
-double log1p(double x) { return log(1 + x); }
-double log2(double x) { return M_LOG2E * log(x); }
-double log10(double x) { return M_LOG10E * log(x); }
-double erfc(double x) { return 1 - erf(x); }
-double asinh(double x) { return log(x + sqrt(x * x + 1)); }
-double acosh(double x) { return log(x + sqrt(x * x - 1)); }
-double atanh(double x) { return 0.5 * (log(1 + x) - log(1 - x)); }
-double hypot(double x, double y) { return sqrt(x * x + y * y); }
-double fdim(double x, double y) { return fmax(x - y, 0); }
-double fma(double x, double y, double z) { return x * y + z; }
-double ldexp(double x, double n) { return x * exp2(n); }
-double remainder(double x, double y) { return x - y * round(x / y); }
-int isnan(double x) { return special(x) > 0; }
-int isinf(double x) { return special(x) > 0; }
-int isfinite(double x) { return !(special(x) > 0); }
-int signbit(double x) { return x < 0; }
-"""
+_MOST_TURNS, _OTHER_TURNS, _DEEPEST_CALL, _MOST_STEPS = 64, 2, 8, 20_000
+# What a macro leaves in `(x) - 1` or `(8)`. To a parser that knows no names, the first is a cast.
+_BRACKETED = re.compile(r"((?:[-+*/(,=<>?:]|return)\s*)\(\s*([A-Za-z_]\w*)\s*\)(?=\s*[-+*&])")
 
 
 class _Value(NamedTuple):
@@ -69,7 +35,7 @@ Returns = list[tuple[int | None, int]]  # in order: the margin under which, or N
 
 @cache
 def _library() -> dict[str, Node]:
-    return _definitions(syntax.parse(_DEFINED))
+    return _definitions(syntax.parse(DEFINED))
 
 
 def _definitions(root: Node) -> dict[str, Node]:
@@ -85,6 +51,10 @@ class _Lowering:
             if node.type == "declaration":
                 for declarator in node.children_by_field_name("declarator"):
                     self.globals[syntax.declared(declarator)[0]] = node
+
+    def skip(self, what: str, instead: _Value | None = None) -> _Value:
+        self.graph.unread[what] = None
+        return instead or self.zero
 
     def number(self, value: _Value) -> _Value:
         if value.kind != "margin":
@@ -113,12 +83,15 @@ class _Lowering:
         left, right = self.number(left), self.number(right)
         if operator in ("<", "<=", ">", ">="):
             low, high = (left.part, right.part)[:: 1 if "<" in operator else -1]
-            return _Value(high if low == self.zero.part else apply("-", high, low), "margin")
+            margin = high if low == self.zero.part else apply("-", high, low)
+            if left.kind == right.kind == "whole":  # these can be equal, so 0 must be no boundary
+                margin = apply("+", margin, self.graph.literal(0.5 if "=" in operator else -0.5))
+            return _Value(margin, "margin")
         if operator in ("==", "!="):
             same = apply("equal", left.part, right.part)
             return _Value(same if operator == "==" else apply("neg", same), "margin")
         if (operator := "fmod" if operator == "%" else operator) not in BINARY:
-            return left
+            return self.skip(f"the operator {operator}", left)
         result = _Value(apply(operator, left.part, right.part))
         if left.kind == right.kind == "whole":
             return (
@@ -131,7 +104,9 @@ class _Lowering:
         if node.type != "subscript_expression":
             return text_of(node)
         index = self.graph.parts[self.expression(field(node, "index"), names).part]
-        at = index.value if index.operator == "literal" else 0
+        if index.operator != "literal":
+            self.skip("a computed index")
+        at = 0 if index.variables else index.value
         return f"{self.place(field(node, 'argument'), names)}[{at:g}]"
 
     def look_up(self, name: str, names: Names) -> _Value:
@@ -140,10 +115,13 @@ class _Lowering:
             self.globals[name.split("[")[0]] = declared
             self.declare(node, declared)
         found = names.get(name) or self.globals.get(name.split("[")[0], {}).get(name)
-        return found or _Value(self.graph.literal(_CONSTANTS.get(name, 0)))
+        if not found and name in CONSTANTS:
+            return _Value(self.graph.literal(CONSTANTS[name]))
+        return found or self.skip(f"the name {name}")
 
     def assign(self, target: Node, operator: str, value: _Value, names: Names) -> _Value:
-        before = self.look_up(name := self.place(target, names), names)
+        name = self.place(target, names)
+        before = self.look_up(name, names) if operator or "[" not in name else self.zero
         value = self.binary(operator, before, value) if operator else value
         names[name] = self.converted(value, "double" if before.kind == "real" else "int")
         return names[name]
@@ -160,7 +138,7 @@ class _Lowering:
             case "number_literal":
                 value, whole = syntax.number(text_of(node))
                 return _Value(self.graph.literal(value), "whole" if whole else "real")
-            case "identifier" | "subscript_expression" | "field_expression" | "true":
+            case "identifier" | "subscript_expression" | "field_expression" | "true" | "false":
                 return self.look_up(self.place(node, names), names)
             case "parenthesized_expression" | "comma_expression":
                 return [self.expression(each, names) for each in node.named_children][-1]
@@ -171,6 +149,8 @@ class _Lowering:
             case "unary_expression":
                 part, kind = self.number(of("argument"))
                 return _Value(self.graph.apply("neg", part) if operator == "-" else part, kind)
+            case "string_literal":  # as in nan("")
+                return self.zero
             case "cast_expression":
                 return self.converted(of("value"), text_of(field(node, "type")))
             case "conditional_expression":
@@ -180,11 +160,13 @@ class _Lowering:
                 return self.assign(field(node, "left"), operator[:-1], of("right"), names)
             case "update_expression":
                 one = _Value(self.graph.literal(1), "whole")
-                return self.assign(field(node, "argument"), operator[0], one, names)
+                before = of("argument")
+                after = self.assign(field(node, "argument"), operator[0], one, names)
+                return after if text_of(node).startswith(operator) else before
             case "call_expression":
                 given = [self.expression(a, names) for a in field(node, "arguments").named_children]
                 return self.call(text_of(field(node, "function")).strip("( )"), given)
-        return self.zero
+        return self.skip(f"a {node.type.replace('_', ' ')}")
 
     def either(self, margin: int, then: _Value, otherwise: _Value) -> _Value:
         then, otherwise = self.number(then), self.number(otherwise)
@@ -194,11 +176,11 @@ class _Lowering:
     def call(self, name: str, given: list[_Value]) -> _Value:
         if name not in self.functions:
             name = name.removeprefix("__builtin_")
-            name = syntax.LIBM.get(name, name)
+            name = syntax.LIBM.get(name, name).removesuffix("_sign")
         if name not in self.functions or self.depth == _DEEPEST_CALL:
             if name in {1: UNARY, 2: BINARY}.get(len(given), ()):
                 return _Value(self.graph.apply(name, *(self.number(each).part for each in given)))
-            return given[0] if given else self.zero
+            return self.skip(f"the call of {name}", given[0] if given else None)
         signature = syntax.signature(self.functions[name])
         assert signature
         pairs = zip(signature.arguments.items(), given, strict=False)
@@ -245,15 +227,33 @@ class _Lowering:
                 )
         return [(margin if m is None else apply("fmin", margin, m), v) for m, v in early] + late
 
+    def counts(self, loop: Node, names: Names) -> tuple[str, range] | None:
+        """The counter of `for (i = 0; i < 4; i++)` or the like, and its values."""
+        test, update = (
+            " ".join(word for word in syntax.tokens(text_of(part)) if word not in "()")
+            for part in map(loop.child_by_field_name, ("condition", "update"))
+        )
+        pattern = r"(\w+) ([<>])(=?) (\w+) ; (?:\1 [-+]{2}|[-+]{2} \1|\1 [-+]= 1)"
+        if not (found := re.fullmatch(pattern, f"{test} ; {update}")):
+            return None
+        bound = self.expression(field(field(loop, "condition"), "right"), names)
+        first, last = (self.graph.parts[e.part] for e in (self.look_up(found[1], names), bound))
+        if not first.operator == last.operator == "literal":
+            return None
+        step = 1 if found[2] == "<" else -1
+        values = range(int(first.value), int(last.value) + step * len(found[3]), step)
+        return (found[1], values) if len(values) <= _MOST_TURNS else None
+
     def loop(self, node: Node, names: Names) -> Returns:
         start, test, update = map(node.child_by_field_name, ("initializer", "condition", "update"))
         body, returns = field(node, "body"), self.statements([start] if start else [], names)
-        if counted := _counts(node):
-            for count in counted[1][:_MOST_TURNS]:
+        if counted := self.counts(node, names):
+            for count in counted[1]:
                 names[counted[0]] = _Value(self.graph.literal(count), "whole")
                 if _always(returns := returns + self.statement(body, names)):
                     break
             return returns
+        self.skip(f"a loop that is not a count of up to {_MOST_TURNS} between literals")
         turn = [body, update] if update else [body]
         if node.type == "do_statement":
             returns += self.statement(body, names)
@@ -271,7 +271,18 @@ class _Lowering:
 
     def statement(self, node: Node, names: Names) -> Returns:
         match node.type:
-            case "compound_statement" | "else_clause" | "expression_statement":
+            case "compound_statement":
+                inner = (each for each in node.named_children if each.type == "declaration")
+                declarators = (
+                    d for each in inner for d in each.children_by_field_name("declarator")
+                )
+                hidden = {n: names[n] for n, _ in map(syntax.declared, declarators) if n in names}
+                returns = self.statements(node.named_children, names)
+                names.update(hidden)
+                return returns
+            case "labeled_statement":
+                return self.statements(node.named_children[1:], names)
+            case "else_clause" | "expression_statement":
                 return self.statements(node.named_children, names)
             case "return_statement":
                 return [(None, self.number(self.expression(node.named_children[0], names)).part)]
@@ -292,14 +303,9 @@ def _always(returns: Returns) -> bool:
     return bool(returns) and returns[-1][0] is None
 
 
-def _counts(loop: Node) -> tuple[str, range] | None:
-    """The counter of `for (i = 0; i < 4; i++)` or the like, and its values."""
-    head = " ".join(syntax.tokens(text_of(loop)[:200]))
-    pattern = r"for \( (?:\w+ )*?(\w+) = (\d+) ; \1 ([<>])(=?) (\d+) ; (?:\1 [-+]{2}|[-+]{2} \1) \)"
-    if not (found := re.match(pattern, head)):
-        return None
-    step = 1 if found[3] == "<" else -1
-    return found[1], range(int(found[2]), int(found[5]) + step * len(found[4]), step)
+def _unbracketed(found: re.Match) -> str:
+    is_type = found[2] in (*syntax.REALS, "bool", "_Bool", "void") or WHOLE.match(found[2])
+    return found[0] if is_type else f"{found[1]} {found[2]} "
 
 
 def lower(text: str, name: str, ranges: Mapping[int, tuple[float, float]] | None = None) -> Graph:
@@ -308,7 +314,7 @@ def lower(text: str, name: str, ranges: Mapping[int, tuple[float, float]] | None
     An argument with one of the `ranges` is written as its middle plus a multiple of such a number.
     The graph of a function that is too long or too deep to read is just 0.
     """
-    lowering = _Lowering(syntax.parse(text))
+    lowering = _Lowering(syntax.parse(_BRACKETED.sub(_unbracketed, text)))
     graph, given = lowering.graph, []
     for position in range(syntax.MOST_ARGUMENTS):
         part = graph.argument(position)
@@ -316,6 +322,8 @@ def lower(text: str, name: str, ranges: Mapping[int, tuple[float, float]] | None
             spread = graph.apply("*", part, graph.literal((ends[1] - ends[0]) / 2))
             part = graph.apply("+", spread, graph.literal((ends[0] + ends[1]) / 2))
         given.append(_Value(part))
-    with suppress(TooLongError, RecursionError, LookupError, ValueError, OverflowError):
+    try:
         graph.result = lowering.number(lowering.call(name, given)).part
+    except (TooLongError, RecursionError, LookupError, ValueError, OverflowError):
+        lowering.skip("a function so long or unusual")
     return graph

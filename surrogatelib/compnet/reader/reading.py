@@ -15,6 +15,8 @@ from surrogatelib.compnet.reader.lowering import lower
 from surrogatelib.compnet.syntax import Function
 from surrogatelib.core.boxes import sobol
 
+_ROWS_AT_ONCE = 4096
+
 
 def probes(inputs: int) -> np.ndarray:
     """The rows at which a network is fitted to a guess."""
@@ -56,7 +58,9 @@ class Reader:
     def guess(self, graph: Graph, rows: np.ndarray) -> np.ndarray:
         """What the guessed shape of the result comes to on these rows."""
         variables = list(graph.parts[graph.result].variables)
-        return basis_for(len(variables)).at(rows[:, variables]) @ self.shapes(graph)[graph.result]
+        basis, shape = basis_for(len(variables)), self.shapes(graph)[graph.result]
+        batches = np.array_split(rows[:, variables], len(rows) // _ROWS_AT_ONCE + 1)
+        return np.concatenate([basis.at(each) @ shape for each in batches])
 
     def compile(self, functions: Sequence[Function]) -> np.ndarray:
         """Weights for a network with an output for each function, like those of a corpus."""

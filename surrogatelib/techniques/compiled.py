@@ -60,7 +60,7 @@ class Compilation:
 
     @property
     def candidates(self) -> "pd.DataFrame":
-        """A row for each, by name: `weights`, `validation_mape`, `test_mape` (or the like for
+        """A row for each, with its `weights`, `validation_mape`, `test_mape` (or the like for
         another metric), `inputs_per_second` and `speed_up`."""
         import pandas as pd
 
@@ -88,7 +88,7 @@ class Compilation:
 
     @cached_property
     def curve(self) -> "pd.DataFrame":
-        """The learning curve: the training `rows`, the `candidate` and its validation `error`."""
+        """The learning curve, with training `rows`, `candidate` and validation `error`."""
         import pandas as pd
 
         return pd.DataFrame(self._make_curve(), columns=["rows", "candidate", "error"])

@@ -13,22 +13,28 @@ from numba import njit
 LEARNING_RATE = 0.01
 CHECK_EVERY = 3  # epochs
 
-_CHUNK = 448  # examples whose two layers stay in the nearest cache
+_CHUNK = 416  # examples whose two layers stay in the nearest cache
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True}
 _INNER = _OPTIONS | {"no_cpython_wrapper": True}  # Python never calls it, so it compiles sooner
 _Four = tuple[float, float, float, float]
 _small = njit(forceinline=True, **_INNER)
 float32: Any = np.float32  # a plain constant would turn the arithmetic into doubles
 
+# A minimax fit to the sigmoid between these edges, beyond which it is flat to a float.
+_EDGE = float32(16.5)
+_ABOVE = tuple(
+    float32([2.49999990e-01, 8.38895014e-03, 5.53921097e-05, 8.37778349e-08, 1.42327721e-11])
+)
+_BELOW = tuple(float32([1.16889092e-01, 1.62900529e-03, 5.26176741e-06, 3.22752677e-09]))
+
 
 @_small
 def _sigmoid(z: float) -> float:
-    """1 / (1 + exp(-z)) to within 3e-7, without a call: exp(z / 4) is a Padé ratio p / q."""
-    t = min(max(z, float32(-17)), float32(17)) * float32(1 / 4)
-    even = float32(1) + t * t * (float32(3 / 28) + t * t * float32(1 / 1680))
-    odd = t * (float32(1 / 2) + t * t * float32(1 / 84))
-    p, q = (even + odd) * (even + odd), (even - odd) * (even - odd)
-    return p * p / (p * p + q * q)
+    """1 / (1 + exp(-z)) to within 3e-7, as a ratio of polynomials that needs no call."""
+    z = min(max(z, -_EDGE), _EDGE)
+    s, (a, b, c, d, e), (f, g, h, k) = z * z, _ABOVE, _BELOW
+    above, below = a + s * (b + s * (c + s * (d + s * e))), f + s * (g + s * (h + s * k))
+    return float32(0.5) + z * above / (float32(1) + s * below)
 
 
 @_small
@@ -130,10 +136,13 @@ def _pass(
                 continue
             _add_to(gradient, at, outputs, g_v)
             gradient[at + 4 * outputs] += g_offset
-            for unit in range(4):
-                _add_to(
-                    gradient, second + 4 * unit, 1, _weighed(upper, scratch[unit * _CHUNK :], count)
-                )
+            for unit in (0, 2):  # in pairs, since four sums alone would wait on one another
+                lower, g0, g1 = scratch[unit * _CHUNK :], none, none
+                for i in range(count):
+                    d = _got(upper, i)
+                    g0, g1 = _plus(g0, lower[i], d), _plus(g1, lower[_CHUNK + i], d)
+                _add_to(gradient, second + 4 * unit, 1, g0)
+                _add_to(gradient, second + 4 * unit + 4, 1, g1)
             g_bias = g_first = none
             for i in range(count):
                 d = _got(upper, i)
@@ -211,5 +220,9 @@ def fine_tune(
         raise ValueError(f"{len(weights)} weights do not fit these inputs and outputs")
     arrays, losses = np.zeros((5, len(weights)), np.float32), np.empty(epochs // CHECK_EVERY + 2)
     arrays[:2] = weights
-    checks = _adam(arrays, tuple(data), np.zeros(8 * _CHUNK, np.float32), losses, epochs, target)
+    scratch = np.zeros(8 * _CHUNK + 16, np.float32)
+    scratch = scratch[
+        -scratch.ctypes.data % 64 // 4 :
+    ]  # so that no vector straddles two cache lines
+    checks = _adam(arrays, tuple(data), scratch, losses, epochs, target)
     return Tuned(arrays[1], arrays[0], losses[:checks])

@@ -15,7 +15,8 @@ CHECK_EVERY = 3  # epochs
 
 _CHUNK = 416  # examples whose two layers stay in the nearest cache
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "nogil": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True}  # Python never calls it, so it compiles sooner
+# Python never calls these, so they compile sooner without a wrapper.
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 _Four = tuple[float, float, float, float]
 _small = njit(forceinline=True, **_INNER)
 float32: Any = np.float32  # a plain constant would turn the arithmetic into doubles

@@ -48,6 +48,8 @@ def method_colour(name: str) -> str:
 def ratio_text(ratio: float, low: float = 0, high: float = 0) -> str:
     """A ratio of any size to two or three digits, with its interval if it has one."""
     digits = ",.0f" if ratio >= 100 else ".2g" if ratio < 0.1 else ".2f" if ratio < 10 else ".1f"
+    if ratio >= 1e7:  # written out, it would fill a table with digits that mean nothing
+        digits = ".1e"
     interval = f" ({ratio_text(low)}–{ratio_text(high)})" if low < high else ""
     return format(ratio, digits) + interval
 

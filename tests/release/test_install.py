@@ -19,7 +19,8 @@ def run(*command, **options):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_predicts_straight_after_installation(source, tmp_path):
-    venv.create(tmp_path / "env", with_pip=True)
+    # A link, as `python -m venv` makes: conda's torch finds MKL from where the interpreter lies.
+    venv.create(tmp_path / "env", with_pip=True, symlinks=True)
     python = tmp_path / "env" / "bin" / "python"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from surrogatelib import __version__
-from surrogatelib.cli import book, c, data, numeric, x86
+from surrogatelib.cli import book, c, data, numeric, tensor, x86
 from surrogatelib.core.errors import UserError
 
 
@@ -21,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"surrogatelib {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (numeric, x86, c, book, data):
+    for group in (numeric, x86, c, tensor, book, data):
         group.add_commands(commands)
     return parser
 

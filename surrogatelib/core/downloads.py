@@ -22,22 +22,23 @@ def git_blob_id(path: Path) -> str:
 def download(
     url: str,
     path: Path,
-    blob_id: str,
+    blob_id: str | None,
     *,
     max_bytes: int = 256 * 2**20,
     timeout_seconds: float = 30,
 ) -> Path:
     """Fetch `url` to `path`, unless that already has the git blob id `blob_id`. Return `path`.
 
+    Without a `blob_id` it is always fetched, and the caller must check it.
     `timeout_seconds` bounds each wait for the server. A failure leaves `path` as it was.
     """
     try:
-        if path.is_file() and git_blob_id(path) == blob_id:
+        if blob_id and path.is_file() and git_blob_id(path) == blob_id:
             return path
         with atomic_file(path) as temporary:
             with temporary.open("wb") as stream:
                 stream.writelines(_chunks(url, path.name, max_bytes, timeout_seconds))
-            if (found := git_blob_id(temporary)) != blob_id:
+            if blob_id and (found := git_blob_id(temporary)) != blob_id:
                 raise UserError(f"{url}: not the expected file (blob id {found}, not {blob_id})")
     except OSError as error:
         raise UserError(f"{path}: cannot be written ({error.strerror})") from error

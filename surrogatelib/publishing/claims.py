@@ -7,7 +7,7 @@ import pandas as pd
 
 from surrogatelib.publishing.records import read_record, results_folder
 
-RENDA, WEBER = "Renda et al.", "Weber et al."
+RENDA, WEBER, KAUFMAN = "Renda et al.", "Weber et al.", "Kaufman et al."
 OURS = "This book"
 
 

@@ -1,0 +1,71 @@
+"""The cost model beside Halide and the clock: `python benchmarks/tensor_speed.py [--record]`.
+
+It takes about a minute, and wants an idle machine. The page "Speed" shows the result.
+"""
+
+import argparse
+import shlex
+import sys
+import time
+from functools import partial
+
+import pandas as pd
+
+from surrogatelib.core.timing import one_core, seconds
+from surrogatelib.publishing.claims import claims_table, target
+from surrogatelib.publishing.records import write_record
+from surrogatelib.tensor.dataset import timings
+from surrogatelib.tensor.measuring import BATCH, halide_version, time_here
+from surrogatelib.tensor.model import load_cost_model
+
+ROUNDS = 5
+
+
+def main() -> None:
+    """Measure, print and, if asked, record."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--record", action="store_true", help="write book/results/tensor-speed")
+    options, started = parser.parse_args(), time.monotonic()
+    rows = timings().split("random").query("side == 'test' and task == 'fusion'")
+    kernels, model = list(rows.sample(frac=1, random_state=0)["kernel"]), load_cost_model()
+    rounds = []
+    with one_core():
+        time_here(kernels[-1:])
+        model.predict(kernels[-1:])
+        # Every kernel is new to the model, so nothing that it remembers can help it.
+        for at in range(0, 2 * ROUNDS * BATCH, 2 * BATCH):
+            batch, others = kernels[at : at + BATCH], kernels[at + BATCH : at + 2 * BATCH]
+            rounds.append(
+                {
+                    "predict, in a batch": seconds(partial(model.predict, batch)),
+                    "predict, one by one": sum(
+                        seconds(partial(model.predict, [k])) for k in others
+                    ),
+                    "compile and time": seconds(partial(time_here, batch)),
+                }
+            )
+    each = pd.DataFrame(rounds).median() * 1000 / BATCH
+    speeds = pd.DataFrame({"milliseconds": each, "speed_up": each["compile and time"] / each})
+    fast = target(
+        "benchmark of the cost model",
+        "Scoring a kernel over compiling and timing it, in a batch",
+        "100× or more",
+        lambda x: x >= 100,
+        "{:.0f}×",
+    )
+    claims = claims_table([fast.judge(speeds.speed_up["predict, in a batch"])])
+    print(speeds, claims[["ours", "verdict"]], sep="\n\n")
+    if options.record:
+        write_record(
+            "tensor-speed",
+            {"speeds": speeds.rename_axis("route"), "claims": claims},
+            command=shlex.join(["python", "benchmarks/tensor_speed.py", *sys.argv[1:]]),
+            seed=0,
+            dataset="Test kernels of the shipped fusion set.",
+            tools={"halide": halide_version()},
+            wall_seconds=time.monotonic() - started,
+        )
+
+
+if __name__ == "__main__":
+    main()

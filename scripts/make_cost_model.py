@@ -1,0 +1,16 @@
+"""Train the shipped cost model on the training programs of the random split."""
+
+from surrogatelib.tensor.contest import train_ours
+from surrogatelib.tensor.dataset import timings
+from surrogatelib.tensor.model import SHIPPED
+
+EPOCHS = 40
+
+
+def main() -> None:
+    measured = timings()
+    train_ours(measured.split("random"), measured.header["cpu"], EPOCHS).save(SHIPPED)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+"""`surrogatelib tensor`"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from surrogatelib.cli.x86_hardware import say
+
+
+def add_commands(commands: argparse._SubParsersAction) -> None:
+    """Add this group to the parser."""
+    parser = commands.add_parser("tensor", help="a cost model and an autotuner for tensor programs")
+    group = parser.add_subparsers(required=True, metavar="COMMAND")
+    predict = group.add_parser("predict", help="predict the time of each kernel of a program")
+    tune = group.add_parser("tune", help="find fast fusions and tiles for this processor")
+    adapt = group.add_parser("adapt", help="adapt the cost model to this processor")
+    for command in (predict, tune):
+        help_ = "from torch.export.save; it is code, so use only a file that you trust"
+        command.add_argument("file", metavar="MODEL.pt2", type=Path, help=help_)
+    tune.add_argument(
+        "--seconds", type=float, default=10, metavar="N", help="of hardware time (default: 10)"
+    )
+    adapt.add_argument(
+        "--kernels", type=int, default=1000, metavar="N", help="to time (default: 1000)"
+    )
+    for command, run in ((predict, _predict), (tune, _tune), (adapt, _adapt)):
+        help_ = "a cost model from `tensor adapt` (default: the shipped one)"
+        command.add_argument("--model", metavar="DIR", type=Path, help=help_)
+        command.set_defaults(run=run)
+    for command in (tune, adapt):
+        command.add_argument("--seed", type=int, default=0, metavar="N")
+        command.add_argument("-o", dest="output", metavar="DIR", type=Path, required=True)
+
+
+def _predict(options: argparse.Namespace) -> int:
+    from surrogatelib.tensor.model import load_cost_model
+    from surrogatelib.tensor.tuning import predict
+
+    model = load_cost_model(options.model)
+    times = predict(options.file, model=model)["microseconds"]
+    times.to_csv(sys.stdout, float_format="%.2f", lineterminator="\n")
+    say(f"In all, {times.sum():,.1f} µs on one thread. {model.origin}")
+    return 0
+
+
+def _tune(options: argparse.Namespace) -> int:
+    from surrogatelib.tensor.tuned import check_destination
+    from surrogatelib.tensor.tuning import TOLERANCE, tune
+
+    check_destination(options.output)
+    result = tune(options.file, seconds=options.seconds, model=options.model, seed=options.seed)
+    result.save(options.output)
+    print("configuration,microseconds")
+    print(f"default,{result.default_microseconds:.2f}\ntuned,{result.microseconds:.2f}")
+    say(result.verdict)
+    say(f"It is saved in {options.output}; open it with surrogatelib.tensor.load_tuned.")
+    return 0 if result.difference <= TOLERANCE else 1
+
+
+def _adapt(options: argparse.Namespace) -> int:
+    from surrogatelib.core.surrogate import check_destination
+    from surrogatelib.tensor.adapting import adapt_to_host
+
+    check_destination(options.output)
+    result = adapt_to_host(kernels=options.kernels, model=options.model, seed=options.seed)
+    result.save(options.output)
+    result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    say(result.verdict)
+    say(f"The cost model is saved in {options.output}; use it with --model.")
+    return 0

@@ -1,0 +1,39 @@
+"""Adapt the cost model to this processor."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.provenance import cpu_name
+from surrogatelib.techniques.adaptation import adapt
+from surrogatelib.techniques.adapted import Adaptation
+from surrogatelib.techniques.measurements import check_seed
+from surrogatelib.tensor.dataset import timings
+from surrogatelib.tensor.measuring import halide_version, measure
+from surrogatelib.tensor.model import examples, load_cost_model
+
+FEWEST_KERNELS, MOST_KERNELS = 700, 20_000  # fewer would leave too few to validate and test on
+
+
+def adapt_to_host(
+    *, kernels: int = 1000, model: str | Path | None = None, seed: int = 0
+) -> Adaptation:
+    """Time kernels on this processor, and train the cost model further on them.
+
+    Timings are cached, so a run that was stopped resumes.
+
+    Args:
+        kernels: How many to time, drawn from those that the shipped model was trained on.
+        model: The folder of the cost model to start from; by default the shipped one.
+        seed: Fixes the draw and the training.
+    """
+    if not FEWEST_KERNELS <= kernels <= MOST_KERNELS:
+        limits = f"from {FEWEST_KERNELS} to {MOST_KERNELS:,}"
+        raise UserError(f"the number of kernels must be {limits}; got {kernels}")
+    check_seed(seed)
+    halide_version()
+    start, rows = load_cost_model(model), timings().split("random")
+    rows = rows[rows["side"] == "train"].drop_duplicates(["nodes", "tile"])
+    chosen = list(rows.sample(frac=1, random_state=seed)["kernel"][:kernels])
+    result = adapt(start, examples(chosen, measure(chosen)), from_scratch=False, seed=seed)
+    return replace(result, surrogate=replace(result.surrogate, input_space={"cpu": cpu_name()}))

@@ -1,0 +1,142 @@
+"""From `torch.export` to our graph. What depends on the weights alone is computed here, once."""
+
+import logging
+import operator
+import warnings
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.tensor.building import Builder, Value
+from surrogatelib.tensor.graph import TensorProgram
+from surrogatelib.tensor.operators import RULES, UnsupportedUseError
+
+MOST_NODES = 2000
+MOST_ELEMENTS = 2**28  # of all tensors together: 1 GB
+MOST_AXES = 6
+
+_KEPT_WHOLE = (
+    "linear.default",
+    "matmul.default",
+    "_safe_softmax.default",
+    "upsample_nearest2d.vec",
+)
+
+
+def read_exported(path: Path) -> ExportedProgram:
+    """Open a file that `torch.export.save` wrote. PyTorch may run code that it holds."""
+    if not path.is_file():
+        raise UserError(f"{path}: {'is a folder' if path.is_dir() else 'no such file'}")
+    advice = "write one with torch.export.save(torch.export.export(model, inputs), path)"
+    if not zipfile.is_zipfile(path):
+        raise UserError(f"{path}: not an exported program, or cut short; {advice}")
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)  # PyTorch logs a traceback before it raises
+    try:
+        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+            return torch.export.load(file)
+    except Exception as error:
+        cause = str(error).partition("\n")[0][:200]
+        raise UserError(f"{path}: PyTorch cannot load it ({cause}); {advice}") from None
+    finally:
+        logging.disable(before)
+
+
+def import_program(exported: ExportedProgram, name: str = "the program") -> TensorProgram:
+    """Translate an exported program. Errors begin with its `name`."""
+    try:
+        return _translate(exported)
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from None
+
+
+def _translate(exported: ExportedProgram) -> TensorProgram:
+    for node in exported.graph.nodes:
+        _shape(node)
+    if len(exported.graph.nodes) > MOST_NODES:
+        raise UserError(f"it has more than the {MOST_NODES:,} operations that can be tuned")
+    table = torch.export.default_decompositions()
+    for name in _KEPT_WHOLE:
+        table.pop(operator.attrgetter(name)(torch.ops.aten), None)
+    with warnings.catch_warnings(action="ignore"):
+        exported = exported.run_decompositions(table)
+    signature, builder = exported.graph_signature, Builder()
+    if changed := [s for s in signature.output_specs if s.kind != OutputKind.USER_OUTPUT]:
+        raise UserError(f"it changes {changed[0].target} as it runs; export it after model.eval()")
+    stored, specs = exported.state_dict | exported.constants, iter(signature.input_specs)
+    values: dict[torch.fx.Node, Any] = {}
+    *body, end = exported.graph.nodes
+    for node in body:
+        if node.op != "placeholder":
+            values[node] = _apply(builder, node, values)
+        elif (spec := next(specs)).kind != InputKind.USER_INPUT:
+            values[node] = stored[spec.target].detach().cpu()
+        elif (kind := getattr(node.meta["val"], "dtype", "no tensor")) != torch.float32:
+            raise UserError(f"the input {node.name} is {kind}; only torch.float32 is supported")
+        else:
+            values[node] = builder.argument(_shape(node))
+    if not all(isinstance(result, torch.fx.Node) for result in end.args[0]) or not end.args[0]:
+        raise UserError("it must return tensors, and nothing else")
+    program = builder.finish([_plain(values[result]) for result in end.args[0]])
+    nodes = program.graph.nodes
+    if len(nodes) > MOST_NODES or sum(node.size for node in nodes) > MOST_ELEMENTS:
+        limits = f"{MOST_NODES:,} operations, and {MOST_ELEMENTS:,} elements in all its tensors"
+        raise UserError(f"it is too large; the limits are {limits}")
+    if odd := [n.shape for n in nodes if len(n.shape) > MOST_AXES or not n.size]:
+        raise UserError(f"a tensor of shape {odd[0]} is empty or has more than {MOST_AXES} axes")
+    return program
+
+
+def _shape(node: torch.fx.Node) -> tuple[int, ...]:
+    shape = tuple(getattr(node.meta.get("val"), "shape", ()))
+    for axis, size in enumerate(shape):
+        if not isinstance(size, int):
+            raise UserError(
+                f"axis {axis} of {node.name} has the dynamic size {size}; every shape must be "
+                "fixed, so export without dynamic_shapes and select nothing by its value"
+            )
+    return shape
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.float().numpy() if isinstance(value, torch.Tensor) else value
+
+
+def _apply(builder: Builder, node: Any, values: dict[torch.fx.Node, Any]) -> Any:
+    given, named = (torch.fx.node.map_arg(each, values.get) for each in (node.args, node.kwargs))
+    schema = getattr(node.target, "_schema", None)
+    if node.target is operator.getitem:
+        if given[1] >= len(given[0]):
+            raise UserError(f"only the first result of {node.args[0].target} is supported")
+        result = given[0][given[1]]
+    elif schema and schema.name.startswith("aten::_assert"):
+        return None
+    elif schema and not any(_varies(values[each]) for each in node.all_input_nodes):
+        if torch.Tag.nondeterministic_seeded in node.target.tags:
+            raise UserError(f"the operator {node.target} is random; export after model.eval()")
+        return node.target(*given, **named)
+    elif rule := schema and RULES.get(schema.name.removeprefix("aten::")):
+        rest = [named.get(a.name, a.default_value) for a in schema.arguments[len(given) :]]
+        try:
+            result = rule(builder, *_plain([*given, *rest]))
+        except UnsupportedUseError as error:
+            raise UserError(f"the operator {node.target} is not supported with {error}") from None
+    else:
+        raise UserError(f"the operator {node.target} (at {node.name}) is not supported")
+    if not isinstance(result, Value):
+        return result
+    kind, is_cast = node.meta["val"].dtype, "_to_copy" in str(node.target)
+    if kind != torch.float32 and (kind != torch.bool or is_cast):
+        raise UserError(f"the operator {node.target} gives {kind}; only float32 is supported")
+    return builder.reshape(result, _shape(node))
+
+
+def _varies(value: Any) -> bool:
+    return isinstance(value, Value) or (isinstance(value, list) and any(map(_varies, value)))

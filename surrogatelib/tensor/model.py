@@ -1,0 +1,110 @@
+"""Our cost model as a surrogate: from a kernel to the microseconds of one call."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.examples import Examples
+from surrogatelib.core.neural import NeuralSurrogate
+from surrogatelib.core.program import Inputs
+from surrogatelib.core.provenance import cpu_name, versions
+from surrogatelib.core.ragged import Ragged
+from surrogatelib.core.schedules import Schedule, for_rows
+from surrogatelib.core.surrogate import Retraining, read_surrogate
+from surrogatelib.tensor.dataset import DATA
+from surrogatelib.tensor.features import counted, stack
+from surrogatelib.tensor.kernels import Kernel
+
+if TYPE_CHECKING:
+    import torch
+
+SHIPPED = DATA / "cost-model"
+
+_BATCH = 128
+_FURTHER = {
+    100: Schedule(40, 16, 5e-4),
+    1000: Schedule(30, 32, 1e-3),
+    10**4: Schedule(15, 64, 1e-3),
+}
+
+
+class CostModel(NeuralSurrogate):
+    """Predicts the microseconds of kernels, each given as its text."""
+
+    encoder, network = "kernel-graph", "corrector"
+    free_axes, network_version = ("kernels", "rows"), 1
+
+    @classmethod
+    def fit(
+        cls, training: Examples, validation: Examples, cpu: str, epochs: int, seed: int = 0
+    ) -> Self:
+        """Train from random weights on kernels that were timed on this `cpu`."""
+        blank = cls({"cpu": cpu}, {"width": 64}, {}, spec={"metric": "mape"})
+        schedule, how = Schedule(epochs, 64, 3e-3, 0.02), Retraining("our cost model", seed)
+        trained = blank._train(blank._build, training, validation, schedule, how)
+        return replace(trained, provenance={"measurements": len(training), "versions": versions()})
+
+    @property
+    def cpu(self) -> str:
+        """The processor whose timings it learned."""
+        return self.input_space["cpu"]
+
+    @property
+    def origin(self) -> str:
+        """A sentence that names that processor, with advice if this is another."""
+        if self.cpu == cpu_name():
+            return f"The cost model was trained for {self.cpu}, which is this processor."
+        return (
+            f"The cost model was trained for {self.cpu}, and this is {cpu_name()}. To fit it to "
+            "this processor, run `surrogatelib tensor adapt -o DIR`, and then add `--model DIR`."
+        )
+
+    def predict(self, inputs: Inputs) -> np.ndarray:
+        """Microseconds for each kernel; NaN for an input that is none."""
+        tables = [_table(each) for each in inputs]
+        valid = [table for table in tables if table is not None]
+        times, found = np.full(len(tables), np.nan), np.empty(len(valid))
+        if valid:
+            encoded = stack(valid)
+            order = np.argsort(encoded.lengths, kind="stable")
+            for rows in np.array_split(order, -(-len(order) // _BATCH)):
+                found[rows] = self._run_graph(encoded.padded(rows))
+            times[[table is not None for table in tables]] = found
+        return times
+
+    def _build(self) -> "torch.nn.Module":
+        from surrogatelib.tensor.networks import Corrector
+
+        return Corrector(self.settings["width"])
+
+    def _encode(self, inputs: Inputs) -> Ragged:
+        return stack([counted(_kernel(each)) for each in inputs])
+
+    def _schedule(self, rows: int, from_scratch: bool) -> Schedule:
+        further = for_rows(rows, _FURTHER)
+        return replace(further, learning_rate=3e-3) if from_scratch else further
+
+
+def _kernel(given: Any) -> Kernel:
+    return given if isinstance(given, Kernel) else Kernel.parse(given)
+
+
+def _table(given: Any) -> np.ndarray | None:
+    try:
+        return counted(_kernel(given))
+    except (UserError, ValueError, TypeError, LookupError, ArithmeticError):
+        return None
+
+
+def load_cost_model(folder: str | Path | None = None) -> CostModel:
+    """The cost model in this folder, or the shipped one."""
+    return read_surrogate(Path(folder or SHIPPED), [CostModel])
+
+
+def examples(kernels: Sequence[Kernel], microseconds: Any) -> Examples:
+    """Kernels as the texts that a `CostModel` reads, with their times."""
+    return Examples([kernel.text for kernel in kernels], np.asarray(microseconds, float))

@@ -1,0 +1,228 @@
+"""Search for a fast configuration: on the hardware alone, or first on the cost model."""
+
+import math
+import random
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from surrogatelib.tensor.graph import Graph, Nodes, Shape
+from surrogatelib.tensor.hardware import Hardware
+from surrogatelib.tensor.heuristic import default_tile, descend, retilings
+from surrogatelib.tensor.kernels import Configuration, Kernel, kernels_of, legal, partition
+from surrogatelib.tensor.model import CostModel
+from surrogatelib.tensor.sampling import is_measurable, random_fusion, random_tile
+
+State = TypeVar("State")
+Found = Iterator[tuple[Configuration, float]]  # each best configuration so far, and its µs
+
+_CHAINS, _STEPS_A_NODE = 3, 25
+_MOST_FREE_STEPS = 300  # in a row that run nothing, after which the space counts as exhausted
+_OPTIMISM = 0.05  # about the model's error: a kernel may be this much faster than it says
+
+
+def anneal(
+    start: State,
+    cost: Callable[[State], float],
+    move: Callable[[State], State],
+    done: Callable[[], float],
+    draw: random.Random,
+    heat: float,
+) -> Iterator[tuple[State, float]]:
+    """Simulated annealing, until `done()` reaches 1. It yields each state that is the best so far.
+
+    A move that raises the cost by the fraction `heat` is taken 37% of the time at first, and never
+    at the end.
+    """
+    state, current = start, cost(start)
+    yield state, (least := current)
+    while (share := done()) < 1:
+        proposed = move(state)
+        found = cost(proposed)
+        if found <= current * (1 - heat * (1 - share) * math.log(1 - draw.random())):
+            state, current = proposed, found
+            if current < least:
+                yield state, (least := current)
+
+
+def random_configuration(graph: Graph, draw: random.Random) -> Configuration:
+    """Random fusions and random tiles, short of those too slow to time."""
+    fused, tiles = random_fusion(graph, draw), {}
+    for at, (nodes, _) in partition(graph, fused).items():
+        tries = (random_tile(nodes[-1].shape, draw) for _ in range(20))
+        fitting = (tile for tile in tries if is_measurable(Kernel(nodes, tile)))
+        tiles[at] = next(fitting, None) or default_tile(nodes)
+    return Configuration(fused, tiles)
+
+
+def _flipped(graph: Graph, fused: frozenset[int], draw: random.Random) -> frozenset[int]:
+    """Change one decision, and often a neighbour's too, which moves a kernel's boundary."""
+    at = draw.choice(graph.fusible)
+    beside = [n for n in (*graph.nodes[at].operands, *graph.consumers[at]) if n in graph.fusible]
+    also = draw.sample(beside, 1) if beside and draw.random() < 0.4 else []
+    return legal(graph, fused ^ {at, *also})
+
+
+def _with_fusions(
+    graph: Graph, old: Configuration, fused: frozenset[int], tile_for: Callable[[Nodes], Shape]
+) -> Configuration:
+    """Other fusions. A kernel that they leave as it was keeps its tile."""
+    kept = dict(kernels_of(graph, old).values())
+    parts = partition(graph, fused).items()
+    return Configuration(fused, {at: kept.get(p.nodes) or tile_for(p.nodes) for at, p in parts})
+
+
+def _retiled(old: Configuration, at: int, tile: Shape) -> Configuration:
+    return Configuration(old.fused, {**old.tiles, at: tile})
+
+
+def search_hardware(hardware: Hardware, start: Configuration, seed: int) -> Found:
+    """Anneal on measurements. Half the moves change fusions, and half the tile of a slow kernel."""
+    graph, draw, free = hardware.graph, random.Random(seed), [0.0, 0]
+
+    def move(old: Configuration) -> Configuration:
+        kernels = kernels_of(graph, old)
+        if graph.fusible and draw.random() < 0.5:
+            return _with_fusions(graph, old, _flipped(graph, old.fused, draw), default_tile)
+        (at,) = draw.choices(list(kernels), [hardware.known(k) or 1 for k in kernels.values()])
+        nodes, tile = kernels[at]
+        return _retiled(old, at, draw.choice([*retilings(nodes[-1].shape, tile)] or [tile]))
+
+    def done() -> float:
+        free[:] = hardware.spent, (free[1] + 1) * (hardware.spent == free[0])
+        return max(hardware.spent / hardware.budget, free[1] >= _MOST_FREE_STEPS)
+
+    return anneal(start, hardware.time, move, done, draw, 0.003)
+
+
+class Adviser:
+    """The cost model, with a memory of what it has said."""
+
+    def __init__(self, model: CostModel) -> None:
+        self.model, self._times, self._tiles = model, dict[Kernel, float](), dict[Nodes, Shape]()
+
+    def times(self, kernels: list[Kernel]) -> list[float]:
+        """Predicted microseconds."""
+        if new := [kernel for kernel in kernels if kernel not in self._times]:
+            self._times.update(zip(new, self.model.predict(new).tolist(), strict=True))
+        return [self._times[kernel] for kernel in kernels]
+
+    def tile(self, nodes: Nodes) -> Shape:
+        """The tile that the model likes best."""
+        if nodes not in self._tiles:
+            self._tiles[nodes] = descend(nodes, default_tile(nodes), self.times)
+        return self._tiles[nodes]
+
+    def time(self, nodes: Nodes) -> float:
+        """Predicted microseconds with that tile."""
+        return self.times([Kernel(nodes, self.tile(nodes))])[0]
+
+    def configuration(self, graph: Graph, fused: frozenset[int]) -> Configuration:
+        """These fusions, with those tiles."""
+        parts = partition(graph, fused)
+        return Configuration(fused, {at: self.tile(part.nodes) for at, part in parts.items()})
+
+    def anneal(
+        self, graph: Graph, start: frozenset[int], draw: random.Random, seconds: float = math.inf
+    ) -> Configuration:
+        """Anneal the fusions on the model, for a number of steps that grows with the graph."""
+        total, began = _STEPS_A_NODE * len(graph.fusible), time.monotonic()
+        steps = iter(range(total + 1))
+
+        def cost(fused: frozenset[int]) -> float:
+            return sum(self.time(nodes) for nodes, _ in partition(graph, fused).values())
+
+        def done() -> float:
+            return max(next(steps) / total if total else 1, (time.monotonic() - began) / seconds)
+
+        *_, (best, _) = anneal(start, cost, lambda f: _flipped(graph, f, draw), done, draw, 0.02)
+        return self.configuration(graph, best)
+
+
+def search_with_model(
+    hardware: Hardware,
+    start: Configuration,
+    adviser: Adviser,
+    seed: int,
+    thinking: float = math.inf,
+) -> Found:
+    """Time the best of some annealing runs on the model, and then the most promising changes.
+
+    The annealing takes no hardware, and at most `thinking` seconds.
+    """
+    graph, draw = hardware.graph, random.Random(seed)
+    yield (best := start), hardware.time(start)
+    annealed = [
+        adviser.anneal(graph, start.fused, draw, thinking / _CHAINS) for _ in range(_CHAINS)
+    ]
+    annealed.sort(key=lambda each: sum(adviser.times([*kernels_of(graph, each).values()])))
+    tried: set[frozenset[Kernel]] = set()
+
+    def attempt(candidate: Configuration) -> bool:
+        tried.add(frozenset(kernels_of(graph, candidate).values()))
+        return hardware.time(candidate) < hardware.time(best)
+
+    for candidate in annealed:
+        affordable = candidate is annealed[0] or hardware.spent < 0.3 * hardware.budget
+        if affordable and attempt(candidate):
+            yield (best := candidate), hardware.time(best)
+    while hardware.spent < hardware.budget:
+        changes = _changes(graph, best, [start, *annealed], adviser, hardware)
+        ranked = _by_promise(graph, best, changes, adviser, hardware, tried)
+        if (better := next(filter(attempt, ranked), None)) is None:
+            return
+        yield (best := better), hardware.time(best)
+
+
+def _changes(
+    graph: Graph,
+    best: Configuration,
+    others: list[Configuration],
+    adviser: Adviser,
+    hardware: Hardware,
+) -> Iterator[Configuration]:
+    """One other tile, one other decision, or one kernel as another configuration has it."""
+    timed: dict[Nodes, Shape] = {}
+    for kernel in sorted(hardware.samples, key=lambda k: -(hardware.known(k) or 0)):
+        timed[kernel.nodes] = kernel.tile
+
+    def tile_for(nodes: Nodes) -> Shape:
+        return timed.get(nodes) or adviser.tile(nodes)
+
+    for at, (nodes, tile) in kernels_of(graph, best).items():
+        usual = default_tile(nodes), adviser.tile(nodes), tile_for(nodes)
+        for other in dict.fromkeys([*usual, *retilings(nodes[-1].shape, tile)]):
+            yield _retiled(best, at, other)
+    fusions = [best.fused ^ {at} for at in graph.fusible]
+    for donor in others:
+        for root in donor.tiles:
+            touched, waiting = {root}, [root]
+            while waiting:
+                operands = set(graph.nodes[waiting.pop()].operands) - touched
+                touched |= operands
+                waiting += operands & donor.fused
+            fusions.append(best.fused - touched | donor.fused & touched)
+    for fused in dict.fromkeys(legal(graph, each) for each in fusions):
+        yield _with_fusions(graph, best, fused, tile_for)
+
+
+def _by_promise(
+    graph: Graph,
+    best: Configuration,
+    changes: Iterator[Configuration],
+    adviser: Adviser,
+    hardware: Hardware,
+    tried: set[frozenset[Kernel]],
+) -> list[Configuration]:
+    """The untried changes, by the time that each might save for each kernel to compile."""
+    now, scored = hardware.time(best), []
+    scale = now / sum(adviser.times([*kernels_of(graph, best).values()]))
+    for change in changes:
+        kernels = list(kernels_of(graph, change).values())
+        if frozenset(kernels) not in tried:
+            new = [kernel for kernel in kernels if kernel not in hardware.samples]
+            hoped = scale * (1 - _OPTIMISM) * sum(adviser.times(new))
+            saved = now - hoped - sum(hardware.known(kernel) or 0 for kernel in kernels)
+            if new or saved > 0:
+                scored.append((saved / max(len(new), 0.01) if saved > 0 else saved, change))
+    return [change for _, change in sorted(scored, key=lambda pair: -pair[0])]

@@ -1,0 +1,50 @@
+"""Repeatable runs of the autotuner on the shipped programs, each cached once it ends."""
+
+import json
+import random
+
+import numpy as np
+
+from surrogatelib.core.provenance import cpu_name
+from surrogatelib.core.store import cached_array
+from surrogatelib.tensor.graph import Graph, compact
+from surrogatelib.tensor.hardware import open_hardware
+from surrogatelib.tensor.heuristic import default_configuration
+from surrogatelib.tensor.kernels import Configuration
+from surrogatelib.tensor.search import (
+    Adviser,
+    random_configuration,
+    search_hardware,
+    search_with_model,
+)
+
+_STEP_VERSION = 1
+
+
+def starting_point(graph: Graph, start: str, seed: int) -> Configuration:
+    """The "default" configuration, or a "random" one."""
+    if start == "default":
+        return default_configuration(graph)
+    return random_configuration(graph, random.Random(seed))
+
+
+def trial(
+    graph: Graph, start: Configuration, adviser: Adviser | None, seconds: float, seed: int
+) -> tuple[Configuration, int]:
+    """One search's winner, and how many configurations it ran. Without an adviser it only measures.
+
+    Every trial starts a new process, so none is helped by what another compiled or timed.
+    """
+
+    def search() -> np.ndarray:
+        with open_hardware(graph, seconds) as hardware:
+            if adviser:
+                *_, (best, _) = search_with_model(hardware, start, adviser, seed)
+            else:
+                *_, (best, _) = search_hardware(hardware, start, seed)
+        return np.array(compact([best.to_json(), hardware.evaluations]))
+
+    advice = adviser and adviser.model.graph
+    key = _STEP_VERSION, cpu_name(), graph, start.to_json(), advice, seconds, seed
+    winner, evaluations = json.loads(cached_array("sweeps", key, search).item())
+    return Configuration.from_json(winner), evaluations

@@ -1,0 +1,126 @@
+"""A program with its configuration: something to call, and the folder that stores one."""
+
+import hashlib
+import json
+import threading
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors.numpy
+
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.store import atomic_folder, check_format, check_replaceable
+from surrogatelib.core.surrogate import REPORT
+from surrogatelib.tensor.graph import Graph, TensorProgram, compact
+from surrogatelib.tensor.kernels import Configuration
+
+if TYPE_CHECKING:
+    from surrogatelib.tensor.running import Executable
+
+FORMAT_VERSION = 1
+_HEADER, _WEIGHTS = "configuration.json", "weights.safetensors"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TunedProgram:
+    """Call it on arrays, as you would the model. The first call compiles it for this processor.
+
+    It returns a float32 array, or a tuple of them if the model has several results.
+    """
+
+    _program: TensorProgram
+    _configuration: Configuration
+    _provenance: dict[str, Any] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(map(str, self._program.arguments.values()))
+        return f"<tuned program: {len(self._configuration.tiles)} kernels, on arrays of {shapes}>"
+
+    def __call__(self, *arrays: Any) -> Any:
+        """Run the program. Calls from several threads take turns."""
+        program = self._program
+        if len(arrays) != len(program.arguments):
+            raise UserError(f"the program takes {len(program.arguments)} arrays; got {len(arrays)}")
+        given = [np.asarray(array, np.float32) for array in arrays]
+        for number, (array, shape) in enumerate(
+            zip(given, program.arguments.values(), strict=True)
+        ):
+            if array.shape != shape:
+                raise UserError(f"argument {number + 1} has the shape {array.shape}, not {shape}")
+        with self._lock:
+            buffers = self._executable.arrays
+            for at, array in zip(program.arguments, given, strict=True):
+                buffers[at].reshape(array.shape)[...] = array
+            self._executable()
+            ends = zip(program.graph.outputs, program.results, strict=True)
+            results = tuple(buffers[at].reshape(shape).copy() for at, shape in ends)
+        return results if len(results) > 1 else results[0]
+
+    @cached_property
+    def _executable(self) -> "Executable":
+        from surrogatelib.tensor.running import Executable
+
+        executable = Executable(self._program.graph, self._configuration)
+        for at, array in self._program.weights.items():
+            executable.arrays[at][:] = array.ravel()
+        return executable
+
+
+def save_tuned(tuned: TunedProgram, folder: Path, report: str) -> None:
+    """Write the folder, all at once. Only another tuned program is replaced."""
+    check_destination(folder)
+    program = tuned._program
+    weights = safetensors.numpy.save({str(at): array for at, array in program.weights.items()})
+    content = {
+        "graph": program.graph.to_json(),
+        "arguments": list(program.arguments.items()),
+        "results": program.results,
+        "configuration": tuned._configuration.to_json(),
+    }
+    header = {"format_version": FORMAT_VERSION, "provenance": tuned._provenance}
+    header |= {"sha256": _digest(content, weights), **content}
+    lines = ",\n".join(f" {compact(key)}: {compact(value)}" for key, value in header.items())
+    with atomic_folder(folder) as temporary:
+        (temporary / _HEADER).write_text(f"{{\n{lines}\n}}\n")
+        (temporary / _WEIGHTS).write_bytes(weights)
+        (temporary / REPORT).write_text(report, encoding="utf-8")
+
+
+def _digest(content: dict[str, Any], weights: bytes) -> str:
+    """Kernels check no bounds, so a changed shape or tile must be caught before they run."""
+    parts = [content[key] for key in ("graph", "arguments", "results", "configuration")]
+    return hashlib.sha256(compact(parts).encode() + weights).hexdigest()
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place where saving a tuned program would destroy something else."""
+    own = {_HEADER, _WEIGHTS, REPORT} if (folder / _HEADER).exists() else set()
+    check_replaceable(folder, own, "tuned program")
+
+
+def load_tuned(folder: str | Path) -> TunedProgram:
+    """Open the folder that `tensor tune` wrote. It needs Halide to run, but not PyTorch."""
+    path = Path(folder) / _HEADER
+    try:
+        header, weights = json.loads(path.read_bytes()), path.with_name(_WEIGHTS).read_bytes()
+        check_format(header, FORMAT_VERSION, path)
+        if header["sha256"] != _digest(header, weights):
+            raise UserError(f"{folder}: damaged; its files are not the ones that were saved")
+        program = TensorProgram(
+            Graph.from_json(header["graph"]),
+            {at: tuple(shape) for at, shape in header["arguments"]},
+            {int(at): array for at, array in safetensors.numpy.load(weights).items()},
+            tuple(map(tuple, header["results"])),
+        )
+        configuration = Configuration.from_json(header["configuration"])
+        return TunedProgram(program, configuration, header["provenance"])
+    except OSError as error:
+        raise UserError(f"{error.filename}: {error.strerror}; not a tuned program") from error
+    except KeyError as error:
+        raise UserError(f"{path}: the field {error} is missing") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UserError(f"{path}: damaged ({error})") from error

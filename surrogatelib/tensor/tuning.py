@@ -1,0 +1,214 @@
+"""Predict and tune an exported program."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from surrogatelib.core.errors import UserError, warn
+from surrogatelib.core.progress import progress
+from surrogatelib.core.provenance import cpu_name
+from surrogatelib.techniques import reports
+from surrogatelib.tensor.graph import Graph, TensorProgram
+from surrogatelib.tensor.hardware import open_hardware, race
+from surrogatelib.tensor.heuristic import default_configuration
+from surrogatelib.tensor.kernels import Configuration, kernels_of
+from surrogatelib.tensor.measuring import halide_version
+from surrogatelib.tensor.model import CostModel, load_cost_model
+from surrogatelib.tensor.search import Adviser, search_with_model
+from surrogatelib.tensor.tuned import TunedProgram, save_tuned
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+TOLERANCE = 1e-3  # of the largest value in a result
+
+_CLEAR_GAIN = 0.99
+
+
+def _opened(program: Any) -> tuple[Any, TensorProgram]:
+    from surrogatelib.tensor.importing import ExportedProgram, import_program, read_exported
+
+    if isinstance(program, str | Path):
+        exported = read_exported(Path(program))
+        return exported, import_program(exported, str(program))
+    if not isinstance(program, ExportedProgram):
+        wanted = "the result of torch.export.export, or the path of a .pt2 file"
+        raise UserError(f"expected {wanted}; got a {type(program).__name__}")
+    return program, import_program(program)
+
+
+def _model(given: CostModel | str | Path | None) -> CostModel:
+    return given if isinstance(given, CostModel) else load_cost_model(given)
+
+
+def kernel_table(graph: Graph, configuration: Configuration, model: CostModel) -> "pd.DataFrame":
+    """A row for each kernel in turn, with its `shape`, `tile` and predicted `microseconds`."""
+    import pandas as pd
+
+    kernels = list(kernels_of(graph, configuration).values())
+    names = [
+        f"{number}:" + "+".join(node.op for node in kernel.nodes if node.operands)
+        for number, kernel in enumerate(kernels, 1)
+    ]
+    columns = {
+        "shape": [kernel.nodes[-1].shape for kernel in kernels],
+        "tile": [kernel.tile for kernel in kernels],
+        "microseconds": model.predict(kernels),
+    }
+    return pd.DataFrame(columns, pd.Index(names, name="kernel"))
+
+
+def predict(program: Any, *, model: CostModel | str | Path | None = None) -> "pd.DataFrame":
+    """Predict the time of each kernel of a program in its default configuration. Nothing is run.
+
+    Args:
+        program: What `torch.export.export` returned, or the path of a `.pt2` file that you trust.
+        model: A cost model or its folder; by default the shipped one.
+
+    Returns:
+        A row for each kernel in turn, with its `shape`, `tile` and `microseconds`.
+    """
+    model, graph = _model(model), _opened(program)[1].graph
+    return kernel_table(graph, default_configuration(graph), model)
+
+
+@dataclass(frozen=True, repr=False)
+class Tuning:
+    """What `tune` found.
+
+    Fields:
+        program: The tuned program, to call on arrays.
+        microseconds: Its time, measured afresh after the search.
+        default_microseconds: The default configuration's, measured in turns with it.
+        kernels: Its kernels, as `predict` lists them.
+        difference: The largest gap to PyTorch's results, as a fraction of their largest value.
+        warnings: What you should know before you use it.
+    """
+
+    program: TunedProgram
+    microseconds: float
+    default_microseconds: float
+    kernels: "pd.DataFrame"
+    difference: float
+    warnings: list[str]
+    _default_kernels: "pd.DataFrame"
+    _history: list[tuple[float, float]]
+    _method: str
+
+    @property
+    def verdict(self) -> str:
+        """The result in a sentence."""
+        tuned, usual = self.microseconds, self.default_microseconds
+        if tuned == usual:
+            return (
+                f"Nothing was clearly faster than the default, at {usual:,.1f} µs, so that is kept."
+            )
+        return (
+            f"The tuned program takes {tuned:,.1f} µs, against the default's {usual:,.1f} µs: "
+            f"{usual / tuned:.2f}× as fast."
+        )
+
+    def __repr__(self) -> str:
+        return " ".join([self.verdict, *self.warnings])
+
+    def report(self) -> str:
+        """The whole report, as a page of HTML that needs no other file."""
+
+        def draw(axes: "Axes") -> None:
+            axes.step(*zip(*self._history, strict=True), where="post", marker="o")
+            axes.set(xlabel="Compiling and timing (s)", ylabel="Best sum of kernels (µs)", xlim=0)
+
+        def sizes(shape: tuple[int, ...]) -> str:
+            return "×".join(map(str, shape))
+
+        columns = {"shape": ("result", sizes), "tile": ("tile", sizes)}
+        columns |= {"microseconds": ("predicted µs", "{:,.1f}".format)}
+        gap = f"Its results differ from PyTorch's by at most {self.difference:.1g} of the largest."
+        sections = {
+            "The search": reports.paragraph(self._method)
+            + reports.picture(draw, "The best time so far against the seconds of hardware used"),
+            "The tuned kernels": reports.paragraph(gap) + reports.frame(self.kernels, columns),
+            "The default kernels": reports.frame(self._default_kernels, columns),
+        }
+        return reports.page("Tuning", reports.opening(self.verdict, self.warnings), sections)
+
+    def save(self, folder: str | Path) -> None:
+        """Write the configuration, the weights and the report, for `load_tuned` to open."""
+        save_tuned(self.program, Path(folder), self.report())
+
+
+def tune(
+    program: Any, *, seconds: float = 10, model: CostModel | str | Path | None = None, seed: int = 0
+) -> Tuning:
+    """Search for the fusions and tiles that run a program fastest here, on one thread.
+
+    The default is kept unless the winner measures faster afresh. Ctrl-C ends the search early.
+
+    Args:
+        program: What `torch.export.export` returned, or the path of a `.pt2` file that you trust.
+        seconds: For compiling and timing candidates. Annealing on the model takes up to twice as
+            long again, and the last check some seconds more.
+        model: A cost model or its folder; by default the shipped one.
+        seed: Fixes the annealing's random choices.
+    """
+    if not 0 < seconds < math.inf:
+        raise UserError(f"the seconds must be more than 0; got {seconds:g}")
+    halide, model, (exported, imported) = halide_version(), _model(model), _opened(program)
+    graph = imported.graph
+    default = best = default_configuration(graph)
+    history: list[tuple[float, float]] = []
+    with (
+        open_hardware(graph, seconds) as hardware,
+        progress("tuning", math.ceil(seconds), "s") as advance,
+    ):
+        hardware.on_spent = advance
+        try:
+            for best, microseconds in search_with_model(  # noqa: B007
+                hardware, default, Adviser(model), seed, 2 * seconds
+            ):
+                history.append((hardware.spent, microseconds))
+        except KeyboardInterrupt:
+            if not history:
+                raise
+    usual, tuned = race(graph, [default, best]).tolist()
+    if tuned > _CLEAR_GAIN * usual:
+        best, tuned = default, usual
+    times = {"microseconds": tuned, "default_microseconds": usual}
+    runnable = TunedProgram(imported, best, {"cpu": cpu_name(), "halide": halide, **times})
+    difference = difference_from_pytorch(runnable, exported)
+    warnings = [model.origin] * (model.cpu != cpu_name())
+    if not difference <= TOLERANCE:
+        warnings.append(f"Its results differ from PyTorch's by {difference:.1g} of the largest.")
+    method = (
+        f"{hardware.evaluations:,} configurations were run in {min(hardware.spent, seconds):.1f} "
+        f"seconds on {cpu_name()}, one thread, with Halide {halide}."
+    )
+    tables = [kernel_table(graph, each, model) for each in (best, default)]
+    return Tuning(
+        runnable, tuned, usual, tables[0], difference, warn(warnings), tables[1], history, method
+    )
+
+
+def difference_from_pytorch(tuned: TunedProgram, exported: Any) -> float:
+    """On the example that it was exported with, and wherever PyTorch's result is finite."""
+    import torch
+    from torch.utils._pytree import tree_leaves, tree_unflatten
+
+    shapes, generator = tuned._program.arguments.values(), torch.Generator().manual_seed(0)
+    arrays = [each.detach().cpu() for each in tree_leaves(exported.example_inputs or ())]
+    arrays = arrays or [torch.rand(shape, generator=generator) for shape in shapes]
+    given, named = tree_unflatten(arrays, exported.call_spec.in_spec)
+    found, gaps = tuned(*arrays), []
+    with torch.no_grad():
+        wanted = tree_leaves(exported.module()(*given, **named))
+    for ours, result in zip(found if len(wanted) > 1 else [found], wanted, strict=True):
+        theirs = result.detach().float().cpu().numpy()
+        finite = np.isfinite(theirs)
+        gaps.append(
+            abs(ours - theirs)[finite].max(initial=0) / abs(theirs[finite]).max(initial=1e-30)
+        )
+    return float(np.max(gaps))

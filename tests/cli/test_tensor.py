@@ -1,0 +1,105 @@
+import json
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import surrogatelib
+from surrogatelib import tensor
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.provenance import cpu_name
+from surrogatelib.tensor import adapting, tuning
+from surrogatelib.tensor.model import load_cost_model
+from surrogatelib.tensor.search import random_configuration
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 16)).eval()
+    path = tmp_path_factory.mktemp("exported") / "model.pt2"
+    torch.export.save(torch.export.export(module, (torch.randn(48, 32),)), path)
+    return module, path
+
+
+def test_predict_lists_kernels_and_names_its_cpu(cli, saved):
+    result = cli("tensor", "predict", saved[1])
+    assert result.out.startswith("kernel,microseconds\n1:matmul")
+    assert all(0.3 < float(row["microseconds"]) < 50 for row in result.rows)
+    assert load_cost_model().cpu in result.err
+
+
+def test_a_tuned_program_runs_without_torch_and_refuses_damage(cli, saved, tmp_path):
+    module, path = saved
+    result = cli("tensor", "tune", path, "--seconds", 0.6, "-o", tmp_path / "out")
+    default, tuned = (float(row["microseconds"]) for row in result.rows)
+    assert (result.status, tuned <= default) == (0, True)
+    assert "data:image/png" in (tmp_path / "out" / "report.html").read_text()
+    script = (
+        "import sys, numpy; from surrogatelib.tensor import load_tuned;"
+        "print(load_tuned(sys.argv[1])(numpy.ones((32, 48)).T).tolist());"
+        "assert 'torch' not in sys.modules"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "out"])
+    np.testing.assert_allclose(json.loads(printed), module(torch.ones(48, 32)).detach(), atol=1e-5)
+
+    with pytest.raises(UserError, match=r"argument 1 has the shape \(2, 32\), not \(48, 32\)"):
+        tensor.load_tuned(tmp_path / "out")(np.ones((2, 32)))
+    header = json.loads((stored := tmp_path / "out" / "configuration.json").read_text())
+    header["configuration"]["tiles"][0][1][0] += 1
+    for change, message in [({}, "damaged"), ({"format_version": 99}, "newer")]:
+        stored.write_text(json.dumps(header | change))
+        with pytest.raises(UserError, match=message):
+            tensor.load_tuned(tmp_path / "out")
+
+
+def test_a_winner_that_loses_the_fresh_race_is_dropped_even_after_ctrl_c(saved, monkeypatch):
+    def lucky(hardware, *_):
+        yield random_configuration(hardware.graph, random.Random(0)), 0.001
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tuning, "search_with_model", lucky)
+    monkeypatch.setattr(tuning, "race", lambda *_: np.array([10.0, 11.0]))
+    result = tensor.tune(saved[1])
+    assert result.microseconds == result.default_microseconds == 10
+    assert result.kernels.equals(tensor.predict(saved[1]))
+
+
+def test_adapting_follows_a_slower_processor(cli, saved, tmp_path, monkeypatch):
+    shipped = load_cost_model()
+    monkeypatch.setattr(adapting, "measure", lambda kernels: 3 * shipped.predict(kernels))
+    monkeypatch.setattr("surrogatelib.techniques.adapted.Adaptation.report", lambda _: "")
+    result = cli("tensor", "adapt", "--kernels", 700, "-o", tmp_path / "slow")
+    before, after = (float(row["test_mape"]) for row in result.rows)
+    assert (before, after < 0.1) == (pytest.approx(2 / 3, abs=0.01), True)
+    assert surrogatelib.load(tmp_path / "slow").cpu == cpu_name()
+    slow, usual = (
+        tensor.predict(saved[1], model=m).microseconds for m in (tmp_path / "slow", None)
+    )
+    assert 2 < slow.sum() / usual.sum() < 4
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("predict absent.pt2", "absent.pt2: no such file"),
+        ("predict notes.txt", "notes.txt: not an exported program"),
+        ("predict weights.pt2", "weights.pt2: PyTorch cannot load it"),
+        ("predict weights.pt2 --model kept", "not a stored surrogate"),
+        ("tune weights.pt2 --seconds nan -o out", "seconds must be more than 0"),
+        ("tune weights.pt2 -o kept", "holds report.html"),
+        ("adapt --kernels 5 -o out", "must be from"),
+    ],
+)
+def test_bad_input_gets_a_message(cli, write, words, message):
+    write("notes.txt", "text")
+    write("kept/report.html", "mine")
+    torch.save({"weight": torch.ones(1)}, "weights.pt2")
+    result = cli("tensor", *words.split())
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+    assert "Traceback" not in result.err

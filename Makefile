@@ -10,7 +10,7 @@ book: env
 
 env: .venv/.ready
 
-.venv/.ready: environment.yml pyproject.toml scripts/make_env.sh
+.venv/.ready: environment.yml pyproject.toml requirements.lock scripts/make_env.sh
 	sh scripts/make_env.sh
 	touch $@
 

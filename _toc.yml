@@ -24,9 +24,17 @@ parts:
       - file: training-time
       - file: colours
       - file: good-enough
+  - caption: A cost model for a compiler
+    chapters:
+      - file: tensor-kernels
+      - file: cost-model
+      - file: autotuning
   - caption: Results
     chapters:
+      - file: what-held
       - file: scorecard
+      - file: exhibits
+      - file: rerunning
       - file: speed
       - file: peers
   - caption: Reference
@@ -38,4 +46,5 @@ parts:
       - file: formats
       - file: datasets
       - file: authoring
+      - file: glossary
       - file: bibliography

@@ -4,7 +4,7 @@ from surrogatelib.tensor.contest import train_ours
 from surrogatelib.tensor.dataset import timings
 from surrogatelib.tensor.model import SHIPPED
 
-EPOCHS = 40
+EPOCHS = 30
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ else
                 --index-url https://download.pytorch.org/whl/cpu
     fi
 fi
-"$prefix/bin/python" -m pip install --quiet --editable '.[book,dev]'
+"$prefix/bin/python" -m pip install --quiet --constraint requirements.lock --editable '.[book,dev]'
 
 "$prefix/bin/python" -c '
 import sys

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from surrogatelib.cli.x86_hardware import say
+from surrogatelib.cli.messages import say
 from surrogatelib.core.errors import UserError
 
 

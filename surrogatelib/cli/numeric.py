@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surrogatelib.cli.x86_hardware import say
+from surrogatelib.cli.messages import say
 
 if TYPE_CHECKING:
     from surrogatelib.numeric.models.surrogate import NumericSurrogate

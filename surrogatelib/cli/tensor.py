@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from surrogatelib.cli.x86_hardware import say
+from surrogatelib.cli.messages import say
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from surrogatelib.cli.messages import say
 from surrogatelib.core.errors import MissingToolError, UserError
 
 if TYPE_CHECKING:
@@ -112,11 +113,6 @@ def _adapt(options: argparse.Namespace) -> int:
     say(f"{result}" + f" The program is {mca and mca.identity}." * bool(mca))
     say(f"The surrogate is saved in {options.output}.")
     return 2 if read and read.bad else 0
-
-
-def say(message: str) -> None:
-    """Tell the user, apart from the results."""
-    print(message, file=sys.stderr)
 
 
 def _time_host(profiler: "Profiler") -> "Examples":

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surrogatelib.cli.x86_hardware import add_timed_cpu, read_enough_timings, say
+from surrogatelib.cli.messages import say
+from surrogatelib.cli.x86_hardware import add_timed_cpu, read_enough_timings
 from surrogatelib.core.errors import UserError
 
 if TYPE_CHECKING:

@@ -115,6 +115,19 @@ def check_replaceable(folder: Path, own: set[str], kind: str) -> None:
         )
 
 
+@contextmanager
+def reading(header: Path, kind: str) -> Iterator[None]:
+    """Turn whatever goes wrong in opening a stored thing of this `kind` into a clear error."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{error.filename}: {error.strerror}; not a {kind}") from error
+    except KeyError as error:
+        raise UserError(f"{header}: the field {error} is missing") from error
+    except (ValueError, TypeError, AttributeError) as error:
+        raise UserError(f"{header}: damaged ({error})") from error
+
+
 def check_format(header: Mapping[str, Any], newest: int, source: object) -> None:
     """Refuse a stored file whose `format_version` this release cannot read."""
     version = header.get("format_version")

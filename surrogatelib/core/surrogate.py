@@ -17,7 +17,7 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.graphs import load_graph
 from surrogatelib.core.program import Inputs
-from surrogatelib.core.store import atomic_folder, check_format, check_replaceable
+from surrogatelib.core.store import atomic_folder, check_format, check_replaceable, reading
 
 FORMAT_VERSION = 1
 _HEADER, _WEIGHTS, _GRAPH = "surrogate.json", "weights.safetensors", "network.onnx"
@@ -147,7 +147,7 @@ Kind = TypeVar("Kind", bound=Surrogate)
 def read_surrogate(folder: Path, kinds: Iterable[type[Kind]]) -> Kind:
     """Open a stored surrogate, which must be of one of these kinds. No stored code is run."""
     path = folder / _HEADER
-    try:
+    with reading(path, "stored surrogate"):
         header = json.loads(path.read_bytes())
         check_format(header, FORMAT_VERSION, path)
         names = header["encoder"], header["network"]
@@ -164,9 +164,3 @@ def read_surrogate(folder: Path, kinds: Iterable[type[Kind]]) -> Kind:
             graph=files.get(_GRAPH),
             **{name: header[name] for name in _HEADER_FIELDS},
         )
-    except OSError as error:
-        raise UserError(f"{error.filename}: {error.strerror}; not a stored surrogate") from error
-    except KeyError as error:
-        raise UserError(f"{path}: the field {error} is missing") from error
-    except (ValueError, TypeError, AttributeError) as error:
-        raise UserError(f"{path}: damaged ({error})") from error

@@ -23,7 +23,7 @@ def adapt_to_host(
     Timings are cached, so a run that was stopped resumes.
 
     Args:
-        kernels: How many to time, drawn from those that the shipped model was trained on.
+        kernels: How many of the shipped kernels to time. A tenth are from test programs.
         model: The folder of the cost model to start from; by default the shipped one.
         seed: Fixes the draw and the training.
     """
@@ -33,7 +33,10 @@ def adapt_to_host(
     check_seed(seed)
     halide_version()
     start, rows = load_cost_model(model), timings().split("random")
-    rows = rows[rows["side"] == "train"].drop_duplicates(["nodes", "tile"])
-    chosen = list(rows.sample(frac=1, random_state=seed)["kernel"][:kernels])
-    result = adapt(start, examples(chosen, measure(chosen)), from_scratch=False, seed=seed)
+    rows = rows.drop_duplicates(["nodes", "tile"]).sample(frac=1, random_state=seed)
+    tested = list(rows[rows["side"] == "test"]["kernel"][: kernels // 10])
+    chosen = list(rows[rows["side"] == "train"]["kernel"][: kernels - len(tested)])
+    times = measure(chosen + tested, steady=True)
+    measured, test = examples(chosen, times[: len(chosen)]), examples(tested, times[len(chosen) :])
+    result = adapt(start, measured, test=test, from_scratch=False, seed=seed)
     return replace(result, surrogate=replace(result.surrogate, input_space={"cpu": cpu_name()}))

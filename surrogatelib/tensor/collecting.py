@@ -48,13 +48,7 @@ def collect(
     table["batch"] = table.groupby(["task", "program"]).cumcount() // BATCH
 
     def times(some: pd.DataFrame, sweep: int) -> pd.Series:
-        groups = some.groupby(["task", "program", "batch"], sort=False)["kernel"]
-        batches = [list(group) for _, group in groups]
-        # A slow spell of the machine must not fall on one program.
-        order = np.random.default_rng(sweep).permutation(len(batches))
-        places = [group.index for _, group in groups]
-        measured = measure_batches((batches[at] for at in order), sweep)
-        return pd.Series(measured, [place for at in order for place in places[at]])
+        return pd.concat(time_rows(rows, sweep) for _, rows in some.groupby("task"))
 
     table["nodes"] = [compact(kernel.nodes) for kernel in table["kernel"]]
     table["tile"] = [compact(kernel.tile) for kernel in table["kernel"]]
@@ -62,4 +56,16 @@ def collect(
     table["again"] = times(table[table["program"].isin(twice) & (table["batch"] == 0)], 1)
     failed = int(table["microseconds"].isna().sum())
     header = {"cpu": cpu_name(), "halide": halide_version(), "failed": failed}
-    return Timings(table.drop(columns=["kernel", "batch"]).dropna(subset="microseconds"), header)
+    # A sweep of tiles is kept whole or not at all.
+    whole = table["microseconds"].notna().groupby([table["task"], table["nodes"]]).transform("all")
+    return Timings(table.drop(columns=["kernel", "batch"])[whole], header)
+
+
+def time_rows(rows: pd.DataFrame, sweep: int) -> pd.Series:
+    """Time one task's rows. Tiles are compared only within a batch, so they need no yardstick."""
+    groups = [group for _, group in rows.groupby(["program", "batch"], sort=False)["kernel"]]
+    # A slow spell of the machine must not fall on one program.
+    groups = [groups[at] for at in np.random.default_rng(sweep).permutation(len(groups))]
+    steady = rows["task"].iloc[0] == "fusion"
+    measured = measure_batches(map(list, groups), sweep, steady=steady)
+    return pd.Series(measured, [place for group in groups for place in group.index])

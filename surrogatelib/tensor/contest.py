@@ -59,7 +59,15 @@ def train_scorer(
 
 
 def train_ours(rows: pd.DataFrame, cpu: str, epochs: int, seed: int = 0) -> CostModel:
-    """Our model, from the training rows of both tasks of `Timings.split`."""
+    """Our model, from the training rows of both tasks of `Timings.split`.
+
+    A sweep of tiles has the slow spell in which it was timed. So it is scaled until its first tile,
+    the default, has the steady time of the same kernel in the fusion set.
+    """
+    times, fusion = rows["microseconds"], rows[rows["task"] == "fusion"]
+    steady = rows["group"].map(fusion.set_index("group")["microseconds"])
+    first = times.groupby([rows["task"], rows["group"]]).transform("first")
+    rows = rows.assign(microseconds=times * (steady / first).fillna(1))
     parts = (rows[rows["side"] == side] for side in ("train", "validation"))
     training, validation = (examples(part["kernel"], part["microseconds"]) for part in parts)
     return CostModel.fit(training, validation, cpu, epochs, seed)

@@ -17,16 +17,20 @@ from surrogatelib.core.rows import Run
 from surrogatelib.core.runs import Runs, open_runs
 from surrogatelib.tensor.graph import Graph, Node, compact
 from surrogatelib.tensor.kernels import Configuration, Kernel, kernels_of
-from surrogatelib.tensor.measuring import halide_version, least_seconds
+from surrogatelib.tensor.measuring import halide_version, relative_to, take_turns
 
-_PROFILE_SECONDS, _FEWEST_RUNS = 0.015, 4
-_LAYOUTS, _PASSES = 5, 12
+_PROFILE_MICROSECONDS, _FEWEST_TURNS = 12_000, 3
+_LAYOUTS, _PASSES = 7, 8
 _WARM_UP = Kernel((Node("input", (), (1,)), Node("neg", (0,), (1,))), (1,))
 
 
 @dataclass(frozen=True)
 class _Profiler:
-    """A `RowProgram` that gives each node's microseconds, as its kernel runs among the others."""
+    """A `RowProgram` that times each node's kernel as it runs among the others.
+
+    It takes turns with the first configuration that it was given, so that a slow spell of the
+    machine cancels. It gives each kernel's ratio to that, and last the microseconds of that.
+    """
 
     graph: Graph
     identity = None
@@ -40,15 +44,21 @@ class _Profiler:
         compile_kernel(_WARM_UP)  # Halide's run-time library, which every method needs alike
         compiler = cache(compile_kernel)
 
+        first: list[Executable] = []
+
         def run(_: list[float], given: dict[str, Any]) -> tuple[dict[str, float], float]:
             began = time.perf_counter()
             configuration = Configuration.from_json(json.loads(given["configuration"]))
-            program, runs = Executable(self.graph, configuration, compiler), list[list[float]]()
-            while len(runs) < _FEWEST_RUNS or np.sum(runs) < _PROFILE_SECONDS:
-                runs.append(program.time_kernels())
-            least = dict(zip(program.calls, np.min(runs, 0).tolist(), strict=True))
-            times = {str(at): 1e6 * least.get(at, 0) for at in range(len(self.graph.nodes))}
-            return times, time.perf_counter() - began
+            program, turns = Executable(self.graph, configuration, compiler), list[list[float]]()
+            first[:] = first or [program]
+            while len(turns) < _FEWEST_TURNS or np.sum(turns) < _PROFILE_MICROSECONDS:
+                reference = take_turns(first, 1).item()
+                program()
+                turns.append([reference, *(1e6 * each for each in program.time_kernels())])
+            ratios, level = relative_to(*np.hsplit(np.array(turns), [1])[::-1])
+            shares = dict(zip(program.calls, ratios.tolist(), strict=True))
+            found = {str(at): shares.get(at, 0.0) for at in range(len(self.graph.nodes))}
+            return found | {"first": level}, time.perf_counter() - began
 
         return run
 
@@ -62,6 +72,7 @@ class Hardware:
     budget: float
     spent: float = 0.0
     evaluations: int = 0
+    unit: float = 0.0  # the first microseconds of the first configuration
     samples: dict[Kernel, list[float]] = field(default_factory=dict)
     on_spent: Callable[[int], Any] = int  # told of each further whole second
 
@@ -80,16 +91,19 @@ class Hardware:
                 return math.inf
             began, given = time.perf_counter(), {"configuration": compact(configuration.to_json())}
             answer = self.runs(np.zeros((1, 1)), given)
-            before = self.spent
-            self.spent += time.perf_counter() - began if answer.errors else answer.seconds[0]
+            before, taken = self.spent, answer.seconds
+            self.spent += (
+                time.perf_counter() - began if answer.errors or taken is None else taken[0]
+            )
             self.on_spent(int(min(self.spent, self.budget)) - int(before))
             if answer.errors and not self.samples:
                 raise UserError(f"the program could not be run: {answer.errors[0]}")
             if answer.errors or (self.samples and self.spent > self.budget):
                 return math.inf
             self.evaluations += 1
+            self.unit = self.unit or answer.values[0, -1]
             for at, kernel in kernels.items():
-                self.samples.setdefault(kernel, []).append(answer.values[0, at])
+                self.samples.setdefault(kernel, []).append(self.unit * answer.values[0, at])
         return sum(statistics.median(self.samples[kernel]) for kernel in kernels.values())
 
 
@@ -120,8 +134,9 @@ class _Race:
             # Where its pages happen to lie changes a program's time, so each is laid out anew.
             for _layout in range(_LAYOUTS):
                 programs = [Executable(self.graph, each, compiler) for each in self.configurations]
-                times.append(least_seconds(programs, _PASSES))
-            return {str(at): 1e6 * t for at, t in enumerate(np.median(times, 0).tolist())}, 0.0
+                times.append(take_turns(programs, _PASSES))
+            ratios, level = relative_to(np.vstack(times), np.vstack(times))
+            return {str(at): level * ratio for at, ratio in enumerate(ratios.tolist())}, 0.0
 
         return run
 

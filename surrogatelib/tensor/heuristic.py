@@ -49,7 +49,7 @@ def fused_by_rules(graph: Graph) -> frozenset[int]:
 
     A view of a stored tensor is always fused, and a kernel has at most one product or pooling.
     """
-    nodes, roots, heavy, fused = graph.nodes, {}, set(), set()
+    nodes, roots, heavy, fused = graph.nodes, {}, set[int](), set()
     for at in reversed(range(len(nodes))):
         node, consumers, roots[at] = nodes[at], graph.consumers[at], {at}
         into = set().union(*(roots[each] for each in consumers))

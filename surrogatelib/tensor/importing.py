@@ -56,6 +56,8 @@ def import_program(exported: ExportedProgram, name: str = "the program") -> Tens
 
 
 def _translate(exported: ExportedProgram) -> TensorProgram:
+    if exported.example_inputs and (named := exported.example_inputs[1]):
+        raise UserError(f"it takes {next(iter(named))} by keyword; export with inputs by position")
     for node in exported.graph.nodes:
         _shape(node)
     if len(exported.graph.nodes) > MOST_NODES:
@@ -66,8 +68,10 @@ def _translate(exported: ExportedProgram) -> TensorProgram:
     with warnings.catch_warnings(action="ignore"):
         exported = exported.run_decompositions(table)
     signature, builder = exported.graph_signature, Builder()
-    if changed := [s for s in signature.output_specs if s.kind != OutputKind.USER_OUTPUT]:
-        raise UserError(f"it changes {changed[0].target} as it runs; export it after model.eval()")
+    for changed in (each for each in signature.output_specs if each.kind != OutputKind.USER_OUTPUT):
+        is_input = changed.kind == OutputKind.USER_INPUT_MUTATION
+        advice = "do not change an input in place" if is_input else "export it after model.eval()"
+        raise UserError(f"it changes {changed.target} as it runs; {advice}")
     stored, specs = exported.state_dict | exported.constants, iter(signature.input_specs)
     values: dict[torch.fx.Node, Any] = {}
     *body, end = exported.graph.nodes
@@ -127,15 +131,26 @@ def _apply(builder: Builder, node: Any, values: dict[torch.fx.Node, Any]) -> Any
         try:
             result = rule(builder, *_plain([*given, *rest]))
         except UnsupportedUseError as error:
-            raise UserError(f"the operator {node.target} is not supported with {error}") from None
+            raise UserError(f"{_named(node)} is not supported with {error}") from None
+        except ZeroDivisionError:
+            raise UserError(f"{_named(node)} has too few elements to work on") from None
     else:
-        raise UserError(f"the operator {node.target} (at {node.name}) is not supported")
+        raise UserError(f"{_named(node)} is not supported")
     if not isinstance(result, Value):
         return result
     kind, is_cast = node.meta["val"].dtype, "_to_copy" in str(node.target)
     if kind != torch.float32 and (kind != torch.bool or is_cast):
         raise UserError(f"the operator {node.target} gives {kind}; only float32 is supported")
+    if kind == torch.bool and "aten.add" in str(node.target):
+        result = builder.map("minimum", result, 1)
     return builder.reshape(result, _shape(node))
+
+
+def _named(node: Any) -> str:
+    """The operator, with the innermost module that it came from."""
+    path, kind = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
+    origin = f"{kind.rpartition('.')[2]} {path}" if path else node.name
+    return f"the operator {node.target} (at {origin})"
 
 
 def _varies(value: Any) -> bool:

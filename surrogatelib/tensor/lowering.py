@@ -73,7 +73,7 @@ def pipeline(kernel: Kernel) -> tuple[Any, list[Any]]:
     if not all(1 <= size <= n for size, n in zip(kernel.tile, shape, strict=True)):
         raise ValueError(f"the tile {kernel.tile} does not fit in {shape}")
     reads: list[Read] = []
-    inputs, staged = [], {}
+    inputs, staged = list[Any](), {}
     for at, node in enumerate(nodes):
         if node.op == "input":
             function = hl.ImageParam(hl.Float(32), len(node.shape), f"input_{len(inputs)}")

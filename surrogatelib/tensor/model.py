@@ -76,6 +76,15 @@ class CostModel(NeuralSurrogate):
             times[[table is not None for table in tables]] = found
         return times
 
+    def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
+        """First match the processor's overall speed, so that training need not bend to reach it."""
+        from surrogatelib.tensor.networks import WHOLE_GAIN
+
+        shift = np.median(np.log(training.labels / self.predict(training.inputs)))
+        bias = self.weights["whole.bias"] + np.float32(shift / WHOLE_GAIN)
+        start = replace(self, weights=self.weights | {"whole.bias": bias})
+        return super(CostModel, start).retrain(training, validation, how)
+
     def _build(self) -> "torch.nn.Module":
         from surrogatelib.tensor.networks import Corrector
 

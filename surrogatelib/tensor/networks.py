@@ -10,6 +10,7 @@ from surrogatelib.core.metrics import Metric
 from surrogatelib.tensor.features import COUNTED, Layout
 
 VERSION = 1
+WHOLE_GAIN = 0.1  # from the output of the layer `whole` to the logarithm of the time
 
 _EMBEDDING, _LAYERS = 16, 3
 _LOG_CYCLES_A_MICROSECOND = 8.0  # only where training starts
@@ -105,7 +106,7 @@ class Corrector(nn.Module):
             )
         log_cycles, shares = 5 * batch[:, 0, COUNTED.tile_numbers - 1], batch[:, 1:, -1]
         scales = (0.2 * self.each(vectors)[..., 0]).clamp(-6, 6).exp()
-        factor = (0.1 * self.whole(_pooled(vectors, real))[:, 0]).clamp(-4, 4)
+        factor = (WHOLE_GAIN * self.whole(_pooled(vectors, real))[:, 0]).clamp(-4, 4)
         # A little of a share for every node lets it add a cost that was not counted.
         total = ((shares + 0.002 * real[..., 0]) * scales).sum(1)
         return total * (log_cycles + factor - _LOG_CYCLES_A_MICROSECOND).exp()

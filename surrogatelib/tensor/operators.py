@@ -62,6 +62,46 @@ def _softmax(b: Builder, x: Value, axis: int, *_: Any, logarithm: bool = False) 
     return b.map("sub", shifted, b.map("log", total)) if logarithm else b.map("div", raised, total)
 
 
+def _masked_softmax(b: Builder, x: Value, axis: int, *_: Any) -> Value:
+    """Attention's softmax, in which a row that is all masked gives zeros."""
+    return b.map("mul", _softmax(b, x, axis), b.map("less", -1e29, b.reduce("max", x, [axis])))
+
+
+def _minimum(b: Builder, x: Value, axes: Any, *_: Any) -> Value:
+    return b.map("neg", b.reduce("max", b.map("neg", x), axes))
+
+
+def _extreme(whole: Callable[..., Value]) -> Callable[..., Any]:
+    """`max` or `min`: of everything, or along an axis but without the places."""
+    return lambda b, x, *axis: [whole(b, x, axis[:1])] if axis else whole(b, x, None)
+
+
+def _norm(b: Builder, x: Value, order: float, axes: Any, *_: Any) -> Value:
+    if order not in (1, 2):
+        raise UnsupportedUseError("an order other than 1 or 2")
+    total = b.reduce("sum", b.map("abs", x) if order == 1 else _power(b, x, 2), axes)
+    return total if order == 1 else b.map("sqrt", total)
+
+
+def _elu(b: Builder, x: Value, alpha: float, scale: float, input_scale: float) -> Value:
+    below = _scaled(b, b.map("sub", b.map("exp", _scaled(b, x, input_scale)), 1), alpha)
+    return _scaled(b, b.map("where", b.map("less", 0, x), x, below), scale)
+
+
+def _instance_norm(b: Builder, x: Value, weight: Any, bias: Any, *rest: Any) -> list:
+    if len(rest) != 3:
+        raise UnsupportedUseError("running statistics in training; export after model.eval()")
+    normal = _standardised(b, x, [0, *range(2, len(x.shape))], rest[-1])
+    return [_affine(b, normal, weight, bias, _per_channel(x))]
+
+
+def _repeat(b: Builder, x: Value, counts: Sequence[int]) -> Value:
+    shape = (1,) * (len(counts) - len(x.shape)) + x.shape
+    pairs = [(c, n) for c, n in zip(counts, shape, strict=True) if c * n > 1]
+    spaced = b.reshape(x, [size for c, n in pairs for size in [1] * (c > 1) + [n]])
+    return _expand(b, spaced, [size for c, n in pairs for size in [c] * (c > 1) + [n]])
+
+
 def _variance(b: Builder, x: Value, axes: Any, correction: float | None = 0, *_: Any) -> Value:
     square = _power(b, b.map("sub", x, b.mean(x, axes)), 2)
     return b.mean(square, axes, 1 if correction is None else correction)
@@ -218,6 +258,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "relu": lambda b, x: b.map("maximum", x, 0),
     "leaky_relu": lambda b, x, s: b.map("where", b.map("less", x, 0), b.map("mul", x, s), x),
     "gelu": _gelu,
+    "elu": _elu,
     "clamp": _clamp,
     "hardtanh": _clamp,
     "lt": _same("less"),
@@ -231,6 +272,7 @@ RULES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["logical_or", "bitwise_or"], lambda b, *x: _not(b, _all_false(b, *x))),
     "full_like": lambda b, x, value, *_: b.node("copy", [b.lift(value)], x.shape),
     "expand": _expand,
+    "repeat": _repeat,
     "permute": Builder.permute,
     "slice": lambda b, x, axis, *part: b.slice(x, axis, slice(*part)),
     "select": lambda b, x, axis, at: b.slice(x, axis, slice(at, at + 1 or None)),
@@ -240,15 +282,19 @@ RULES: dict[str, Callable[..., Any]] = {
     "upsample_nearest2d": _upsample,
     "sum": lambda b, x, axes=None, *_: b.reduce("sum", x, axes),
     "amax": lambda b, x, axes, _: b.reduce("max", x, axes),
-    "amin": lambda b, x, axes, _: b.map("neg", b.reduce("max", b.map("neg", x), axes)),
+    "amin": _minimum,
+    "max": _extreme(lambda b, x, axes: b.reduce("max", x, axes)),
+    "min": _extreme(_minimum),
+    "linalg_vector_norm": _norm,
     "mean": lambda b, x, axes=None, *_: b.mean(x, axes),
     "var": _variance,
     "_softmax": _softmax,
-    "_safe_softmax": _softmax,
+    "_safe_softmax": _masked_softmax,
     "_log_softmax": partial(_softmax, logarithm=True),
     "native_layer_norm": _layer_norm,
     "native_group_norm": _group_norm,
     "_native_batch_norm_legit_no_training": _batch_norm,
+    "_native_batch_norm_legit": _instance_norm,
     "linear": _linear,
     "matmul": Builder.matmul,
     "mm": Builder.matmul,

@@ -1,9 +1,11 @@
 """Search for a fast configuration: on the hardware alone, or first on the cost model."""
 
+import itertools
 import math
 import random
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 from surrogatelib.tensor.graph import Graph, Nodes, Shape
@@ -11,7 +13,6 @@ from surrogatelib.tensor.hardware import Hardware
 from surrogatelib.tensor.heuristic import default_tile, descend, retilings
 from surrogatelib.tensor.kernels import Configuration, Kernel, kernels_of, legal, partition
 from surrogatelib.tensor.model import CostModel
-from surrogatelib.tensor.sampling import is_measurable, random_fusion, random_tile
 
 State = TypeVar("State")
 Found = Iterator[tuple[Configuration, float]]  # each best configuration so far, and its µs
@@ -43,16 +44,6 @@ def anneal(
             state, current = proposed, found
             if current < least:
                 yield state, (least := current)
-
-
-def random_configuration(graph: Graph, draw: random.Random) -> Configuration:
-    """Random fusions and random tiles, short of those too slow to time."""
-    fused, tiles = random_fusion(graph, draw), {}
-    for at, (nodes, _) in partition(graph, fused).items():
-        tries = (random_tile(nodes[-1].shape, draw) for _ in range(20))
-        fitting = (tile for tile in tries if is_measurable(Kernel(nodes, tile)))
-        tiles[at] = next(fitting, None) or default_tile(nodes)
-    return Configuration(fused, tiles)
 
 
 def _flipped(graph: Graph, fused: frozenset[int], draw: random.Random) -> frozenset[int]:
@@ -148,12 +139,15 @@ def search_with_model(
 ) -> Found:
     """Time the best of some annealing runs on the model, and then the most promising changes.
 
-    The annealing takes no hardware, and at most `thinking` seconds.
+    Annealing and ranking take no hardware, and together about `thinking` seconds at most.
     """
     graph, draw = hardware.graph, random.Random(seed)
+    deadline = time.monotonic() + hardware.budget + thinking
     yield (best := start), hardware.time(start)
+    if hardware.spent >= hardware.budget:
+        return
     annealed = [
-        adviser.anneal(graph, start.fused, draw, thinking / _CHAINS) for _ in range(_CHAINS)
+        adviser.anneal(graph, start.fused, draw, thinking / (_CHAINS + 1)) for _ in range(_CHAINS)
     ]
     annealed.sort(key=lambda each: sum(adviser.times([*kernels_of(graph, each).values()])))
     tried: set[frozenset[Kernel]] = set()
@@ -168,10 +162,16 @@ def search_with_model(
             yield (best := candidate), hardware.time(best)
     while hardware.spent < hardware.budget:
         changes = _changes(graph, best, [start, *annealed], adviser, hardware)
+        latest = deadline - (hardware.budget - hardware.spent)
+        changes = itertools.takewhile(partial(_is_before, latest), changes)
         ranked = _by_promise(graph, best, changes, adviser, hardware, tried)
         if (better := next(filter(attempt, ranked), None)) is None:
             return
         yield (best := better), hardware.time(best)
+
+
+def _is_before(deadline: float, _: object) -> bool:
+    return time.monotonic() < deadline
 
 
 def _changes(

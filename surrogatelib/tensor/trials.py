@@ -9,23 +9,19 @@ from surrogatelib.core.provenance import cpu_name
 from surrogatelib.core.store import cached_array
 from surrogatelib.tensor.graph import Graph, compact
 from surrogatelib.tensor.hardware import open_hardware
-from surrogatelib.tensor.heuristic import default_configuration
+from surrogatelib.tensor.heuristic import default_configuration, with_default_tiles
 from surrogatelib.tensor.kernels import Configuration
-from surrogatelib.tensor.search import (
-    Adviser,
-    random_configuration,
-    search_hardware,
-    search_with_model,
-)
+from surrogatelib.tensor.sampling import random_fusion
+from surrogatelib.tensor.search import Adviser, search_hardware, search_with_model
 
 _STEP_VERSION = 1
 
 
 def starting_point(graph: Graph, start: str, seed: int) -> Configuration:
-    """The "default" configuration, or a "random" one."""
+    """The "default" configuration, or "random" fusions with their default tiles."""
     if start == "default":
         return default_configuration(graph)
-    return random_configuration(graph, random.Random(seed))
+    return with_default_tiles(graph, random_fusion(graph, random.Random(seed)))
 
 
 def trial(

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.store import atomic_folder, check_format, check_replaceable
+from surrogatelib.core.store import atomic_folder, check_format, check_replaceable, reading
 from surrogatelib.core.surrogate import REPORT
 from surrogatelib.tensor.graph import Graph, TensorProgram, compact
 from surrogatelib.tensor.kernels import Configuration
@@ -28,7 +28,8 @@ _HEADER, _WEIGHTS = "configuration.json", "weights.safetensors"
 class TunedProgram:
     """Call it on arrays, as you would the model. The first call compiles it for this processor.
 
-    It returns a float32 array, or a tuple of them if the model has several results.
+    It returns a float32 array, or a tuple of them if the model has several results. Nested inputs
+    and results are flattened, in order. If a value is infinite or NaN, the result is undefined.
     """
 
     _program: TensorProgram
@@ -45,7 +46,7 @@ class TunedProgram:
         program = self._program
         if len(arrays) != len(program.arguments):
             raise UserError(f"the program takes {len(program.arguments)} arrays; got {len(arrays)}")
-        given = [np.asarray(array, np.float32) for array in arrays]
+        given = [np.asarray(a.detach() if hasattr(a, "detach") else a, np.float32) for a in arrays]
         for number, (array, shape) in enumerate(
             zip(given, program.arguments.values(), strict=True)
         ):
@@ -105,7 +106,7 @@ def check_destination(folder: Path) -> None:
 def load_tuned(folder: str | Path) -> TunedProgram:
     """Open the folder that `tensor tune` wrote. It needs Halide to run, but not PyTorch."""
     path = Path(folder) / _HEADER
-    try:
+    with reading(path, "tuned program"):
         header, weights = json.loads(path.read_bytes()), path.with_name(_WEIGHTS).read_bytes()
         check_format(header, FORMAT_VERSION, path)
         if header["sha256"] != _digest(header, weights):
@@ -118,9 +119,3 @@ def load_tuned(folder: str | Path) -> TunedProgram:
         )
         configuration = Configuration.from_json(header["configuration"])
         return TunedProgram(program, configuration, header["provenance"])
-    except OSError as error:
-        raise UserError(f"{error.filename}: {error.strerror}; not a tuned program") from error
-    except KeyError as error:
-        raise UserError(f"{path}: the field {error} is missing") from error
-    except (ValueError, TypeError, AttributeError) as error:
-        raise UserError(f"{path}: damaged ({error})") from error

@@ -150,7 +150,7 @@ def tune(
 
     Args:
         program: What `torch.export.export` returned, or the path of a `.pt2` file that you trust.
-        seconds: For compiling and timing candidates. Annealing on the model takes up to twice as
+        seconds: For compiling and timing candidates. Work on the model takes up to twice as
             long again, and the last check some seconds more.
         model: A cost model or its folder; by default the shipped one.
         seed: Fixes the annealing's random choices.
@@ -181,10 +181,12 @@ def tune(
     runnable = TunedProgram(imported, best, {"cpu": cpu_name(), "halide": halide, **times})
     difference = difference_from_pytorch(runnable, exported)
     warnings = [model.origin] * (model.cpu != cpu_name())
+    if hardware.evaluations == 1 and hardware.spent >= seconds:
+        warnings.append("The time was up before anything but the default had run; give it more.")
     if not difference <= TOLERANCE:
         warnings.append(f"Its results differ from PyTorch's by {difference:.1g} of the largest.")
     method = (
-        f"{hardware.evaluations:,} configurations were run in {min(hardware.spent, seconds):.1f} "
+        f"{hardware.evaluations:,} configurations were run in {hardware.spent:.1f} "
         f"seconds on {cpu_name()}, one thread, with Halide {halide}."
     )
     tables = [kernel_table(graph, each, model) for each in (best, default)]

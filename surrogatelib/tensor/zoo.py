@@ -45,7 +45,8 @@ def _activation(draw: Draw) -> nn.Module:
 
 
 def _conv(draw: Draw, a: int, b: int, size: int = 3, **options: Any) -> nn.Module:
-    convolution = nn.Conv2d(a, b, size, **{"padding": size // 2, "bias": False} | options)
+    options.setdefault("padding", size // 2)
+    convolution = nn.Conv2d(a, b, size, bias=False, **options)
     return nn.Sequential(convolution, nn.BatchNorm2d(b), _activation(draw))
 
 

@@ -1,5 +1,4 @@
 import json
-import random
 import subprocess
 import sys
 
@@ -13,8 +12,8 @@ from surrogatelib import tensor
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.provenance import cpu_name
 from surrogatelib.tensor import adapting, tuning
+from surrogatelib.tensor.heuristic import with_default_tiles
 from surrogatelib.tensor.model import load_cost_model
-from surrogatelib.tensor.search import random_configuration
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +58,7 @@ def test_a_tuned_program_runs_without_torch_and_refuses_damage(cli, saved, tmp_p
 
 def test_a_winner_that_loses_the_fresh_race_is_dropped_even_after_ctrl_c(saved, monkeypatch):
     def lucky(hardware, *_):
-        yield random_configuration(hardware.graph, random.Random(0)), 0.001
+        yield with_default_tiles(hardware.graph, frozenset()), 0.001
         raise KeyboardInterrupt
 
     monkeypatch.setattr(tuning, "search_with_model", lucky)
@@ -71,7 +70,7 @@ def test_a_winner_that_loses_the_fresh_race_is_dropped_even_after_ctrl_c(saved, 
 
 def test_adapting_follows_a_slower_processor(cli, saved, tmp_path, monkeypatch):
     shipped = load_cost_model()
-    monkeypatch.setattr(adapting, "measure", lambda kernels: 3 * shipped.predict(kernels))
+    monkeypatch.setattr(adapting, "measure", lambda kernels, steady: 3 * shipped.predict(kernels))
     monkeypatch.setattr("surrogatelib.techniques.adapted.Adaptation.report", lambda _: "")
     result = cli("tensor", "adapt", "--kernels", 700, "-o", tmp_path / "slow")
     before, after = (float(row["test_mape"]) for row in result.rows)

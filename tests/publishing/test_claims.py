@@ -27,11 +27,13 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
     claims = recorded_claims()
     assert set(claims.page) == {
         "adaptation",
+        "autotuning",
         "colours",
         "commands",
         "compilation",
         "compnet",
         "compnet-speed",
+        "cost-model",
         "good-enough",
         "llvm-mca",
         "mining",
@@ -42,6 +44,8 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
         "speed",
         "speed-adapted",
         "speed-builtin",
+        "tensor-kernels",
+        "tensor-speed",
         "training-time",
         "your-cpu",
         "your-program",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from surrogatelib import __version__
 from surrogatelib.cli import build_parser
 
 BOOK = Path(__file__).parents[2] / "book"
@@ -31,7 +32,7 @@ def test_each_commands_flags_are_those_in_the_manual(command):
 def test_the_public_names_are_those_in_the_manual():
     modules = map(
         importlib.import_module,
-        ["surrogatelib" + end for end in ("", ".numeric", ".x86", ".compnet")],
+        ["surrogatelib" + end for end in ("", ".numeric", ".x86", ".compnet", ".tensor")],
     )
     public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
     assert set(re.findall(r"\.\. auto\w+:: ([\w.]+)", (BOOK / "api.md").read_text())) == public
@@ -44,3 +45,23 @@ def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):
     assert "is the fastest candidate within 10% MAPE" in printed
     assert "from scratch" in printed
     assert "'setup': 4}" in printed
+
+
+@pytest.mark.parametrize(
+    ("paper", "figures", "tables"), [("Renda", 5, 4), ("Weber", 44, 1), ("Kaufman", 4, 3)]
+)
+def test_every_figure_and_table_of_a_paper_has_a_row(paper, figures, tables):
+    section = (BOOK / "exhibits.md").read_text().split(f"## {paper}")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| ((?:Figure|Table) \d+) \| .+ \| (.+) \|$", section, re.MULTILINE)
+    numbers = [f"Figure {n + 1}" for n in range(figures)] + [
+        f"Table {n + 1}" for n in range(tables)
+    ]
+    assert [number for number, _ in rows] == numbers
+    assert all(re.search(r"\{(doc|ref)\}`|^Not \w+: |^A listing", here) for _, here in rows)
+
+
+def test_the_lock_has_only_pins_and_the_citation_has_our_version():
+    _, *pins = (BOOK.parent / "requirements.lock").read_text().splitlines()
+    assert pins
+    assert all(re.fullmatch(r"[\w.-]+==[\w.]+", pin) for pin in pins)
+    assert f"\nversion: {__version__}\n" in (BOOK.parent / "CITATION.cff").read_text()

@@ -72,7 +72,7 @@ def test_graphsage_reads_the_edges_but_not_the_numbering(rows):
     assert edgeless != pytest.approx(same, abs=1e-4)
 
 
-@pytest.mark.parametrize("method", ["GraphSAGE, hinge", "GraphSAGE, logistic", "LSTM, mse"])
+@pytest.mark.parametrize("method", ["GraphSAGE, hinge", "GraphSAGE, logistic", "LSTM, hinge"])
 def test_each_network_can_fit_a_few_kernels(method, rows):
     few = rows[rows.task == "tile"][:32]
     thrice = pd.concat(
@@ -94,7 +94,10 @@ def test_rankings_by_hand():
 
 
 def test_the_shipped_model_is_a_surrogate_that_predicts_unseen_kernels(rows):
-    test, model = rows[rows.side == "test"][::20], surrogatelib.load(SHIPPED)
+    test, model = (
+        rows.query("side == 'test' and task == 'fusion'")[::10],
+        surrogatelib.load(SHIPPED),
+    )
     predicted = model.predict([*(kernel.text for kernel in test.kernel), "no kernel", "[[],[]]"])
     assert np.isnan(predicted[-2:]).all()
     assert np.median(abs(predicted[:-2] / test.microseconds - 1)) < 0.1

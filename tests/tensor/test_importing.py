@@ -63,6 +63,13 @@ def reductions(x, v):
     return x.var(1), x.sum(), x.mean((0, 2), keepdim=True), x @ v, v @ v, (90 * x).tanh().amax(2)
 
 
+def corners(x):
+    mask = torch.ones(4, 4).tril().bool() & (torch.arange(4) > 0)  # its first row is all masked
+    attended = functional.scaled_dot_product_attention(x, x, x, mask)
+    normal = functional.normalize(functional.selu(x), dim=1) + functional.instance_norm(x)
+    return attended, normal, ((x > 0) + (x > -1)) * x.max(), x.min(1).values.repeat(2, 1, 3)
+
+
 def convolutions():
     return nn.Sequential(
         nn.Conv2d(4, 6, (3, 2), stride=(2, 1), padding=(1, 2), dilation=(1, 2), groups=2),
@@ -78,6 +85,7 @@ CASES = {
     "views": (lambda: Function(views), [(3, 4, 5)]),
     "arithmetic": (lambda: Function(arithmetic), [(6, 37), (37,)]),
     "reductions": (lambda: Function(reductions), [(3, 5, 277), (277,)]),
+    "corners": (lambda: Function(corners), [(2, 4, 6)]),
     "convolutions": (convolutions, [(2, 4, 13, 19)]),
     "transformer": (lambda: nn.TransformerEncoderLayer(12, 2, 20, batch_first=True), [(2, 7, 12)]),
 }
@@ -121,6 +129,8 @@ def test_the_zoo_is_what_was_shipped():
         (Function(lambda x: x[x > 0]), torch.ones(4), "dynamic size"),
         (Function(lambda x: x + 1), torch.ones(4).double(), "torch.float64"),
         (Function(lambda x: x.bool().float()), torch.ones(4), "gives torch.bool"),
+        (nn.Sequential(nn.ReflectionPad1d(1)), torch.ones(1, 4), "at ReflectionPad1d 0"),
+        (nn.ReLU(inplace=True), torch.ones(4), "an input in place"),
         (nn.BatchNorm1d(4), torch.ones(2, 4), r"model\.eval"),
         (Function(lambda x: x + torch.rand(4)), torch.ones(4), "is random"),
         (Function(lambda x: x.expand(10**5, 10**4) + 1), torch.ones(1, 1), "too large"),
@@ -129,6 +139,11 @@ def test_the_zoo_is_what_was_shipped():
 def test_what_is_not_supported_is_named(module, argument, message):
     with pytest.raises(UserError, match=f"^m.pt2: .*{message}"):
         import_program(torch.export.export(module, (argument,)), "m.pt2")
+
+
+def test_inputs_by_keyword_are_refused_since_their_order_is_not_the_functions():
+    with pytest.raises(UserError, match="takes input by keyword"):
+        import_program(torch.export.export(nn.ReLU(), (), {"input": torch.ones(2)}))
 
 
 def test_a_dynamic_shape_is_named():

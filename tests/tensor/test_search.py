@@ -9,13 +9,12 @@ import pytest
 from surrogatelib.core.program import Outputs
 from surrogatelib.tensor import dataset
 from surrogatelib.tensor.hardware import Hardware
-from surrogatelib.tensor.heuristic import default_configuration
+from surrogatelib.tensor.heuristic import default_configuration, with_default_tiles
 from surrogatelib.tensor.kernels import Configuration, kernels_of
 from surrogatelib.tensor.model import load_cost_model
 from surrogatelib.tensor.search import (
     Adviser,
     anneal,
-    random_configuration,
     search_hardware,
     search_with_model,
 )
@@ -25,7 +24,7 @@ GRAPH = dataset.programs()["formula-2"]
 
 
 def counted(rows, given):
-    times = np.zeros((1, len(GRAPH.nodes)))
+    times = np.ones((1, len(GRAPH.nodes) + 1))
     configuration = Configuration.from_json(json.loads(given["configuration"]))
     for at, kernel in kernels_of(GRAPH, configuration).items():
         times[0, at] = count_work(kernel).cycles / 3500
@@ -48,7 +47,7 @@ def test_annealing_leaves_a_dead_end_that_descent_does_not():
 
 @pytest.mark.parametrize("with_model", [False, True])
 def test_a_search_improves_within_its_budget(with_model):
-    hardware, start = Hardware(GRAPH, counted, 10), random_configuration(GRAPH, random.Random(0))
+    hardware, start = Hardware(GRAPH, counted, 10), with_default_tiles(GRAPH, frozenset())
     if with_model:
         found = search_with_model(hardware, start, Adviser(load_cost_model()), 0, thinking=1)
     else:
@@ -62,5 +61,5 @@ def test_a_search_improves_within_its_budget(with_model):
 def test_a_run_that_ends_past_the_budget_does_not_count():
     hardware, default = Hardware(GRAPH, counted, 0.5), default_configuration(GRAPH)
     first = hardware.time(default)
-    assert hardware.time(random_configuration(GRAPH, random.Random(0))) == np.inf
+    assert hardware.time(with_default_tiles(GRAPH, frozenset())) == np.inf
     assert hardware.time(default) == first < np.inf

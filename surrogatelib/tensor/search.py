@@ -3,8 +3,9 @@
 import itertools
 import math
 import random
+import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TypeVar
 
@@ -19,7 +20,7 @@ Found = Iterator[tuple[Configuration, float]]  # each best configuration so far,
 
 _CHAINS, _STEPS_A_NODE = 3, 25
 _MOST_FREE_STEPS = 300  # in a row that run nothing, after which the space counts as exhausted
-_OPTIMISM = 0.05  # about the model's error: a kernel may be this much faster than it says
+_OPTIMISM = 0.08  # about the model's error: a kernel may be this much faster than it says
 
 
 def anneal(
@@ -150,24 +151,20 @@ def search_with_model(
         adviser.anneal(graph, start.fused, draw, thinking / (_CHAINS + 1)) for _ in range(_CHAINS)
     ]
     annealed.sort(key=lambda each: sum(adviser.times([*kernels_of(graph, each).values()])))
-    tried: set[frozenset[Kernel]] = set()
-
-    def attempt(candidate: Configuration) -> bool:
-        tried.add(frozenset(kernels_of(graph, candidate).values()))
-        return hardware.time(candidate) < hardware.time(best)
-
     for candidate in annealed:
         affordable = candidate is annealed[0] or hardware.spent < 0.3 * hardware.budget
-        if affordable and attempt(candidate):
+        if affordable and hardware.time(candidate) < hardware.time(best):
             yield (best := candidate), hardware.time(best)
     while hardware.spent < hardware.budget:
         changes = _changes(graph, best, [start, *annealed], adviser, hardware)
         latest = deadline - (hardware.budget - hardware.spent)
-        changes = itertools.takewhile(partial(_is_before, latest), changes)
-        ranked = _by_promise(graph, best, changes, adviser, hardware, tried)
-        if (better := next(filter(attempt, ranked), None)) is None:
+        listed = list(itertools.takewhile(partial(_is_before, latest), changes))
+        for candidate in _by_promise(best, listed, adviser, hardware):
+            if hardware.time(candidate) < hardware.time(best):
+                yield (best := candidate), hardware.time(best)
+                break
+        else:
             return
-        yield (best := better), hardware.time(best)
 
 
 def _is_before(deadline: float, _: object) -> bool:
@@ -207,22 +204,45 @@ def _changes(
 
 
 def _by_promise(
-    graph: Graph,
-    best: Configuration,
-    changes: Iterator[Configuration],
-    adviser: Adviser,
-    hardware: Hardware,
-    tried: set[frozenset[Kernel]],
-) -> list[Configuration]:
-    """The untried changes, by the time that each might save for each kernel to compile."""
-    now, scored = hardware.time(best), []
-    scale = now / sum(adviser.times([*kernels_of(graph, best).values()]))
+    best: Configuration, changes: list[Configuration], adviser: Adviser, hardware: Hardware
+) -> Iterator[Configuration]:
+    """The changes, by the time that each might save for each kernel to compile.
+
+    The order is worked out again after each, since a timing corrects what is hoped of its kin.
+    """
+    present, waiting = set(kernels_of(hardware.graph, best).values()), []
     for change in changes:
-        kernels = list(kernels_of(graph, change).values())
-        if frozenset(kernels) not in tried:
-            new = [kernel for kernel in kernels if kernel not in hardware.samples]
-            hoped = scale * (1 - _OPTIMISM) * sum(adviser.times(new))
-            saved = now - hoped - sum(hardware.known(kernel) or 0 for kernel in kernels)
-            if new or saved > 0:
-                scored.append((saved / max(len(new), 0.01) if saved > 0 else saved, change))
-    return [change for _, change in sorted(scored, key=lambda pair: -pair[0])]
+        kernels = set(kernels_of(hardware.graph, change).values())
+        waiting += [(change, list(present - kernels), list(kernels - present))] * (
+            kernels != present
+        )
+    misses: dict[Nodes, list[float]] = {}  # measured over predicted, for each timed tile
+    adviser.times([kernel for *_, added in waiting for kernel in added])
+
+    def measured(kernels: Iterable[Kernel]) -> float:
+        return sum(hardware.known(kernel) or 0 for kernel in kernels)
+
+    def promise(entry: tuple[Configuration, list[Kernel], list[Kernel]]) -> float:
+        _, dropped, added = entry
+        new, saved = [k for k in added if k not in hardware.samples], measured(dropped)
+        # How far the model was out, on the whole program and on the kernels that would go.
+        usual = math.sqrt(overall * saved / sum(adviser.times(dropped))) if dropped else overall
+        for kernel, predicted in zip(new, adviser.times(new), strict=True):
+            seen = misses.get(kernel.nodes, [])
+            miss = statistics.median(seen) if seen else usual
+            saved -= predicted * miss * (1 - _OPTIMISM / math.sqrt(1 + len(seen)))
+        saved -= measured(added)
+        return saved / max(len(new), 0.01) if saved > 0 else saved
+
+    overall = measured(present) / sum(adviser.times(list(present)))
+    while waiting and hardware.spent < hardware.budget:
+        misses.clear()
+        timed = list(hardware.samples)
+        for kernel, predicted in zip(timed, adviser.times(timed), strict=True):
+            misses.setdefault(kernel.nodes, []).append(measured([kernel]) / predicted)
+        waiting.sort(key=promise)
+        before = hardware.spent
+        while (
+            waiting and hardware.spent == before < hardware.budget
+        ):  # one that is all known costs nothing
+            yield waiting.pop()[0]

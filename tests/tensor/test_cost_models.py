@@ -78,7 +78,7 @@ def test_each_network_can_fit_a_few_kernels(method, rows):
     thrice = pd.concat(
         few.assign(side=s, group=few.group + 99 * len(s)) for s in ("train", "validation", "test")
     )
-    predicted = contest.predict_test(thrice, "tile", method, epochs=80)
+    predicted = contest.predict_test(thrice, "tile", method, epochs=160)
     assert contest.tile_scores(few, predicted).tau.mean() > 0.5
 
 

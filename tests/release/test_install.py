@@ -52,6 +52,9 @@ def test_predicts_straight_after_installation(source, tmp_path):
     script = """
 from surrogatelib import x86
 from surrogatelib.publishing.claims import recorded_claims
+from surrogatelib.tensor.dataset import timings
+from surrogatelib.tensor.model import load_cost_model
+assert load_cost_model().predict(timings().split("random").kernel[:1]) > 0
 print(x86.__file__, len(x86.load_blocks().blocks), len(recorded_claims()))
 """
     file, blocks, claims = run(python, "-c", script, **away).split()

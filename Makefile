@@ -1,6 +1,7 @@
 # Each target does its own set-up, into .venv/.
 BIN := $(CURDIR)/.venv/bin
 RUN := PATH="$(BIN):$$PATH"
+PYTEST := $(RUN) OMP_NUM_THREADS=1 pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 PROFILE ?= quick
 
 .PHONY: book env test check-release clean
@@ -20,10 +21,10 @@ test: env
 	$(RUN) ruff format --check .
 	$(RUN) mypy
 	$(RUN) lint-imports
-	$(RUN) pytest
+	$(PYTEST)
 	$(RUN) surrogatelib book --profile smoke
 	$(RUN) ruff check _build/stage/*.ipynb
-	$(RUN) SURROGATELIB_PROGRESS=/dev/null pytest --nbval --nbval-current-env _build/stage/*.ipynb
+	SURROGATELIB_PROGRESS=/dev/null $(PYTEST) --nbval --nbval-current-env _build/stage/*.ipynb
 
 check-release: env
 	$(RUN) pytest -m release

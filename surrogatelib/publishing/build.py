@@ -47,11 +47,15 @@ def build_book(
         "SURROGATELIB_RESULTS": str(root / "book" / "results"),
     }
 
+    def schedule_of(chapter: "Chapter") -> str:
+        """The timings of a smoke run mean nothing, so they need no idle machine."""
+        return "parallel" if (profile, chapter.schedule) == ("smoke", "alone") else chapter.schedule
+
     def run(job: tuple["Chapter", dict[str, Any]]) -> None:
         chapter, parameters = job
         print(f"{chapter.name}: running", file=sys.stderr)
         command = shlex.join(["surrogatelib", "book", "--profile", profile, *flags, chapter.name])
-        threads = {} if chapter.schedule == "alone" else {"OMP_NUM_THREADS": "1"}
+        threads = {} if schedule_of(chapter) == "alone" else {"OMP_NUM_THREADS": "1"}
         started = time.monotonic()
         chapter.run(
             parameters,
@@ -62,7 +66,7 @@ def build_book(
 
     with _relay(Path(environment["SURROGATELIB_PROGRESS"])):
         for schedule in SCHEDULES:
-            jobs = [job for job in runs if job[0].schedule == schedule]
+            jobs = [job for job in runs if schedule_of(job[0]) == schedule]
             list(run_jobs(run, jobs, 1 if schedule == "alone" else available_cores()))
     return _render(stage, root / "_build" / "html")
 

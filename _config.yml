@@ -29,6 +29,8 @@ sphinx:
     smartquotes_action: q # two hyphens may begin a flag
     default_role: literal
     napoleon_custom_sections: [[Fields, params_style]]
+    html_context:
+      default_mode: auto # without it, the theme logs an error on every page
     html_theme_options:
       navbar_persistent: [] # the theme would show a second search bar
       use_download_button: false # it would serve notebooks with raw MyST markup

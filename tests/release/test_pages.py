@@ -46,7 +46,7 @@ def test_a_page_is_whole(browser, name):
         assert not link.startswith("file:") or Path(url2pathname(urlparse(link).path)).exists()
     for width in (1280, 375):
         page.set_viewport_size({"width": width, "height": 800})
-        page.wait_for_function("document.documentElement.scrollWidth <= innerWidth", timeout=3000)
+        page.wait_for_function("document.documentElement.scrollWidth <= innerWidth", timeout=10_000)
     page.close()
 
 

@@ -20,12 +20,11 @@ def show_slider(
     values: Sequence[Any],
     draw: Callable[[Figure, Any], str],
     start: int = 0,
-    size: tuple[float, float] = (6.4, 3.6),
 ) -> None:
     """Show a frame for each value. `draw` fills a figure, and returns a sentence about it."""
     frames = []
     for at, value in enumerate(values):
-        figure, file = Figure(figsize=size), io.BytesIO()
+        figure, file = Figure(figsize=(6.4, 3.6)), io.BytesIO()
         said = html.escape(draw(figure, value))
         figure.savefig(file, format="png", dpi=110)
         source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from surrogatelib.tensor.graph import REDUCTIONS, VIEWS, WINDOWED, Graph, Nodes, Shape
-from surrogatelib.tensor.kernels import Configuration, Kernel, legal, partition, tile_sizes
+from surrogatelib.tensor.kernels import Configuration, Kernel, legal, partition, tile_sizes, tiled
 from surrogatelib.tensor.work import count_work
 
 _WORTH_A_CHANGE = 0.995
@@ -40,8 +40,7 @@ def default_tile(nodes: Nodes) -> Shape:
 
 def with_default_tiles(graph: Graph, fused: frozenset[int]) -> Configuration:
     """These fusions, with the default tile for each kernel."""
-    parts = partition(graph, fused)
-    return Configuration(fused, {at: default_tile(part.nodes) for at, part in parts.items()})
+    return tiled(graph, fused, default_tile)
 
 
 def fused_by_rules(graph: Graph) -> frozenset[int]:

@@ -1,7 +1,7 @@
 """Fusion: cut a graph into kernels, each of which reads from memory and writes one tensor."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -167,6 +167,12 @@ def extract(graph: Graph, fused: Collection[int], root: int) -> Part:
 
     visit(root)
     return Part(tuple(nodes), tuple(sources))
+
+
+def tiled(graph: Graph, fused: frozenset[int], tile_for: Callable[[Nodes], Shape]) -> Configuration:
+    """These fusions, with the tile that `tile_for` gives each kernel."""
+    parts = partition(graph, fused)
+    return Configuration(fused, {at: tile_for(part.nodes) for at, part in parts.items()})
 
 
 def kernels_of(graph: Graph, configuration: Configuration) -> dict[int, Kernel]:

@@ -1,18 +1,16 @@
 """Search for a fast configuration: on the hardware alone, or first on the cost model."""
 
-import itertools
 import math
 import random
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import TypeVar
 
 from surrogatelib.tensor.graph import Graph, Nodes, Shape
 from surrogatelib.tensor.hardware import Hardware
 from surrogatelib.tensor.heuristic import default_tile, descend, retilings
-from surrogatelib.tensor.kernels import Configuration, Kernel, kernels_of, legal, partition
+from surrogatelib.tensor.kernels import Configuration, Kernel, kernels_of, legal, partition, tiled
 from surrogatelib.tensor.model import CostModel
 
 State = TypeVar("State")
@@ -60,8 +58,7 @@ def _with_fusions(
 ) -> Configuration:
     """Other fusions. A kernel that they leave as it was keeps its tile."""
     kept = dict(kernels_of(graph, old).values())
-    parts = partition(graph, fused).items()
-    return Configuration(fused, {at: kept.get(p.nodes) or tile_for(p.nodes) for at, p in parts})
+    return tiled(graph, fused, lambda nodes: kept.get(nodes) or tile_for(nodes))
 
 
 def _retiled(old: Configuration, at: int, tile: Shape) -> Configuration:
@@ -70,7 +67,8 @@ def _retiled(old: Configuration, at: int, tile: Shape) -> Configuration:
 
 def search_hardware(hardware: Hardware, start: Configuration, seed: int) -> Found:
     """Anneal on measurements. Half the moves change fusions, and half the tile of a slow kernel."""
-    graph, draw, free = hardware.graph, random.Random(seed), [0.0, 0]
+    graph, draw = hardware.graph, random.Random(seed)
+    last_spent, free_steps = 0.0, 0
 
     def move(old: Configuration) -> Configuration:
         kernels = kernels_of(graph, old)
@@ -81,8 +79,10 @@ def search_hardware(hardware: Hardware, start: Configuration, seed: int) -> Foun
         return _retiled(old, at, draw.choice([*retilings(nodes[-1].shape, tile)] or [tile]))
 
     def done() -> float:
-        free[:] = hardware.spent, (free[1] + 1) * (hardware.spent == free[0])
-        return max(hardware.spent / hardware.budget, free[1] >= _MOST_FREE_STEPS)
+        nonlocal last_spent, free_steps
+        free_steps = free_steps + 1 if hardware.spent == last_spent else 0
+        last_spent = hardware.spent
+        return max(hardware.spent / hardware.budget, free_steps >= _MOST_FREE_STEPS)
 
     return anneal(start, hardware.time, move, done, draw, 0.003)
 
@@ -109,11 +109,6 @@ class Adviser:
         """Predicted microseconds with that tile."""
         return self.times([Kernel(nodes, self.tile(nodes))])[0]
 
-    def configuration(self, graph: Graph, fused: frozenset[int]) -> Configuration:
-        """These fusions, with those tiles."""
-        parts = partition(graph, fused)
-        return Configuration(fused, {at: self.tile(part.nodes) for at, part in parts.items()})
-
     def anneal(
         self, graph: Graph, start: frozenset[int], draw: random.Random, seconds: float = math.inf
     ) -> Configuration:
@@ -128,7 +123,7 @@ class Adviser:
             return max(next(steps) / total if total else 1, (time.monotonic() - began) / seconds)
 
         *_, (best, _) = anneal(start, cost, lambda f: _flipped(graph, f, draw), done, draw, 0.02)
-        return self.configuration(graph, best)
+        return tiled(graph, best, self.tile)
 
 
 def search_with_model(
@@ -156,19 +151,17 @@ def search_with_model(
         if affordable and hardware.time(candidate) < hardware.time(best):
             yield (best := candidate), hardware.time(best)
     while hardware.spent < hardware.budget:
-        changes = _changes(graph, best, [start, *annealed], adviser, hardware)
-        latest = deadline - (hardware.budget - hardware.spent)
-        listed = list(itertools.takewhile(partial(_is_before, latest), changes))
+        latest, listed = deadline - (hardware.budget - hardware.spent), []
+        for change in _changes(graph, best, [start, *annealed], adviser, hardware):
+            if time.monotonic() >= latest:
+                break
+            listed.append(change)
         for candidate in _by_promise(best, listed, adviser, hardware):
             if hardware.time(candidate) < hardware.time(best):
                 yield (best := candidate), hardware.time(best)
                 break
         else:
             return
-
-
-def _is_before(deadline: float, _: object) -> bool:
-    return time.monotonic() < deadline
 
 
 def _changes(
@@ -213,9 +206,8 @@ def _by_promise(
     present, waiting = set(kernels_of(hardware.graph, best).values()), []
     for change in changes:
         kernels = set(kernels_of(hardware.graph, change).values())
-        waiting += [(change, list(present - kernels), list(kernels - present))] * (
-            kernels != present
-        )
+        if kernels != present:
+            waiting.append((change, list(present - kernels), list(kernels - present)))
     misses: dict[Nodes, list[float]] = {}  # measured over predicted, for each timed tile
     adviser.times([kernel for *_, added in waiting for kernel in added])
 
@@ -242,7 +234,6 @@ def _by_promise(
             misses.setdefault(kernel.nodes, []).append(measured([kernel]) / predicted)
         waiting.sort(key=promise)
         before = hardware.spent
-        while (
-            waiting and hardware.spent == before < hardware.budget
-        ):  # one that is all known costs nothing
+        # A change whose kernels are all known costs nothing, and so teaches nothing.
+        while waiting and hardware.spent == before < hardware.budget:
             yield waiting.pop()[0]

@@ -49,7 +49,7 @@ def test_annealing_leaves_a_dead_end_that_descent_does_not():
 def test_a_search_improves_within_its_budget(with_model):
     hardware, start = Hardware(GRAPH, counted, 10), with_default_tiles(GRAPH, frozenset())
     if with_model:
-        found = search_with_model(hardware, start, Adviser(load_cost_model()), 0, thinking=1)
+        found = search_with_model(hardware, start, Adviser(load_cost_model()), 0)
     else:
         found = search_hardware(hardware, start, 0)
     times = [time for _, time in found]

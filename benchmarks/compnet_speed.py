@@ -5,11 +5,9 @@ It takes about a minute, and wants an idle machine. The page "Speed" shows the r
 
 import argparse
 import os
-import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -21,8 +19,8 @@ from surrogatelib.compnet import network, parrot, protocol
 from surrogatelib.compnet.corpus.running import compiler_version
 from surrogatelib.compnet.engine import CHECK_EVERY, LEARNING_RATE, fine_tune
 from surrogatelib.core.timing import best_seconds, seconds
+from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.publishing.claims import claims_table, target
-from surrogatelib.publishing.records import write_record
 
 SOURCE = "benchmark of the fine-tuning engine"
 INPUTS = 2  # the median in the corpus
@@ -74,9 +72,7 @@ def command() -> dict[str, float]:
 
 def main() -> None:
     """Measure, print and, if asked, record."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--record", action="store_true", help="write book/results/compnet-speed")
-    options, started = parser.parse_args(), time.monotonic()
+    benchmark = Benchmark(argparse.ArgumentParser(description=__doc__))
     speeds = pd.DataFrame(map(engine, (10, 102, 1024))).set_index("examples")
     times = pd.Series(command()).rename_axis("run").to_frame("seconds")
     fast = target(
@@ -91,16 +87,13 @@ def main() -> None:
     )
     claims = claims_table([fast.judge(speeds.speed_up.min()), soon.judge(times.seconds.max())])
     print(speeds, times, claims[["ours", "verdict"]], sep="\n\n")
-    if options.record:
-        write_record(
-            "compnet-speed",
-            {"engine": speeds, "command": times, "claims": claims},
-            command=shlex.join(["python", "benchmarks/compnet_speed.py", *sys.argv[1:]]),
-            seed=0,
-            dataset="Generated from a formula; and the sobel kernel.",
-            tools={"cc": compiler_version()},
-            wall_seconds=time.monotonic() - started,
-        )
+    benchmark.record(
+        "compnet-speed",
+        {"engine": speeds, "command": times, "claims": claims},
+        seed=0,
+        dataset="Generated from a formula; and the sobel kernel.",
+        tools={"cc": compiler_version()},
+    )
 
 
 if __name__ == "__main__":

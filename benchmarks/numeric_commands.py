@@ -8,11 +8,8 @@ wants an idle machine. The page "Beside other libraries" shows the result.
 import argparse
 import math
 import os
-import shlex
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,8 +21,8 @@ from scipy.optimize import differential_evolution
 import surrogatelib
 from surrogatelib.core.metrics import mape
 from surrogatelib.numeric import standard
+from surrogatelib.publishing.benchmarks import Benchmark, time_and_memory
 from surrogatelib.publishing.claims import claims_table, target
-from surrogatelib.publishing.records import write_record
 
 SEEDS, MEASUREMENTS, CLOSE = 5, 40, 0.03
 SOURCE = "benchmark of the commands"
@@ -80,16 +77,9 @@ STEPPED: dict[Any, tuple[dict, dict]] = {
 
 def command(folder: Path, *words: str) -> tuple[float, float]:
     """Run a command with an empty cache, and give its seconds and its peak megabytes."""
-    # A process inherits its parent's peak, so a small one stands between.
-    between = (
-        "import resource, subprocess, sys; "
-        "subprocess.run(sys.argv[1:], stdout=open('out.csv', 'w'), check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    line = [sys.executable, "-c", between, sys.executable, "-m", "surrogatelib", *words]
-    variables, started = os.environ | {"SURROGATELIB_CACHE": str(folder)}, time.monotonic()
-    kilobytes = subprocess.check_output(line, cwd=folder, env=variables)
-    return time.monotonic() - started, int(kilobytes) * 1024 / 1e6
+    line = [sys.executable, "-m", "surrogatelib", *words]
+    variables = os.environ | {"SURROGATELIB_CACHE": str(folder)}
+    return time_and_memory(line, folder / "out.csv", cwd=folder, env=variables)
 
 
 def borehole(folder: Path, seed: int) -> dict[str, float]:
@@ -159,9 +149,7 @@ def recover(function: Callable[..., float], seed: int) -> dict:
 
 def main() -> None:
     """Measure, print and, if asked, record."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--record", action="store_true", help="write book/results/commands")
-    options, started, compiles = parser.parse_args(), time.monotonic(), []
+    benchmark, compiles = Benchmark(argparse.ArgumentParser(description=__doc__)), []
 
     for seed in range(SEEDS):
         with tempfile.TemporaryDirectory() as folder:
@@ -196,16 +184,13 @@ def main() -> None:
         "claims": claims_table(rows),
     }
     print(*list(tables.values())[:-1], tables["claims"][["ours", "verdict"]], sep="\n\n")
-    if options.record:
-        write_record(
-            "commands",
-            tables,
-            command=shlex.join(["python", "benchmarks/numeric_commands.py", *sys.argv[1:]]),
-            seed=0,
-            dataset=f"Generated from formulas, with the seeds 0 to {SEEDS - 1}.",
-            tools={},
-            wall_seconds=time.monotonic() - started,
-        )
+    benchmark.record(
+        "commands",
+        tables,
+        seed=0,
+        dataset=f"Generated from formulas, with the seeds 0 to {SEEDS - 1}.",
+        tools={},
+    )
 
 
 if __name__ == "__main__":

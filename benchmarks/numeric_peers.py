@@ -9,10 +9,8 @@ results are cached as they finish. The page "Beside other libraries" shows the r
 
 import argparse
 import json
-import shlex
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -26,8 +24,8 @@ from surrogatelib.core.processes import run_tool
 from surrogatelib.core.progress import progress
 from surrogatelib.core.store import atomic_file, cache_folder, cache_key
 from surrogatelib.numeric.standard import RANGES
+from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.publishing.claims import claims_table, target
-from surrogatelib.publishing.records import write_record
 
 SEED, TEST_ROWS, SIZES = 0, 10_000, (100, 1000)
 OURS, PEERS = "surrogatelib", ["autoemulate", "smt"]
@@ -99,28 +97,25 @@ def main() -> None:
     """Measure, print and, if asked, record."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("environment", type=Path, help="made by peers/setup.sh")
-    parser.add_argument("--record", action="store_true", help="write book/results/peers")
-    options, started, rows = parser.parse_args(), time.monotonic(), []
+    benchmark, rows = Benchmark(parser), []
 
     jobs = [(each, runs, m) for runs in SIZES for each in RANGES for m in (OURS, *PEERS)]
     jobs += [(each, SIZES[0], "smt_in_logarithms") for each in RANGES]
     with progress("fitting", len(jobs), "fits") as advance:
-        for row in run_jobs(partial(fit, options.environment), jobs, 2):
+        for row in run_jobs(partial(fit, benchmark.options.environment), jobs, 2):
             rows.append(row)
             advance(1)
     results = pd.DataFrame(rows).set_index("function")
     found = {"fits": results.drop(columns="version"), "claims": judge(results)}
     print(found["fits"].to_string(), found["claims"][["ours", "verdict"]], sep="\n\n")
-    if options.record:
-        write_record(
-            "peers",
-            found,
-            command=shlex.join(["python", "benchmarks/numeric_peers.py", "PEERS", "--record"]),
-            seed=SEED,
-            dataset=f"Generated: five formulas, each tested on {TEST_ROWS:,} random inputs.",
-            tools=results.groupby("method").version.first()[PEERS].to_dict(),
-            wall_seconds=time.monotonic() - started,
-        )
+    benchmark.record(
+        "peers",
+        found,
+        seed=SEED,
+        dataset=f"Generated: five formulas, each tested on {TEST_ROWS:,} random inputs.",
+        tools=results.groupby("method").version.first()[PEERS].to_dict(),
+        arguments=["PEERS", "--record"],
+    )
 
 
 if __name__ == "__main__":

@@ -4,16 +4,13 @@ It takes about a minute, and wants an idle machine. The page "Speed" shows the r
 """
 
 import argparse
-import shlex
-import sys
-import time
 from functools import partial
 
 import pandas as pd
 
 from surrogatelib.core.timing import one_core, seconds
+from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.publishing.claims import claims_table, target
-from surrogatelib.publishing.records import write_record
 from surrogatelib.tensor.dataset import timings
 from surrogatelib.tensor.measuring import BATCH, halide_version, time_here
 from surrogatelib.tensor.model import load_cost_model
@@ -23,9 +20,7 @@ ROUNDS = 5
 
 def main() -> None:
     """Measure, print and, if asked, record."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--record", action="store_true", help="write book/results/tensor-speed")
-    options, started = parser.parse_args(), time.monotonic()
+    benchmark = Benchmark(argparse.ArgumentParser(description=__doc__))
     rows = timings().split("random").query("side == 'test' and task == 'fusion'")
     kernels, model = list(rows.sample(frac=1, random_state=0)["kernel"]), load_cost_model()
     rounds = []
@@ -55,16 +50,13 @@ def main() -> None:
     )
     claims = claims_table([fast.judge(speeds.speed_up["predict, in a batch"])])
     print(speeds, claims[["ours", "verdict"]], sep="\n\n")
-    if options.record:
-        write_record(
-            "tensor-speed",
-            {"speeds": speeds.rename_axis("route"), "claims": claims},
-            command=shlex.join(["python", "benchmarks/tensor_speed.py", *sys.argv[1:]]),
-            seed=0,
-            dataset="Test kernels of the shipped fusion set.",
-            tools={"halide": halide_version()},
-            wall_seconds=time.monotonic() - started,
-        )
+    benchmark.record(
+        "tensor-speed",
+        {"speeds": speeds.rename_axis("route"), "claims": claims},
+        seed=0,
+        dataset="Test kernels of the shipped fusion set.",
+        tools={"halide": halide_version()},
+    )
 
 
 if __name__ == "__main__":

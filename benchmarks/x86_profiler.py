@@ -6,7 +6,6 @@ takes about five minutes, and wants an idle machine. The chapter "Your own CPU" 
 
 import argparse
 import io
-import shlex
 import sys
 import tempfile
 import time
@@ -16,8 +15,8 @@ import pandas as pd
 
 from surrogatelib.core.metrics import relative_errors
 from surrogatelib.core.processes import run_tool
+from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.publishing.claims import claims_table, target
-from surrogatelib.publishing.records import write_record
 from surrogatelib.x86 import assemble
 from surrogatelib.x86.datasets import bundled_sample
 from surrogatelib.x86.llvm import find_llvm
@@ -48,11 +47,10 @@ def main() -> None:
     """Measure, print and, if asked, record."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--blocks", type=int, default=5000)
-    parser.add_argument("--record", action="store_true", help="write book/results/profiler")
-    options, started = parser.parse_args(), time.monotonic()
+    benchmark = Benchmark(parser)
 
     chains = measure([assemble(text) for text in CHAINS])[0]
-    blocks = bundled_sample(options.blocks, SEED)
+    blocks = bundled_sample(benchmark.options.blocks, SEED)
     (first, seconds), (second, _) = measure(blocks), measure(blocks)
     with tempfile.TemporaryDirectory() as folder:
         host, host_seconds = command("adapt", "--host", "-o", Path(folder, "model"))
@@ -95,16 +93,13 @@ def main() -> None:
     rows += [target(SOURCE, a, b, test, form).judge(value) for a, b, test, form, value in figures]
     tables = {"host": host, "claims": claims_table(rows)}
     print(host, tables["claims"][["ours", "verdict"]], sep="\n\n")
-    if options.record:
-        write_record(
-            "profiler",
-            tables,
-            command=shlex.join(["python", "benchmarks/x86_profiler.py", *sys.argv[1:]]),
-            seed=SEED,
-            dataset=f"{len(blocks):,} of the bundled blocks, at random, measured twice.",
-            tools={"llvm-mca": find_llvm().version},
-            wall_seconds=time.monotonic() - started,
-        )
+    benchmark.record(
+        "profiler",
+        tables,
+        seed=SEED,
+        dataset=f"{len(blocks):,} of the bundled blocks, at random, measured twice.",
+        tools={"llvm-mca": find_llvm().version},
+    )
 
 
 if __name__ == "__main__":

@@ -13,11 +13,9 @@ import collections
 import itertools
 import os
 import random
-import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -25,8 +23,8 @@ from pathlib import Path
 import pandas as pd
 
 from surrogatelib.core.timing import one_core, seconds
+from surrogatelib.publishing.benchmarks import Benchmark, time_and_memory
 from surrogatelib.publishing.claims import claims_table, target
-from surrogatelib.publishing.records import write_record
 from surrogatelib.x86.answers import predict_batch
 from surrogatelib.x86.datasets import bhive_blocks, has_bhive, load_blocks
 from surrogatelib.x86.decoding import fault, instructions
@@ -52,13 +50,6 @@ TARGETS = {
     "builtin": {STEADY: 10},
 }
 RECORDS = {"compiled": "speed", "adapted": "speed-adapted", "builtin": "speed-builtin"}
-
-# Run the command in a small parent of its own: a child's peak memory starts from its parent's.
-PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def distinct_blocks(real: list[bytes], count: int) -> list[bytes]:
@@ -146,16 +137,9 @@ def scale(real: list[bytes], count: int, rounds: int, folder: Path) -> pd.DataFr
     files = {size: hex_file(folder / f"{size}.hex", many[:size]) for size in (count, 10 * count)}
     rows = []
     for _, (size, file) in itertools.product(range(rounds), files.items()):
-        started = time.perf_counter()
-        peak = int(
-            subprocess.check_output(
-                [sys.executable, "-c", PEAK, *predict_command(file)], stderr=subprocess.DEVNULL
-            )
-        )
-        megabytes = peak * (1 if sys.platform == "darwin" else 1024) / 1e6
-        rows.append(
-            {"blocks": size, "seconds": time.perf_counter() - started, "peak_megabytes": megabytes}
-        )
+        line = predict_command(file)
+        taken, megabytes = time_and_memory(line, os.devnull, stderr=subprocess.DEVNULL)
+        rows.append({"blocks": size, "seconds": taken, "peak_megabytes": megabytes})
     return pd.DataFrame(rows).groupby("blocks").agg({"seconds": "median", "peak_megabytes": "max"})
 
 
@@ -204,8 +188,8 @@ def main() -> None:
     parser.add_argument("--model", choices=TARGETS, default="compiled")
     parser.add_argument("--blocks", type=int, default=100_000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--record", action="store_true", help="write to book/results")
-    options, started, mca = parser.parse_args(), time.monotonic(), LlvmMca()
+    benchmark = Benchmark(parser)
+    options, mca = benchmark.options, LlvmMca()
 
     sources = {"BHive": bhive_blocks()} if has_bhive() else {}
     sources["the bundled dataset"] = load_blocks("bundled").blocks
@@ -225,16 +209,13 @@ def main() -> None:
     print(*(table.round(2).to_string() for table in tables.values()), sep="\n\n", end="\n\n")
     tables["claims"] = claims_table(claims)
     print(tables["claims"][["ours", "verdict"]].to_string())
-    if options.record:
-        write_record(
-            RECORDS[options.model],
-            tables,
-            command=shlex.join(["python", "benchmarks/x86_speed.py", *sys.argv[1:]]),
-            seed=SEED,
-            dataset=f"sampled from {len(real):,} distinct blocks of {' and '.join(sources)}.",
-            tools={"llvm-mca": mca.llvm.version},
-            wall_seconds=time.monotonic() - started,
-        )
+    benchmark.record(
+        RECORDS[options.model],
+        tables,
+        seed=SEED,
+        dataset=f"sampled from {len(real):,} distinct blocks of {' and '.join(sources)}.",
+        tools={"llvm-mca": mca.llvm.version},
+    )
 
 
 if __name__ == "__main__":

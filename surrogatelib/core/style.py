@@ -1,5 +1,7 @@
 """How figures look: Okabe and Ito's colour-blind-safe palette, and a colour for each method."""
 
+import base64
+import io
 from typing import Any
 
 COLOURS = {
@@ -71,3 +73,9 @@ def log_axis(axis: Any, unit: str = "") -> None:
     axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}{unit}"))
     axis.set_minor_formatter(NullFormatter())
+
+
+def data_url(figure: Any, **options: Any) -> str:
+    """A figure as an address that holds its PNG image. The options are those of `savefig`."""
+    figure.savefig(file := io.BytesIO(), format="png", **options)
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

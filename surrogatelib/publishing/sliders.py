@@ -1,13 +1,13 @@
 """A figure with a slider. Every frame is drawn in advance, so it needs no server or network."""
 
-import base64
 import html
-import io
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
+
+from surrogatelib.core.style import data_url
 
 _SWITCH = (
     "this.closest('.slider').querySelectorAll('.frame')"
@@ -24,10 +24,9 @@ def show_slider(
     """Show a frame for each value. `draw` fills a figure, and returns a sentence about it."""
     frames = []
     for at, value in enumerate(values):
-        figure, file = Figure(figsize=(6.4, 3.6)), io.BytesIO()
+        figure = Figure(figsize=(6.4, 3.6))
         said = html.escape(draw(figure, value))
-        figure.savefig(file, format="png", dpi=110)
-        source = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+        source = data_url(figure, dpi=110)
         frames.append(
             f'<div class="frame"{" hidden" * (at != start)}>'
             f'<img alt="{said}" src="{source}" style="max-width:100%"><p>{said}</p></div>'

@@ -1,8 +1,6 @@
 """The pieces of a report, as HTML that needs no other file. All text is escaped."""
 
-import base64
 import html
-import io
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +12,7 @@ import numpy as np
 from surrogatelib.core.boxes import Columns
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
-from surrogatelib.core.style import STYLE
+from surrogatelib.core.style import STYLE, data_url
 from surrogatelib.techniques.plots import plot_predictions
 
 if TYPE_CHECKING:
@@ -68,15 +66,14 @@ def picture(draw: Callable[["Axes"], None], alt: str, width: float = 5.5) -> str
     import matplotlib
     from matplotlib.figure import Figure
 
-    file = io.BytesIO()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of letters in a user's names that the font lacks
         figure = Figure(figsize=(width, 3.2))
         draw(figure.subplots())
-        figure.savefig(file, format="png")
+        source = data_url(figure)
     return (
         f'<img alt="{html.escape(alt)}" style="max-width:100%" width="{110 * width:.0f}" '
-        f'src="data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}">'
+        f'src="{source}">'
     )
 
 

@@ -10,17 +10,11 @@ from functools import cache, reduce
 from math import prod
 from typing import Any
 
-from surrogatelib.core.errors import MissingToolError
+import halide as hl
+
 from surrogatelib.tensor.graph import REDUCTIONS, WINDOWED, Node, Nodes, Shape, reshape_groups
 from surrogatelib.tensor.kernels import Kernel, stages
 from surrogatelib.tensor.regions import LANES, block, lanes_across_terms, regions, terms
-
-try:
-    import halide as hl
-except ImportError:
-    raise MissingToolError(
-        "Halide is not installed; install it with: pip install 'surrogatelib[halide]'"
-    ) from None
 
 Index = Sequence[Any]  # an expression for each axis, in NumPy's order
 Read = Callable[[Index], Any]

@@ -47,7 +47,11 @@ def halide_version() -> str:
 
 
 def take_turns(works: Sequence[Work], passes: int) -> np.ndarray:
-    """Microseconds by pass and call: the least of two calls or more, so that caches are warm."""
+    """Microseconds by pass and call: the least of two calls or more, so that caches are warm.
+
+    Unlike `best_seconds` it keeps every pass, for ratios within one. The shipped timings depend on
+    its brief turns and on what little it does between two readings of the clock.
+    """
     times = np.empty((passes, len(works)))
     for number, at in np.ndindex(times.shape):
         work, ticks = works[at], [time.perf_counter()]

@@ -16,6 +16,7 @@ from surrogatelib.core.store import atomic_folder, check_format, check_replaceab
 from surrogatelib.core.surrogate import REPORT
 from surrogatelib.tensor.graph import Graph, TensorProgram, compact
 from surrogatelib.tensor.kernels import Configuration
+from surrogatelib.tensor.measuring import halide_version
 
 if TYPE_CHECKING:
     from surrogatelib.tensor.running import Executable
@@ -63,6 +64,7 @@ class TunedProgram:
 
     @cached_property
     def _executable(self) -> "Executable":
+        halide_version()  # says how to install it, where the import would only fail
         from surrogatelib.tensor.running import Executable
 
         executable = Executable(self._program.graph, self._configuration)

@@ -32,7 +32,7 @@ def test_predict_lists_kernels_and_names_its_cpu(cli, saved):
     assert load_cost_model().cpu in result.err
 
 
-def test_a_tuned_program_runs_without_torch_and_refuses_damage(cli, saved, tmp_path):
+def test_a_tuned_program_runs_without_torch_and_refuses_damage(cli, saved, tmp_path, monkeypatch):
     module, path = saved
     result = cli("tensor", "tune", path, "--seconds", 0.6, "-o", tmp_path / "out")
     default, tuned = (float(row["microseconds"]) for row in result.rows)
@@ -48,6 +48,9 @@ def test_a_tuned_program_runs_without_torch_and_refuses_damage(cli, saved, tmp_p
 
     with pytest.raises(UserError, match=r"argument 1 has the shape \(2, 32\), not \(48, 32\)"):
         tensor.load_tuned(tmp_path / "out")(np.ones((2, 32)))
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="pip install"):
+        patch.setitem(sys.modules, "halide", None)
+        tensor.load_tuned(tmp_path / "out")(np.ones((48, 32)))
     header = json.loads((stored := tmp_path / "out" / "configuration.json").read_text())
     header["configuration"]["tiles"][0][1][0] += 1
     for change, message in [({}, "damaged"), ({"format_version": 99}, "newer")]:

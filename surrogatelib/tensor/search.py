@@ -54,10 +54,10 @@ def _flipped(graph: Graph, fused: frozenset[int], draw: random.Random) -> frozen
 
 
 def _with_fusions(
-    graph: Graph, old: Configuration, fused: frozenset[int], tile_for: Callable[[Nodes], Shape]
+    graph: Graph, old: dict[int, Kernel], fused: frozenset[int], tile_for: Callable[[Nodes], Shape]
 ) -> Configuration:
-    """Other fusions. A kernel that they leave as it was keeps its tile."""
-    kept = dict(kernels_of(graph, old).values())
+    """Other fusions. Each of the `old` kernels that they leave as it was keeps its tile."""
+    kept = dict(old.values())
     return tiled(graph, fused, lambda nodes: kept.get(nodes) or tile_for(nodes))
 
 
@@ -73,7 +73,7 @@ def search_hardware(hardware: Hardware, start: Configuration, seed: int) -> Foun
     def move(old: Configuration) -> Configuration:
         kernels = kernels_of(graph, old)
         if graph.fusible and draw.random() < 0.5:
-            return _with_fusions(graph, old, _flipped(graph, old.fused, draw), default_tile)
+            return _with_fusions(graph, kernels, _flipped(graph, old.fused, draw), default_tile)
         (at,) = draw.choices(list(kernels), [hardware.known(k) or 1 for k in kernels.values()])
         nodes, tile = kernels[at]
         return _retiled(old, at, draw.choice([*retilings(nodes[-1].shape, tile)] or [tile]))
@@ -179,7 +179,8 @@ def _changes(
     def tile_for(nodes: Nodes) -> Shape:
         return timed.get(nodes) or adviser.tile(nodes)
 
-    for at, (nodes, tile) in kernels_of(graph, best).items():
+    kernels = kernels_of(graph, best)
+    for at, (nodes, tile) in kernels.items():
         usual = default_tile(nodes), adviser.tile(nodes), tile_for(nodes)
         for other in dict.fromkeys([*usual, *retilings(nodes[-1].shape, tile)]):
             yield _retiled(best, at, other)
@@ -193,7 +194,7 @@ def _changes(
                 waiting += operands & donor.fused
             fusions.append(best.fused - touched | donor.fused & touched)
     for fused in dict.fromkeys(legal(graph, each) for each in fusions):
-        yield _with_fusions(graph, best, fused, tile_for)
+        yield _with_fusions(graph, kernels, fused, tile_for)
 
 
 def _by_promise(

@@ -1,12 +1,10 @@
 """`surrogatelib c`"""
 
 import argparse
-import csv
 import re
-import sys
 from pathlib import Path
 
-from surrogatelib.cli.messages import say
+from surrogatelib.cli.messages import print_rows, print_table, say
 from surrogatelib.core.errors import UserError
 
 
@@ -59,7 +57,7 @@ def _compile(options: argparse.Namespace) -> int:
         options.file, options.function, examples=options.examples, ranges=ranges, seed=options.seed
     )
     result.save(options.output)
-    result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    print_table(result.errors)
     say(result.verdict)
     say(f"The surrogate is saved in {options.output}, and as C in {options.output / C_SOURCE}.")
     return 0
@@ -71,9 +69,7 @@ def _mine(options: argparse.Namespace) -> int:
 
     check_destination(options.output)
     corpus = mine(*options.folders)
-    csv.writer(sys.stdout, lineterminator="\n").writerows(
-        [("step", "left"), *corpus.funnel.items()]
-    )
+    print_rows([("step", "left"), *corpus.funnel.items()])
     if not len(corpus):
         say("No function passed every step, so nothing is saved.")
         return 1

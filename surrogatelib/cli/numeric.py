@@ -1,14 +1,11 @@
 """`surrogatelib compile`, `adapt`, `optimize` and `predict`: the commands for your own program."""
 
 import argparse
-import csv
-import io
 import math
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from surrogatelib.cli.messages import say
+from surrogatelib.cli.messages import print_rows, print_table, say
 
 if TYPE_CHECKING:
     from surrogatelib.numeric.models.surrogate import NumericSurrogate
@@ -72,7 +69,7 @@ def _finish(result: Any, table: Any, folder: Path) -> None:
     from surrogatelib.core.surrogate import REPORT
 
     result.save(folder)
-    table.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    print_table(table)
     say(result.verdict)
     say(f"The surrogate is saved in {folder}; its report is {folder / REPORT}.")
 
@@ -129,7 +126,7 @@ def _optimize(options: argparse.Namespace) -> int:
     )
     result.save(options.output)
     values = result.parameters if options.file else result.inputs | {result.output: result.value}
-    csv.writer(sys.stdout, lineterminator="\n").writerows([values.keys(), values.values()])
+    print_rows([values.keys(), values.values()])
     say(result.verdict)
     say(f"The result is saved in {options.output}; its report is {report_path(options.output)}.")
     return 2 if options.file and result.bad_rows else 0
@@ -144,7 +141,7 @@ def _predict(options: argparse.Namespace) -> int:
     surrogate = _load(options.folder)
     box, outputs = surrogate.columns.inputs, surrogate.columns.outputs
     table, names = Table.of_file(options.file, box.ranges), np.array(list(box.ranges))
-    csv.writer(sys.stdout, lineterminator="\n").writerow([*outputs, _FLAG_COLUMN])
+    print_rows([[*outputs, _FLAG_COLUMN]])
     bad = flagged = 0
     with progress("predicting", None, "rows") as advance:
         for rows in table.read(box.ranges):
@@ -159,10 +156,7 @@ def _predict(options: argparse.Namespace) -> int:
                     column[row] = ""
                 if (bad := bad + 1) <= _MOST_REPORTED:
                     say(f"{table.place(rows.lines[row])}: {fault}")
-            csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-                zip(*columns, flags, strict=True)
-            )
-            print(text.getvalue(), end="", flush=True)
+            print_rows(zip(*columns, flags, strict=True))
             advance(len(values))
     if bad > _MOST_REPORTED:
         say(f"{table.name}: {bad - _MOST_REPORTED:,} more bad rows")

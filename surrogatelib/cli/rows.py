@@ -1,10 +1,8 @@
 """Write one CSV row for each block of a file, and a message for each bad one."""
 
-import csv
-import io
-import sys
 from collections.abc import Iterable
 
+from surrogatelib.cli.messages import print_rows, say
 from surrogatelib.core.progress import progress
 from surrogatelib.core.tables import source_name
 from surrogatelib.x86.answers import Answers
@@ -16,8 +14,7 @@ _SHOWN_CHARACTERS = 60
 def report_bad_row(file: str, bad: BadRow) -> None:
     """Print the file, line and cause, with the start of the text at fault."""
     shown = bad.text[:_SHOWN_CHARACTERS] + "..." * (len(bad.text) > _SHOWN_CHARACTERS)
-    message = f"{source_name(file)}:{bad.line}: {bad.cause}" + f" ({shown!r})" * bool(shown)
-    print(message, file=sys.stderr)
+    say(f"{source_name(file)}:{bad.line}: {bad.cause}" + f" ({shown!r})" * bool(shown))
 
 
 def report_bad_rows(file: str, batch: Batch, errors: dict[int, str]) -> dict[int, str]:
@@ -52,11 +49,8 @@ def write_answers(
                 columns["reason"] = [causes.get(row, "") for row in range(len(blocks))]
             if batch.regions:
                 columns["region"] = [region.name for region in batch.regions]
-            # One write a batch: on its own, csv would take longer than the surrogate does.
-            writer = csv.writer(text := io.StringIO(), lineterminator="\n")
             if number == 0:
-                writer.writerow(columns)
-            writer.writerows(zip(*columns.values(), strict=True))
-            print(text.getvalue(), end="", flush=True)
+                print_rows([columns])
+            print_rows(zip(*columns.values(), strict=True))
             advance(len(blocks))
     return status

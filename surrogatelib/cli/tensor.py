@@ -1,10 +1,9 @@
 """`surrogatelib tensor`"""
 
 import argparse
-import sys
 from pathlib import Path
 
-from surrogatelib.cli.messages import say
+from surrogatelib.cli.messages import print_table, say
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -38,7 +37,7 @@ def _predict(options: argparse.Namespace) -> int:
 
     model = load_cost_model(options.model)
     times = predict(options.file, model=model)["microseconds"]
-    times.to_csv(sys.stdout, float_format="%.2f", lineterminator="\n")
+    print_table(times, "%.2f")
     say(f"In all, {times.sum():,.1f} µs on one thread. {model.origin}")
     return 0
 
@@ -64,7 +63,7 @@ def _adapt(options: argparse.Namespace) -> int:
     check_destination(options.output)
     result = adapt_to_host(kernels=options.kernels, model=options.model, seed=options.seed)
     result.save(options.output)
-    result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    print_table(result.errors)
     say(result.verdict)
     say(f"The cost model is saved in {options.output}; use it with --model.")
     return 0

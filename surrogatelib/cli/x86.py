@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from surrogatelib.cli import x86_hardware, x86_tables
+from surrogatelib.cli.messages import print_table, say
 from surrogatelib.core.errors import UserError
 
 _FEWEST_BLOCKS = 100
@@ -74,11 +75,11 @@ def _extract(options: argparse.Namespace) -> int:
             try:
                 blocks = extract_blocks(binary)
             except UserError as error:
-                print(f"surrogatelib: {error}", file=sys.stderr)
+                say(f"surrogatelib: {error}")
                 status = 2
             else:
                 if not blocks:
-                    print(f"surrogatelib: {binary}: holds no basic blocks", file=sys.stderr)
+                    say(f"surrogatelib: {binary}: holds no basic blocks")
                 sys.stdout.writelines(f"{block.hex()}\n" for block in blocks if block not in seen)
                 seen.update(blocks)
             advance(1)
@@ -125,6 +126,6 @@ def _compile(options: argparse.Namespace) -> int:
         report_bad_rows(options.file, Batch(blocks, list(lines.values())), refused)
         bad_rows += len(refused)
     table = result.candidates.assign(chosen=result.candidates.index == result.chosen)
-    table.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
-    print(f"{result} It is saved in {options.output}.", file=sys.stderr)
+    print_table(table)
+    say(f"{result} It is saved in {options.output}.")
     return 2 if bad_rows else 0 if result.met else 1

@@ -1,11 +1,10 @@
 """`surrogatelib x86 measure` and `adapt`: the commands that deal in real timings."""
 
 import argparse
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surrogatelib.cli.messages import say
+from surrogatelib.cli.messages import print_table, say
 from surrogatelib.core.errors import MissingToolError, UserError
 
 if TYPE_CHECKING:
@@ -109,7 +108,7 @@ def _adapt(options: argparse.Namespace) -> int:
     replace(result.surrogate, provenance=provenance).save(options.output)
     if profiler:
         forget_labels(profiler)  # they were kept only in case this run was stopped
-    result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    print_table(result.errors)
     say(f"{result}" + f" The program is {mca and mca.identity}." * bool(mca))
     say(f"The surrogate is saved in {options.output}.")
     return 2 if read and read.bad else 0

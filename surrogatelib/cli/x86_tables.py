@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surrogatelib.cli.messages import say
+from surrogatelib.cli.messages import print_table, say
 from surrogatelib.cli.x86_hardware import add_timed_cpu, read_enough_timings
 from surrogatelib.core.errors import UserError
 
@@ -125,7 +125,7 @@ def _optimize(options: argparse.Namespace) -> int:
     source = f"fitted to {len(timings):,} timings in {name} from a table {start.source}"
     fitted = replace(start.with_parameters(result.changed), source=source)
     (fitted if result.changed else start).save(options.output)
-    result.errors.to_csv(sys.stdout, float_format="%.6g", lineterminator="\n")
+    print_table(result.errors)
     say(f"{result} The table is saved in {options.output}.")
     return 2 if read.bad or result.failures else 0
 

@@ -83,14 +83,16 @@ def _run(program: CFunction, examples: int, seed: int) -> tuple[list[protocol.Ro
     good, is_test = np.isfinite(outputs.values), np.arange(len(rows)) < _TEST_ROWS
     sets = [(rows[each], outputs.values[each, None]) for each in (good & ~is_test, good & is_test)]
     if (abs(outputs.values[good]) > _LARGEST_OUTPUT).any():
-        raise UserError(f"{program.path}: {program.name} passes {_LARGEST_OUTPUT:g}; scale it down")
+        raise UserError(
+            f"{program.path}: {program.function} passes {_LARGEST_OUTPUT:g}; scale it down"
+        )
     if not outputs.errors:
         return sets, []
     row, cause = next(iter(outputs.errors.items()))
     given = ", ".join(f"{name} = {value:.4g}" for name, value in box.arguments(rows[row]).items())
     said = f"{len(outputs.errors):,} of {len(rows):,} runs gave no number; with {given}, {cause}"
     if len(sets[1][0]) < _ENOUGH or (examples and not len(sets[0][0])):
-        raise UserError(f"{program.path}: {said}. Check the ranges of {program.name}")
+        raise UserError(f"{program.path}: {said}. Check the ranges of {program.function}")
     return sets, [f"{said}. They were left out, so the surrogate means nothing there."]
 
 

@@ -10,10 +10,9 @@ from surrogatelib.compnet.corpus.preprocessing import MOST_BYTES, Preprocessed, 
 from surrogatelib.compnet.syntax import MOST_ARGUMENTS, REALS, WHOLE, Function, Signature
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError, suggest
-from surrogatelib.core.processes import find_c_compiler, run_tool
+from surrogatelib.core.processes import compile_c
 from surrogatelib.core.ranges import is_number
 
-_MESSAGE_LINES = 12
 _INSTEAD = "`surrogatelib compile` with a spec can take it"
 
 
@@ -30,10 +29,7 @@ def _source(path: Path) -> Preprocessed:
     if b"\0" in path.read_bytes()[:100]:
         raise UserError(f"{path}: not text in UTF-8; if it is in UTF-16, save it again")
     name = f"./{path}" if str(path).startswith(("-", "@")) else path
-    checked = run_tool([find_c_compiler(), "-fsyntax-only", "-w", "-xc", name])
-    if checked.returncode:
-        message = "\n".join(checked.stderr.splitlines()[:_MESSAGE_LINES])
-        raise UserError(f"{path} does not compile:\n{message}")
+    compile_c(path, "-fsyntax-only", "-w", name)
     return preprocess(path)
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from surrogatelib.core.errors import MissingToolError, UserError
 
+_MESSAGE_LINES = 12
+
 
 def run_tool(
     command: Sequence[str | Path],
@@ -37,3 +39,12 @@ def find_c_compiler() -> str:
     if compiler := next(filter(None, map(shutil.which, ["cc", "gcc", "clang"])), None):
         return compiler
     raise MissingToolError("this needs a C compiler; put cc, gcc or clang on PATH")
+
+
+def compile_c(source: Path, *arguments: str | Path) -> str:
+    """What the C compiler prints for these arguments. A failure is blamed on the user's file."""
+    result = run_tool([find_c_compiler(), "-xc", *arguments])
+    if result.returncode:
+        message = "\n".join(result.stderr.splitlines()[:_MESSAGE_LINES])
+        raise UserError(f"{source} does not compile:\n{message}")
+    return result.stdout

@@ -13,7 +13,7 @@ from typing import Any
 
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError, suggest
-from surrogatelib.core.processes import find_c_compiler, run_tool
+from surrogatelib.core.processes import compile_c
 from surrogatelib.core.rows import Run
 from surrogatelib.numeric.program import MOST_OUTPUTS, NumericProgram
 from surrogatelib.numeric.sources import digests
@@ -21,7 +21,6 @@ from surrogatelib.numeric.sources import digests
 _ARGUMENT = re.compile(r"(?P<type>.*?[\s*])(?P<name>\w+)\s*(?P<array>\[[^\]]*\])?", re.DOTALL)
 _QUALIFIERS = re.compile(r"\b(const|register|volatile|_*restrict_*)\b|\*")
 _WHOLE = re.compile(r"\b(u?int\w*|long(?! double)|short|unsigned|size_t|char)\b")
-_MESSAGE_LINES = 12
 
 # The user's file is included, so its static functions can be called, and C converts each number to
 # the argument's own type. Names here begin with `sl_` to keep clear of the user's.
@@ -72,17 +71,8 @@ class CFunction(NumericProgram):
         if not self.path.is_file():
             raise UserError(f"{self.path}: no such file")
 
-    @property
-    def name(self) -> str:
-        """The function's name."""
-        return self.function
-
     def _compile(self, *arguments: str | Path) -> str:
-        result = run_tool([find_c_compiler(), "-xc", *arguments])
-        if result.returncode:
-            message = "\n".join(result.stderr.splitlines()[:_MESSAGE_LINES])
-            raise UserError(f"{self.path} does not compile:\n{message}")
-        return result.stdout
+        return compile_c(self.path, *arguments)
 
     def _sources(self) -> Sequence[Any]:
         return [

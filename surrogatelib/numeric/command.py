@@ -70,11 +70,6 @@ class Command(NumericProgram):
             raise UserError(f"read must name a file inside a run's folder; got {self.read}")
         self._check_placeholders()
 
-    @property
-    def name(self) -> str:
-        """The command's first word."""
-        return Path(self.command[0]).name
-
     def _executable(self) -> Path:
         word, local = self.command[0], self.folder / self.command[0]
         if found := shutil.which(local if "/" in word else word):

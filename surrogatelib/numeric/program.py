@@ -55,11 +55,6 @@ class NumericProgram(ABC):
         @property
         def space(self) -> Box: ...
 
-    @property
-    @abstractmethod
-    def name(self) -> str:
-        """What reports call it."""
-
     @abstractmethod
     def prepare(self) -> Run:
         """In the worker, make the function that does one run."""

@@ -31,6 +31,7 @@ _GROUPED = {
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 Line = tuple[int, str]
+Row = tuple[int, list[str]]  # the number of its first line, and its cells
 
 
 def source_name(file: str) -> str:
@@ -85,7 +86,7 @@ def find_delimiter(lines: Sequence[str]) -> str:
     return max(counts, key=counts.__getitem__) if any(counts.values()) else ","
 
 
-def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
     """Each row's first line number and cells.
 
     A quoted cell may run over several lines. A quote that is never properly closed is taken as
@@ -119,6 +120,11 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[tuple[int, lis
             for _ in range(reader.line_num - 1):
                 waiting.popleft()
         yield number, cells
+
+
+def cell_at(cells: Sequence[str], column: int) -> str:
+    """A cell without the spaces around it; empty if the row ends before it."""
+    return cells[column].strip() if column < len(cells) else ""
 
 
 def parse_numbers(cells: Sequence[Line], delimiter: str, name: str) -> list[float]:

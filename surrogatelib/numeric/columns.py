@@ -15,6 +15,7 @@ from surrogatelib.core.ranges import Range, folded
 from surrogatelib.core.tables import (
     DELIMITERS,
     Line,
+    Row,
     parse_numbers,
     read_lines,
     source_name,
@@ -24,8 +25,6 @@ from surrogatelib.core.tables import (
 _HEAD_LINES = 100
 _CELLS_AT_ONCE = 200_000
 _UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\])$")
-
-Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)

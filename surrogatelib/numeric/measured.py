@@ -13,6 +13,7 @@ from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.ranges import MOST_CHOICES, Range, folded
+from surrogatelib.core.tables import cell_at
 from surrogatelib.numeric.columns import Table, place_columns
 
 MOST_ROWS = 200_000
@@ -80,7 +81,7 @@ def read_measured(
 def _guess(table: Table, rows: list, name: str) -> Range:
     """Numbers if most of the column is, and otherwise choices."""
     at = place_columns(table.titles, [name], table.where)[0]
-    texts = [text for _, cells in rows if at < len(cells) and (text := cells[at].strip())]
+    texts = [text for _, cells in rows if (text := cell_at(cells, at))]
     if 2 * len(table.parse(rows, {name: Range()}).faults) <= 2 * len(rows) - len(texts):
         return Range()
     choices = {folded(text): text for text in reversed(texts)}

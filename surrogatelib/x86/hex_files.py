@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, zip_longest
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.tables import Line, find_delimiter, split_rows
+from surrogatelib.core.tables import Line, Row, find_delimiter, split_rows
 from surrogatelib.x86.batch import BadRow, Batch
 from surrogatelib.x86.decoding import fault
 
@@ -74,7 +74,7 @@ def _is_code(cell: str) -> bool:
     return block is not None and not block.hex().isdigit() and not fault(block)
 
 
-def _find_column(rows: Sequence[tuple[int, list[str]]], name: str) -> tuple[int, int]:
+def _find_column(rows: Sequence[Row], name: str) -> tuple[int, int]:
     """Which column holds the blocks, and the last line of the titles and headings above them."""
     columns = list(islice(zip_longest(*(cells for _, cells in rows), fillvalue=""), _MAX_COLUMNS))
     code = [sum(map(_is_code, column)) for column in columns]

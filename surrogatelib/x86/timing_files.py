@@ -9,7 +9,14 @@ import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
-from surrogatelib.core.tables import parse_numbers, read_lines, source_name, split_rows
+from surrogatelib.core.tables import (
+    Row,
+    cell_at,
+    parse_numbers,
+    read_lines,
+    source_name,
+    split_rows,
+)
 from surrogatelib.x86.batch import BadRow
 from surrogatelib.x86.decoding import decode, fault
 from surrogatelib.x86.hex_files import (
@@ -28,8 +35,6 @@ _UNIT = re.compile(r"cyclesper(100)?it(er(ation)?s?)?")
 _CYCLES = re.compile(r"cycles|throughput|timing|measured")
 # For each instruction, no CPU takes much under a tenth of a cycle, and real code seldom takes ten.
 _LEAST, _LEAST_PER_100 = 0.05, 10
-
-Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
@@ -53,15 +58,15 @@ def read_timings(file: str) -> TimingFile:
     if not rows:
         raise UserError(f"{name}: holds no timings")
     cycles_column, iterations = _find_cycles(rows, header, column, name)
-    texts = [(line, _cell(cells, cycles_column)) for line, cells in rows]
+    texts = [(line, cell_at(cells, cycles_column)) for line, cells in rows]
     numbers = parse_numbers(texts, delimiter, name)
 
     blocks, values, bad, untimed = [], [], [], 0
     for (line, cells), (_, text), value in zip(rows, texts, numbers, strict=True):
         if not text and len(cells) > cycles_column:  # as `x86 measure` writes a block that failed
             untimed += 1
-        elif isinstance(block := _block(_cell(cells, column)), str):
-            bad.append(BadRow(line, _cell(cells, column), block))
+        elif isinstance(block := _block(cell_at(cells, column)), str):
+            bad.append(BadRow(line, cell_at(cells, column), block))
         elif header and any(map(str.strip, cells[len(header) :])):
             bad.append(BadRow(line, text, "more cells than the header has; is a comma astray?"))
         elif not 0 < value < math.inf:
@@ -88,10 +93,6 @@ def read_timings(file: str) -> TimingFile:
     )
 
 
-def _cell(cells: list[str], column: int) -> str:
-    return cells[column].strip() if column < len(cells) else ""
-
-
 def _block(text: str) -> bytes | str:
     try:
         block = parse_hex(text)
@@ -107,7 +108,7 @@ def _table(rows: list[Row], column: int, skipped: int, name: str) -> tuple[list[
     # Tables that were joined end to end repeat their header.
     data = []
     for line, cells in rows:
-        if line > skipped and not is_heading(_cell(cells, column)):
+        if line > skipped and not is_heading(cell_at(cells, column)):
             data.append((line, cells))
         elif line > skipped and _titles(cells) != _titles(header):
             raise UserError(f"{name}:{line}: another header; the rows below may have another unit")
@@ -123,7 +124,7 @@ def _numeric_columns(rows: list[Row], blocks: int) -> list[int]:
     return [
         at
         for at in range(min(max(map(len, sample)), HEAD_LINES))
-        if at != blocks and 2 * sum(is_number(_cell(row, at)) for row in sample) >= len(sample)
+        if at != blocks and 2 * sum(is_number(cell_at(row, at)) for row in sample) >= len(sample)
     ]
 
 

@@ -11,7 +11,14 @@ import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.store import atomic_file, check_format
-from surrogatelib.core.tables import find_delimiter, read_lines, source_name, split_rows
+from surrogatelib.core.tables import (
+    Row,
+    cell_at,
+    find_delimiter,
+    read_lines,
+    source_name,
+    split_rows,
+)
 from surrogatelib.x86.simulator.instruction_set import known_opcodes
 from surrogatelib.x86.simulator.table import (
     FIELDS,
@@ -35,8 +42,6 @@ _REQUIRED = ("format_version", "cpu", *MACHINE, "partial_writes", "ports")
 _SETTINGS = (*_REQUIRED, "source", "group", "scheduler")
 _PARTIAL_WRITES = ("separate", "merged")
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,9})([.,]0{1,2})?")
-
-Row = tuple[int, list[str]]
 
 
 def table_text(table: Table) -> str:
@@ -88,7 +93,7 @@ def parse_table(file: str) -> Table:
     version = rows[keys.index("format_version")]
     reader.line = version[0]
     check_format(
-        {"format_version": reader.number(_cell(version[1], 1), "format_version")},
+        {"format_version": reader.number(cell_at(version[1], 1), "format_version")},
         FORMAT_VERSION,
         name,
     )
@@ -102,10 +107,6 @@ def parse_table(file: str) -> Table:
 
 def _key(cell: str) -> str:
     return re.sub(r"[ -]", "_", cell.lower())
-
-
-def _cell(cells: list[str], at: int) -> str:
-    return cells[at] if at < len(cells) else ""
 
 
 @dataclass
@@ -147,7 +148,7 @@ class _Reader:
 
     def read_settings(self, rows: list[Row]) -> None:
         for self.line, cells in rows:
-            key, value, more = _key(cells[0]), _cell(cells, 1), _cell(cells, 2)
+            key, value, more = _key(cells[0]), cell_at(cells, 1), cell_at(cells, 2)
             if key not in _SETTINGS:
                 raise self.error(f"no {unknown('setting', cells[0], _SETTINGS)}")
             if any(cells[3 if key in ("group", "scheduler") else 2 :]):
@@ -204,7 +205,7 @@ class _Reader:
         for row, (self.line, cells) in enumerate(rows):
             if len(cells) <= max(places[:-1]) or any(cells[len(titles) :]):
                 raise self.error("expected a cell for each column of the header")
-            written, *numbers, uses, renaming = (_cell(cells, at) for at in places)
+            written, *numbers, uses, renaming = (cell_at(cells, at) for at in places)
             if not (
                 opcode := written if written in known_opcodes() else known.get(written.lower())
             ):

@@ -3,13 +3,13 @@
 import hashlib
 import urllib.error
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from http.client import HTTPException
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.progress import progress
-from surrogatelib.core.store import atomic_file
+from surrogatelib.core.store import atomic_file, download_folder
 
 
 def git_blob_id(path: Path) -> str:
@@ -43,6 +43,14 @@ def download(
     except OSError as error:
         raise UserError(f"{path}: cannot be written ({error.strerror})") from error
     return path
+
+
+def download_data(name: str, base_url: str, blob_ids: Mapping[str, str]) -> Path:
+    """Fetch what is missing of a dataset's files into the user's data folder. Return its place."""
+    folder = download_folder() / name
+    for file, blob_id in blob_ids.items():
+        download(f"{base_url.rstrip('/')}/{file}", folder / file, blob_id)
+    return folder
 
 
 def read_page(url: str, max_bytes: int = 2**25, timeout_seconds: float = 30) -> str:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,12 @@ def data_folders() -> list[Path]:
     """The folders that may hold public datasets, in the order they are searched."""
     given = os.environ.get("SURROGATELIB_DATA")
     return [*([Path(given)] if given else []), download_folder()]
+
+
+def find_data(name: str, parts: Collection[str]) -> Path | None:
+    """The first folder of a public dataset that holds all these parts, if any does."""
+    folders = (root / name for root in data_folders())
+    return next((f for f in folders if all((f / part).exists() for part in parts)), None)
 
 
 def cache_key(*parts: Any) -> str:

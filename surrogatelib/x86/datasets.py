@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from surrogatelib.core.downloads import download, git_blob_id
+from surrogatelib.core.downloads import download_data, git_blob_id
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, take
-from surrogatelib.core.store import check_format, data_folders, download_folder
+from surrogatelib.core.store import check_format, data_folders, find_data
 from surrogatelib.core.tables import read_lines
 
 if TYPE_CHECKING:
@@ -92,10 +92,7 @@ def bhive_blocks() -> list[bytes]:
 
 def fetch_bhive(base_url: str = BHIVE_URL) -> Path:
     """Download what is missing of BHive's timings into the user's data folder; return its place."""
-    folder = download_folder() / "bhive"
-    for name, blob_id in BHIVE_BLOB_IDS.items():
-        download(f"{base_url.rstrip('/')}/{name}", folder / name, blob_id)
-    return folder
+    return download_data("bhive", base_url, BHIVE_BLOB_IDS)
 
 
 def bundled_sources() -> "pd.DataFrame":
@@ -165,11 +162,9 @@ def _load_bundled() -> BlockDataset:
 
 
 def _find_bhive(cpu: str) -> Path | None:
-    if cpu in _BHIVE_CPUS:
-        for folder in (root / "bhive" for root in data_folders()):
-            if all((folder / name).is_file() for name in (_BHIVE_CPUS[cpu][1], "may-alias.csv")):
-                return folder
-    return None
+    if cpu not in _BHIVE_CPUS:
+        return None
+    return find_data("bhive", [_BHIVE_CPUS[cpu][1], "may-alias.csv"])
 
 
 def _require_bhive(cpu: str) -> Path:

@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 from surrogatelib.core.downloads import download, read_page
 from surrogatelib.core.errors import MissingToolError, UserError
 from surrogatelib.core.processes import run_tool
-from surrogatelib.core.store import atomic_folder, data_folders, download_folder
+from surrogatelib.core.store import atomic_folder, download_folder, find_data
 
 _NOTICE = re.compile(r"licen[sc]e|copying|notice", re.IGNORECASE)
 _NOT_THE_LIBRARY = {"benchmark", "examples", "addon.c"}
@@ -101,5 +101,4 @@ def fetch_sources(mirror: str = "") -> Path:
 
 def find_sources() -> Path | None:
     """Their folder, if they are all on disk."""
-    folders = (each / "c-sources" for each in data_folders())
-    return next((f for f in folders if all((f / each.folder).is_dir() for each in SOURCES)), None)
+    return find_data("c-sources", [each.folder for each in SOURCES])

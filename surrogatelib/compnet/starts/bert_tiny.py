@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file
 
-from surrogatelib.core.downloads import download
-from surrogatelib.core.store import data_folders, download_folder
+from surrogatelib.core.downloads import download_data
+from surrogatelib.core.store import find_data
 
 URL = "https://huggingface.co/google/bert_uncased_L-2_H-128_A-2/resolve/main"
 BLOB_IDS = {
@@ -27,16 +27,12 @@ _LAYER = {
 
 def fetch_bert_tiny(base_url: str = URL) -> Path:
     """Download what is missing of it into the user's data folder, and return its place."""
-    folder = download_folder() / "bert-tiny"
-    for name, blob_id in BLOB_IDS.items():
-        download(f"{base_url.rstrip('/')}/{name}", folder / name, blob_id)
-    return folder
+    return download_data("bert-tiny", base_url, BLOB_IDS)
 
 
 def find_bert_tiny() -> Path | None:
     """Its folder, if it is on disk."""
-    folders = (each / "bert-tiny" for each in data_folders())
-    return next((f for f in folders if all((f / name).is_file() for name in BLOB_IDS)), None)
+    return find_data("bert-tiny", BLOB_IDS)
 
 
 def read_bert_tiny(folder: Path) -> tuple[list[str], dict[str, np.ndarray]]:

@@ -64,3 +64,28 @@ def quick_candidates(monkeypatch):
     from surrogatelib.numeric import Polynomial
 
     monkeypatch.setattr("surrogatelib.api.DEFAULTS", (Polynomial(2), Polynomial()))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The time as `compile` sees it: it passes by `clock.sleep`, whatever the machine's load."""
+
+    def sleep(seconds):
+        clock.now += seconds
+
+    def perf_counter():
+        sleep(0.02)  # so that nothing that is timed takes no time at all
+        return clock.now
+
+    clock = SimpleNamespace(
+        now=0.0, sleep=sleep, monotonic=lambda: clock.now, perf_counter=perf_counter
+    )
+    for module in (
+        "api",
+        "core.runs",
+        "core.timing",
+        "techniques.compilation",
+        "techniques.growth",
+    ):
+        monkeypatch.setattr(f"surrogatelib.{module}.time", clock)
+    return clock

@@ -11,6 +11,7 @@ import pytest
 from surrogatelib import Box, UserError
 from surrogatelib.core.rows import RunError
 from surrogatelib.core.runs import open_runs
+from surrogatelib.core.workers import Worker
 from surrogatelib.numeric import CFunction, Command, Function
 from surrogatelib.numeric.printed import read_outputs
 from surrogatelib.numeric.spec import read_spec
@@ -24,29 +25,42 @@ def is_running(pid):
     return psutil.pid_exists(pid) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
 
-def test_each_way_for_a_function_to_fail_costs_one_row():
+@pytest.fixture
+def hour_at_2(monkeypatch):
+    """An hour passes for a run once it has printed "at 2". No other is hurried by its timeout."""
+    poll = Worker.poll
+
+    def later(worker):
+        worker._began -= 3600 * ("at 2" in worker._stderr())
+        return poll(worker)
+
+    monkeypatch.setattr(Worker, "poll", later)
+
+
+def test_each_way_for_a_function_to_fail_costs_one_row(hour_at_2):
     def fragile(x):
         os.write(2, f"at {x}".encode())
         faults = {1: lambda: 1 / 0, 2: lambda: time.sleep(60), 3: os.abort, 4: lambda: math.nan}
         return faults.get(x, lambda: exit(3) if x == 5 else 2 * x)()
 
-    with open_runs(Function(fragile, X, timeout=1), workers=2) as runs:
+    with open_runs(Function(fragile, X, timeout=900), workers=2) as runs:
         outputs = runs(ROWS)
     np.testing.assert_array_equal(outputs.values, [0, *[np.nan] * 5, 12])
-    causes = ["ZeroDivisionError", "timeout of 1 seconds", "signal 6", "is nan", "SystemExit"]
+    causes = ["ZeroDivisionError", "timeout of 900 seconds", "signal 6", "is nan", "SystemExit"]
     for row, cause in enumerate(causes, 1):
         assert cause in outputs.errors[row]
         assert outputs.errors[row].endswith(f"stderr: at {row}.0")
 
 
-def test_a_command_that_fails_costs_one_row_and_leaves_no_process(write):
+def test_a_command_that_fails_costs_one_row_and_leaves_no_process(write, hour_at_2):
     write(
         "run",
         """#!/bin/sh
+case $1 in 2*) sleep 60 & echo $! >> pids;; esac
 echo "at $1" >&2
 case $1 in
   1*) exit 7;;
-  2*) sleep 60 & echo $! >> pids; wait;;
+  2*) wait;;
   3*) echo nan;;
   4*) echo oops;;
   5*) sleep 60 & echo $! >> pids; setsid sleep 60 & echo $! >> pids; sleep 0.1; echo 5;;
@@ -54,7 +68,7 @@ case $1 in
 esac
 """,
     )
-    outputs = Command(["./run", "{x}"], X, outputs="y", timeout=1)(ROWS)
+    outputs = Command(["./run", "{x}"], X, outputs="y", timeout=900)(ROWS)
     np.testing.assert_array_equal(outputs.values, [0, *[np.nan] * 4, 5, 6])
     for row, cause in enumerate(["status 7", "timeout", "y is nan", "'oops'"], 1):
         assert cause in outputs.errors[row]

@@ -67,16 +67,16 @@ def test_a_budget_of_runs_is_kept(budget):
     assert ("cross-validation" in str(result)) == (budget == 40)
 
 
-def test_no_run_begins_after_the_time_is_up():
+def test_no_run_begins_after_the_time_is_up(clock):
     started = []
 
     def slow(a, b):
-        started.append(time.monotonic())
-        time.sleep(0.02)
+        started.append(clock.now)
+        clock.sleep(1 / 32)
         return a * b
 
     result = compile_here(slow, SQUARE, [Polynomial(2)], max_error=0.01, max_seconds=1)
-    assert started[-1] - started[0] <= 1
+    assert started == [run / 32 for run in range(32)]
     assert result.runs == len(started)
     assert result.met
 
@@ -157,9 +157,9 @@ def test_a_constant_output_is_judged_by_its_size():
     assert METRICS["nrmse"].on(true).error(1.1 * true, true) == pytest.approx(0.1)
 
 
-def test_the_time_limit_holds_while_every_run_fails():
-    with pytest.raises(UserError, match=r"first \d runs failed"):
-        compile_here(lambda a, b: time.sleep(0.1), SQUARE, max_error=0.1, max_seconds=0.35)
+def test_the_time_limit_holds_while_every_run_fails(clock):
+    with pytest.raises(UserError, match="first 4 runs failed"):
+        compile_here(lambda a, b: clock.sleep(0.1), SQUARE, max_error=0.1, max_seconds=0.35)
 
 
 def test_regions_that_a_surrogate_cannot_know_bring_a_warning():

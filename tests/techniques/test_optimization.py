@@ -129,7 +129,7 @@ def test_several_outputs_are_fitted_together():
 
 @pytest.mark.parametrize(
     "method",
-    [partial(random_search, rows_a_trial=30), partial(open_tuner, rows_a_trial=30, seconds=100)],
+    [partial(random_search, rows_a_trial=30), partial(open_tuner, rows_a_trial=30, seconds=np.inf)],
 )
 def test_the_baselines_solve_a_small_problem_within_the_budget(method, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -192,6 +192,6 @@ def test_opentuner_builds_no_simplex_in_a_large_space(monkeypatch):
     monkeypatch.setattr(simplex, refuse)
     program = Function(lambda x, y, **parameters: x + parameters["p0"], BOX)
     space = ParameterSpace.of({f"p{at}": (0, 9) for at in range(150)})
-    method = partial(open_tuner, rows_a_trial=10, seconds=100)
+    method = partial(open_tuner, rows_a_trial=10, seconds=np.inf)
     result = optimize_with(method, program, measured(40), space, budget=900, test=None)
     assert result.evaluations > 880

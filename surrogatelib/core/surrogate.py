@@ -115,7 +115,8 @@ class Surrogate(ABC):
             "network": self.network,
             "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},
         } | {name: getattr(self, name) for name in _HEADER_FIELDS}
-        files[_HEADER] = json.dumps(header, indent=1).encode() + b"\n"
+        # A seed or a width that came from a NumPy array is no number to `json`.
+        files[_HEADER] = json.dumps(header, indent=1, default=np.generic.item).encode() + b"\n"
         files |= {
             n: text.encode() for n, text in {REPORT: report, C_SOURCE: c_source}.items() if text
         }

@@ -9,7 +9,7 @@ import pytest
 import surrogatelib
 from surrogatelib import Box, Surrogate, UserError
 from surrogatelib.core.examples import sides
-from surrogatelib.numeric import Function, Mlp
+from surrogatelib.numeric import Function, Mlp, Polynomial
 
 SPACE = Box({"a": (1, 4), "b": (1, 5)})
 HYPOTENUSE = Function(lambda a, b: math.hypot(a, b), SPACE)
@@ -59,7 +59,10 @@ KNOWN = [
         (0.0001, "exact", False),
     ],
 )
-def test_chooses_the_fastest_within_the_bound_by_validation_alone(bound, chosen, met):
+def test_chooses_the_fastest_within_the_bound_by_validation_alone(
+    bound, chosen, met, clock, monkeypatch
+):
+    monkeypatch.setitem(globals(), "time", clock)
     result = surrogatelib.compile(HYPOTENUSE, INPUTS, KNOWN, max_error=bound)
     assert (result.chosen, result.met) == (chosen, met)
     assert result.test_error == pytest.approx(0.5 * (chosen == "middling"))
@@ -112,3 +115,12 @@ def test_a_task_that_cannot_be_done_gets_a_clear_error(changes, message):
     task = {"program": HYPOTENUSE, "inputs": INPUTS, "candidates": KNOWN, "max_error": 0.1}
     with pytest.raises(UserError, match=message):
         surrogatelib.compile(**task | changes)
+
+
+def test_arguments_that_are_numpys_numbers_can_be_saved(tmp_path):
+    candidates, bound, seed = [Polynomial(np.int64(2))], np.float32(0.25), np.int64(1)
+    result = surrogatelib.compile(HYPOTENUSE, INPUTS, candidates, max_error=bound, seed=seed)
+    result.surrogate.save(tmp_path / "model")
+    loaded = surrogatelib.load(tmp_path / "model")
+    assert (loaded.spec["max_error"], loaded.provenance["seed"]) == (0.25, 1)
+    assert loaded.settings["model"]["degree"] == 2

@@ -3,6 +3,7 @@ import math
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -108,25 +109,33 @@ def test_bad_input_gets_a_message_and_writes_nothing(words, message, cli, files)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+def living(processes):
+    """The names of those that have not ended."""
+    names = []
+    for each in processes:
+        with suppress(psutil.NoSuchProcess):
+            names += [each.name()] * (each.status() != psutil.STATUS_ZOMBIE)
+    return names
+
+
 def test_after_a_kill_no_process_is_left_and_no_finished_run_is_repeated(cli, write, monkeypatch):
     write(
         "run",
-        "#!/bin/sh\n[ -e slow ] && [ $(wc -l < log) -ge 40 ] && echo >> slow && sleep 99\n"
-        "echo $1 | tee -a log",
+        "#!/bin/sh\n[ -e slow ] && [ $(wc -l < log) -ge 40 ] && sleep 300\necho $1 | tee -a log",
     )
     write("s.toml", "[program]\ncommand = ['./run', '{x}']\noutputs = 'y'\n[inputs]\nx = [1, 2]")
     log, slow = write("log", ""), write("slow", "")
     words = ["compile", "s.toml", "--workers", "2", "-o"]
     first = psutil.Popen([sys.executable, "-m", "surrogatelib", *words, "out"])
-    while len(slow.read_text()) < 2:
+    while living(below := first.children(recursive=True)).count("sleep") < 2:
         assert first.poll() is None
         time.sleep(0.1)
-    time.sleep(0.2)
-    below = first.children(recursive=True)
     first.kill()
     first.wait()
-    left = psutil.wait_procs(below, timeout=3)[1]
-    assert [each for each in left if each.status() != psutil.STATUS_ZOMBIE] == []
+    deadline = time.monotonic() + 60  # only a failure waits for it
+    while left := living(below):
+        assert time.monotonic() < deadline, left
+        time.sleep(0.1)
 
     slow.unlink()
     assert cli(*words, "out").status == 0
@@ -137,10 +146,12 @@ def test_after_a_kill_no_process_is_left_and_no_finished_run_is_repeated(cli, wr
     assert Path("out/network.onnx").read_bytes() == Path("whole/network.onnx").read_bytes()
 
 
-def test_predict_loads_no_torch(cli, files):
+def test_predict_and_load_import_no_torch_and_no_other_domain(cli, files):
     cli("compile", "s.toml", "-o", "out")
     script = (
         "import sys; from surrogatelib.cli import main; status = main(['predict', 'out', 'm.csv']);"
-        "sys.exit(status or bool({'torch', 'sklearn', 'pandas'} & sys.modules.keys()))"
+        "import surrogatelib; surrogatelib.load('out');"
+        "heavy = {'torch', 'sklearn', 'pandas', 'surrogatelib.tensor', 'surrogatelib.x86'};"
+        "sys.exit(status or bool(heavy & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

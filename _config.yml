@@ -23,16 +23,18 @@ sphinx:
       - sphinx-mathjax-offline
       - sphinx_togglebutton
       - sphinxcontrib.bibtex
+      - surrogatelib.publishing.downloads
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year
     smartquotes_action: q # two hyphens may begin a flag
     default_role: literal
     napoleon_custom_sections: [[Fields, params_style]]
+    html_copy_source: false
     html_context:
       default_mode: auto # without it, the theme logs an error on every page
     html_theme_options:
       navbar_persistent: [] # the theme would show a second search bar
-      use_download_button: false # it would serve notebooks with raw MyST markup
+      use_download_button: false # it would serve raw MyST; publishing/downloads.py adds ours
       logo:
         text: Programming with Surrogates

@@ -40,6 +40,7 @@ parts:
   - caption: Reference
     chapters:
       - file: installation
+      - file: teaching
       - file: commands
       - file: specs
       - file: api

@@ -1,11 +1,14 @@
-"""`surrogatelib book`"""
+"""`surrogatelib book` and `surrogatelib course`"""
 
 import argparse
+import importlib.util
 from pathlib import Path
+
+from surrogatelib.core.errors import MissingToolError
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
-    """Add this command to the parser."""
+    """Add these commands to the parser."""
     book = commands.add_parser("book", help="run the chapters and build the book in _build/html")
     book.add_argument(
         "chapters", nargs="*", metavar="CHAPTER", help="run only these (default: all)"
@@ -22,8 +25,34 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     )
     book.set_defaults(run=_book)
 
+    course = commands.add_parser("course", help="write the chapters as notebooks to teach from")
+    course.add_argument(
+        "-o", dest="folder", type=Path, required=True, metavar="DIR", help="where to write them"
+    )
+    course.add_argument("--profile", choices=["smoke", "quick"], default="quick")
+    course.set_defaults(run=_course)
+
+
+def _require(extra: str, *modules: str) -> None:
+    for module in modules:
+        if not importlib.util.find_spec(module):
+            raise MissingToolError(
+                f"{module} is missing; `make env` or `pip install '.[{extra}]'` adds it"
+            )
+
+
+def _course(options: argparse.Namespace) -> int:
+    _require("course", "jupytext", "pybtex")
+    from surrogatelib.publishing.course import READERS, write_course
+    from surrogatelib.publishing.sources import book_root
+
+    write_course(book_root(), options.folder, options.profile)
+    print(*(options.folder / reader for reader in READERS), sep="\n")
+    return 0
+
 
 def _book(options: argparse.Namespace) -> int:
+    _require("book", "jupytext", "papermill", "jupyter_book")
     from surrogatelib.publishing.build import build_book
 
     print(build_book(Path.cwd(), options.profile, options.chapters, dict(options.parameters)))

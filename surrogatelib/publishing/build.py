@@ -1,6 +1,5 @@
 """Build the book: jupytext, then papermill, then Jupyter Book."""
 
-import importlib.util
 import re
 import shlex
 import shutil
@@ -10,15 +9,14 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from surrogatelib.core.errors import MissingToolError, UserError, suggest
+from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.executor import available_cores, run_jobs
 from surrogatelib.core.processes import run_tool
 from surrogatelib.core.store import atomic_folder
-
-if TYPE_CHECKING:
-    from surrogatelib.publishing.chapters import Chapter
+from surrogatelib.publishing.chapters import SCHEDULES, Chapter, glued_values, read_chapters
+from surrogatelib.publishing.course import course_files, run_times, write_files
 
 
 def build_book(
@@ -30,13 +28,6 @@ def build_book(
     """
     if not (root / "_toc.yml").exists() or not (root / "book").is_dir():
         raise UserError(f"{root}: no book here; run this at the top of a checkout")
-    for tool in ("jupytext", "papermill", "jupyter_book"):
-        if not importlib.util.find_spec(tool):
-            raise MissingToolError(
-                f"{tool} is missing; `make env` or `pip install '.[book]'` adds it"
-            )
-    from surrogatelib.publishing.chapters import SCHEDULES, read_chapters
-
     chapters, stage = read_chapters(root / "book"), root / "_build" / "stage"
     runs = _plan(chapters, stage, profile, [Path(name).stem for name in names], overrides)
     _stage(root, stage, chapters)
@@ -47,11 +38,11 @@ def build_book(
         "SURROGATELIB_RESULTS": str(root / "book" / "results"),
     }
 
-    def schedule_of(chapter: "Chapter") -> str:
+    def schedule_of(chapter: Chapter) -> str:
         """The timings of a smoke run mean nothing, so they need no idle machine."""
         return "parallel" if (profile, chapter.schedule) == ("smoke", "alone") else chapter.schedule
 
-    def run(job: tuple["Chapter", dict[str, Any]]) -> None:
+    def run(job: tuple[Chapter, dict[str, Any]]) -> None:
         chapter, parameters = job
         print(f"{chapter.name}: running", file=sys.stderr)
         command = shlex.join(["surrogatelib", "book", "--profile", profile, *flags, chapter.name])
@@ -64,20 +55,24 @@ def build_book(
         )
         print(f"{chapter.name}: done in {time.monotonic() - started:.0f} s", file=sys.stderr)
 
+    minutes = run_times()
     with _relay(Path(environment["SURROGATELIB_PROGRESS"])):
         for schedule in SCHEDULES:
             jobs = [job for job in runs if schedule_of(job[0]) == schedule]
+            jobs.sort(key=lambda job: -minutes.get(job[0].name, 0))  # so that none ends long alone
             list(run_jobs(run, jobs, 1 if schedule == "alone" else available_cores()))
+    values = {each.name: glued_values(stage / f"{each.name}.ipynb") for each in chapters}
+    write_files(stage / "_build" / "html" / "course", course_files(root, "quick", values))
     return _render(stage, root / "_build" / "html")
 
 
 def _plan(
-    chapters: list["Chapter"],
+    chapters: list[Chapter],
     stage: Path,
     profile: str,
     names: list[str],
     overrides: Mapping[str, str],
-) -> list[tuple["Chapter", dict[str, Any]]]:
+) -> list[tuple[Chapter, dict[str, Any]]]:
     """Which chapters to run, and with what. Every mistake is found before anything runs."""
     known = {chapter.name for chapter in chapters}
     for name in set(names) - known:
@@ -106,7 +101,7 @@ def _plan(
     return runs
 
 
-def _stage(root: Path, stage: Path, chapters: list["Chapter"]) -> None:
+def _stage(root: Path, stage: Path, chapters: list[Chapter]) -> None:
     """Gather what Jupyter Book reads. A chapter goes there only as its executed notebook."""
     sources = [chapter.path.name for chapter in chapters]
     with atomic_folder(stage) as fresh:

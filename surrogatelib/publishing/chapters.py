@@ -47,6 +47,11 @@ class Chapter:
         """One of `SCHEDULES`."""
         return self.settings.get("schedule", SCHEDULES[0])
 
+    @property
+    def teaches(self) -> bool:
+        """Whether it has exercises, and so is part of the course."""
+        return any("```{exercise}" in cell.source for cell in self.notebook.cells)
+
     def _place(self, number: int) -> str:
         """Where the code cell with this number, from 1, is in the source."""
         lines = self.path.read_text(encoding="utf-8").split("\n")
@@ -55,7 +60,7 @@ class Chapter:
 
     def _parameter_cell(self) -> tuple[str, dict[str, Any]]:
         for number, cell in enumerate(_code_cells(self.notebook), 1):
-            if "parameters" in cell.metadata.get("tags", []):
+            if "parameters" in tags_of(cell):
                 place = f"{self._place(number)} (parameters)"
                 try:
                     lines: list[Any] = ast.parse(cell.source).body
@@ -98,10 +103,19 @@ class Chapter:
     def run(
         self, parameters: Mapping[str, Any], output: Path, environment: Mapping[str, str]
     ) -> None:
-        """Execute the chapter with papermill. `output` is replaced only if every cell succeeds."""
+        """Execute the chapter with papermill. `output` is replaced only if every cell succeeds.
+
+        The exercises' checks are left out: a changed parameter may rightly change an answer.
+        """
         running = output.parents[1] / "running" / output.name
         running.parent.mkdir(exist_ok=True)
-        nbformat.write(self.notebook, running)
+        kept = [cell for cell in self.notebook.cells if "check" not in tags_of(cell)]
+        nbformat.write(nbformat.NotebookNode(self.notebook, cells=kept), running)
+        places = [
+            self._place(number)
+            for number, cell in enumerate(_code_cells(self.notebook), 1)
+            if "check" not in tags_of(cell)
+        ]
         command = [sys.executable, "-m", "papermill", str(running), str(running)]
         command += [
             "--cwd",
@@ -113,30 +127,43 @@ class Chapter:
         ]
         result = run_tool(command, seconds=None, environment=environment)
 
-        notebook, number = nbformat.read(running, 4), 0
+        notebook, cells = nbformat.read(running, 4), []
         for cell in _code_cells(notebook):
-            if "injected-parameters" in cell.metadata.get("tags", []):
+            if "injected-parameters" in tags_of(cell):
                 cell.source = cell.source.replace("# Parameters", "# Changed for this run", 1)
-                continue
-            number += 1
+            else:
+                cells.append(cell)
+        for place, cell in zip(places, cells, strict=True):
             for shown in list(cell.outputs):
                 if shown.output_type == "error":
                     raise UserError(
-                        f"{self._place(number)} failed: {shown.ename}: {shown.evalue}\n"
+                        f"{place} failed: {shown.ename}: {shown.evalue}\n"
                         f"The notebook up to there, with the traceback, is {running}"
                     )
                 if shown.get("name") == "stderr":  # for the builder's eyes, not the reader's
-                    print(f"{self._place(number)} warned: {shown.text.strip()}", file=sys.stderr)
+                    print(f"{place} warned: {shown.text.strip()}", file=sys.stderr)
                     cell.outputs.remove(shown)
         if result.returncode:
-            cells = [
-                c for c in _code_cells(notebook) if "injected-parameters" not in c.metadata.tags
-            ]
             done = sum(cell.metadata.papermill.get("status") == "completed" for cell in cells)
             cause = result.stderr.strip().rpartition("\n")[2]
-            raise UserError(f"{self._place(min(done + 1, number))} did not finish: {cause}")
+            raise UserError(f"{places[min(done, len(places) - 1)]} did not finish: {cause}")
         nbformat.write(notebook, running)
         running.replace(output)
+
+
+def tags_of(cell: nbformat.NotebookNode) -> list[str]:
+    """A cell's tags, of which it may have none."""
+    return cell.metadata.get("tags", [])
+
+
+def glued_values(executed: Path) -> dict[str, Any]:
+    """What an executed chapter has glued into its text, by name."""
+    return {
+        shown.metadata.scrapbook.name: ast.literal_eval(text)
+        for cell in _code_cells(nbformat.read(executed, 4))
+        for shown in cell.outputs
+        if (text := shown.get("data", {}).get("application/papermill.record/text/plain"))
+    }
 
 
 def _code_cells(notebook: nbformat.NotebookNode) -> list[nbformat.NotebookNode]:

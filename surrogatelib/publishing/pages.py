@@ -32,13 +32,14 @@ class Page:
         dataset: str,
         tools: Mapping[str, str],
     ) -> None:
-        """Hand over this run's result tables. A `full` run records them, if they hold `claims`."""
+        """Hand over this run's result tables. A `full` build records any that hold `claims`."""
         self.tables = dict(tables)
-        if self.profile == "full" and "claims" in tables:
+        command = os.environ.get("SURROGATELIB_COMMAND")  # a notebook run by hand has none
+        if command and self.profile == "full" and "claims" in tables:
             write_record(
                 self.name,
                 tables,
-                command=os.environ.get("SURROGATELIB_COMMAND", f"the notebook {self.name}"),
+                command=command,
                 seed=seed,
                 dataset=dataset,
                 tools=tools,

@@ -14,6 +14,7 @@ from surrogatelib.core.errors import MissingToolError, UserError
 from surrogatelib.core.processes import run_tool
 from surrogatelib.core.provenance import hardware, versions
 from surrogatelib.core.store import atomic_folder, check_format
+from surrogatelib.publishing.sources import book_root
 
 FORMAT_VERSION = 1
 
@@ -22,8 +23,7 @@ def results_folder() -> Path:
     """`book/results` of the book being built or of this checkout; else the installed copy."""
     if building := os.environ.get("SURROGATELIB_RESULTS"):
         return Path(building)
-    installed = Path(__file__).with_name("results")
-    return installed if installed.is_dir() else Path(__file__).parents[2] / "book" / "results"
+    return book_root() / "book" / "results"
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
     assert set(claims.page) == {
         "adaptation",
         "autotuning",
+        "book",
         "colours",
         "commands",
         "compilation",

@@ -62,8 +62,11 @@ class Reader:
         batches = np.array_split(rows[:, variables], len(rows) // _ROWS_AT_ONCE + 1)
         return np.concatenate([basis.at(each) @ shape for each in batches])
 
-    def compile(self, functions: Sequence[Function]) -> np.ndarray:
-        """Weights for a network with an output for each function, like those of a corpus."""
-        rows = probes(functions[0].arity)
+    def compile(self, functions: Sequence[Function], rows: np.ndarray | None = None) -> np.ndarray:
+        """Weights for a network with an output for each function, like those of a corpus.
+
+        The network is fitted to the guess at `rows`, if you know where the inputs will lie.
+        """
+        rows = probes(functions[0].arity) if rows is None else rows
         guesses = [self.guess(lower(each.text, each.name), rows) for each in functions]
         return fit(rows, np.transpose(guesses).clip(-LARGEST_OUTPUT, LARGEST_OUTPUT))

@@ -1,0 +1,44 @@
+"""An exercise's check: the cell that a student runs, and the blanks that it asks for."""
+
+import re
+import textwrap
+from dataclasses import dataclass
+
+from surrogatelib.core.errors import UserError
+
+
+@dataclass(frozen=True)
+class Check:
+    """The variables that an answer must set, each with its meaning, and the code that tests them.
+
+    `needs` names a variable of the chapter that is false where the exercise cannot be done.
+    """
+
+    answers: dict[str, str]
+    tests: str
+    needs: str = ""
+
+    @classmethod
+    def parse(cls, source: str, place: str, needs: str = "") -> "Check":
+        """Read a cell that begins with a line `# name: meaning` for each answer."""
+        head = re.match(r"(?:# \w+: .+\n)+", source)
+        if not head or "assert " not in source:
+            raise UserError(f"{place}: a check has lines `# name: meaning`, and then assertions")
+        answers = dict(re.findall(r"# (\w+): (.+)", head[0]))
+        return cls(answers, source[head.end() :].strip(), needs)
+
+    @property
+    def blanks(self) -> str:
+        """The cell that a student fills in."""
+        lines = (f"# {meaning}\n{name} = None" for name, meaning in self.answers.items())
+        return "\n\n".join(["# Your work here. Set each name below, and run the check.", *lines])
+
+    @property
+    def code(self) -> str:
+        """The cell that fails until they have."""
+        guards = [f'assert {n} is not None, "not solved yet: set {n}"' for n in self.answers]
+        body = "\n".join([*guards, self.tests, 'print("The check passes.")'])
+        if self.needs:
+            otherwise = f'print("Not checked: this machine has no {self.needs}.")'
+            body = f"if {self.needs}:\n{textwrap.indent(body, '    ')}\nelse:\n    {otherwise}"
+        return f"# Run this cell to check your answer. Opening it may give the answer away.\n{body}"

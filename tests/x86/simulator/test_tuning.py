@@ -8,6 +8,7 @@ from surrogatelib.techniques.descent import predict
 from surrogatelib.x86 import Bounds, Lstm, Simulator, assemble, load_blocks, load_table, table_space
 from surrogatelib.x86.datasets import has_bhive
 from surrogatelib.x86.tuning.chains import CHAINS, LATE, LOOPS, SHARE
+from surrogatelib.x86.tuning.random_tables import RandomTables
 
 
 @pytest.fixture(scope="module")
@@ -78,3 +79,14 @@ def test_the_learned_table_is_closer_to_the_hardware(table):
         for each in (table, load_table("learned"))
     )
     assert learned < 0.11 < 0.15 < default
+
+
+def test_a_random_table_keeps_to_the_papers_ranges(bundled):
+    default = load_table("default", "haswell")
+    start = RandomTables(default, table_space(default, bundled[:300])).start(0)
+    table = default.with_parameters(dict(zip(start.names, start.default, strict=True)))
+    opcodes = {name.partition(".")[0] for name in start.names if "." in name}
+    rows = table.rows[[default.opcodes[name] for name in opcodes]]
+    ports, groups = np.hsplit(rows[:, 3:], [len(default.ports)])
+    assert (set(rows[:, 0]), set(rows[:, 1])) == (set(range(1, 11)), set(range(6)))
+    assert (np.count_nonzero(ports, axis=1).max(), ports.max(), groups.max()) == (2, 2, 0)

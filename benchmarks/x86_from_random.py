@@ -1,0 +1,54 @@
+"""Our optimizer from random tables: `python benchmarks/x86_from_random.py [--record]`.
+
+It needs BHive, and takes about six minutes a seed. The starts, data and budget are those that the
+chapter "Surrogate optimization" gives the paper's protocol, and that chapter shows the result.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+
+from surrogatelib import optimize
+from surrogatelib.core.examples import sides
+from surrogatelib.core.metrics import mape
+from surrogatelib.publishing.benchmarks import Benchmark
+from surrogatelib.publishing.claims import claims_table, target
+from surrogatelib.x86 import Bounds, Simulator, load_blocks, load_table, table_space
+from surrogatelib.x86.tuning.random_tables import RandomTables
+
+SEEDS, BUDGET = 3, 3_000_000
+
+
+def main() -> None:
+    """Measure, print and, if asked, record."""
+    benchmark = Benchmark(argparse.ArgumentParser(description=__doc__))
+    data, default = load_blocks("bhive"), load_table("default", "haswell")
+    simulator, timings = Simulator(default), data.timings.sample(len(data.blocks), seed=0)
+    timings = timings.where(np.isfinite(simulator(timings.inputs).values))
+    side = sides(timings.inputs)
+    pool, test = timings.where(side != "test"), timings.where(side == "test")
+    tables = RandomTables(default, table_space(default, timings.where(side == "train").inputs))
+    results = [
+        optimize(
+            simulator, pool, tables.start(n), Bounds(default), budget=BUDGET, test=test, seed=n
+        )
+        for n in range(SEEDS)
+    ]
+    errors = pd.DataFrame([each.errors.test_mape for each in results], range(SEEDS))
+    known = mape(simulator(test.inputs).values, test.labels)
+    beats = target(
+        "benchmark from random tables",
+        "Error of the table that our method finds from a random one",
+        f"below the default's {known:.1%}, on average over seeds",
+        lambda error: error < known,
+        "{:.1%}",
+    )
+    claims = claims_table([beats.judge(*errors["after"].agg(["mean", "min", "max"]))])
+    print(errors, claims[["ours", "verdict"]], sep="\n\n")
+    recorded = {"errors": errors.rename_axis("seed"), "claims": claims}
+    benchmark.record("from-random", recorded, seed=0, dataset=data.description, tools={})
+
+
+if __name__ == "__main__":
+    main()

@@ -27,7 +27,7 @@ test: env
 	SURROGATELIB_PROGRESS=/dev/null $(PYTEST) --nbval --nbval-current-env _build/stage/*.ipynb
 
 check-release: env
-	$(RUN) pytest -m release
+	$(PYTEST) -m release
 
 clean:
 	rm -rf _build

@@ -5,6 +5,7 @@ chapter "Surrogate optimization" gives the paper's protocol, and that chapter sh
 """
 
 import argparse
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -29,12 +30,8 @@ def main() -> None:
     side = sides(timings.inputs)
     pool, test = timings.where(side != "test"), timings.where(side == "test")
     tables = RandomTables(default, table_space(default, timings.where(side == "train").inputs))
-    results = [
-        optimize(
-            simulator, pool, tables.start(n), Bounds(default), budget=BUDGET, test=test, seed=n
-        )
-        for n in range(SEEDS)
-    ]
+    fit = partial(optimize, simulator, pool, model=Bounds(default), budget=BUDGET, test=test)
+    results = [fit(tables.start(seed), seed=seed) for seed in range(SEEDS)]
     errors = pd.DataFrame([each.errors.test_mape for each in results], range(SEEDS))
     known = mape(simulator(test.inputs).values, test.labels)
     beats = target(

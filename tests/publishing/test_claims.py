@@ -35,6 +35,7 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
         "compnet",
         "compnet-speed",
         "cost-model",
+        "from-random",
         "good-enough",
         "llvm-mca",
         "mining",

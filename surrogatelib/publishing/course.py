@@ -25,6 +25,7 @@ READERS = ("student", "lecturer")
 _PARTS = re.compile(
     r"^(```\{(?:exercise|solution-start|solution-end|figure)\}.*?^```)$", re.MULTILINE | re.DOTALL
 )
+_FOLDED = {"jupyter": {"source_hidden": True}}
 _PREFACE = (
     "> A notebook of the book *Programming with Surrogates*. Run its cells in order, the folded "
     "ones too. The numbers in the text are from the book's own run, so yours may differ. Under "
@@ -147,9 +148,6 @@ def _parts(chapter: Chapter) -> Iterator[str | NotebookNode]:
     """The code cells, and between them the prose, with each directive as a part of its own."""
     for cell in chapter.notebook.cells:
         yield from [cell] if cell.cell_type == "code" else _PARTS.split(cell.source)
-
-
-_FOLDED = {"jupyter": {"source_hidden": True}}
 
 
 def _code(

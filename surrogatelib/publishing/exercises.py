@@ -2,9 +2,20 @@
 
 import re
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from surrogatelib.core.errors import UserError
+
+# In a function, a check's own names cannot replace the student's.
+_CELL = """\
+# Run this cell to check your answer. Opening it may give the answer away.
+from surrogatelib.publishing.exercises import run_check
+
+
+@run_check
+def _():
+{}"""
 
 
 @dataclass(frozen=True)
@@ -41,4 +52,14 @@ class Check:
         if self.needs:
             otherwise = f'print("Not checked: this machine has no {self.needs}.")'
             body = f"if {self.needs}:\n{textwrap.indent(body, '    ')}\nelse:\n    {otherwise}"
-        return f"# Run this cell to check your answer. Opening it may give the answer away.\n{body}"
+        return _CELL.format(textwrap.indent(body, "    "))
+
+
+def run_check(check: Callable[[], None]) -> None:
+    """Call it. If it fails, have Jupyter show its hint, and not the code that knows the answer."""
+    try:
+        check()
+    except AssertionError as failure:
+        lines = [f"The check fails: {failure}"]
+        failure._render_traceback_ = lambda: lines  # type: ignore[attr-defined]
+        raise

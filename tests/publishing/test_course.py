@@ -115,8 +115,9 @@ def test_a_check_fails_until_the_answer_is_right(tmp_path):
     exec("\n".join(sources(lecturer, "code")), {})
     with pytest.raises(AssertionError, match="not solved yet: set half"):
         exec("\n".join([*start, blanks, check]), {})
-    with pytest.raises(AssertionError, match="too much"):
+    with pytest.raises(AssertionError, match="too much") as failure:
         exec("\n".join([*start, "half = 2", check]), {})
+    assert failure.value._render_traceback_() == ["The check fails: too much, or too little"]
     assert "Division does it." in sources(lecturer, "markdown")
 
 

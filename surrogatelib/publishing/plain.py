@@ -64,7 +64,7 @@ class PlainText:
             title = text or title_of(self.path.with_name(f"{page}.md"))
             if page in self.links:
                 return f"[{title}]({self.links[page]})"
-            return text or f"the book's page “{title}”"
+            return text or f"“{title}” in the book"
         if role in ("cite:t", "cite:p"):
             self.cited.update(keys := body.split(","))
             cited = [

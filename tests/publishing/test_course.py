@@ -97,7 +97,7 @@ def test_myst_becomes_plain_markdown(tmp_path):
     opening, _, figure, exercise, references = sources(student, "markdown")
     assert opening == (
         "# Halves\n\nAa and Bb (2002) saw 50% (Aa and Bb, 2002; Cc et al., 2003), in "
-        "[Halves](01-one.ipynb) and the book's page “Notes”.\nA `{name}` stays."
+        "[Halves](01-one.ipynb) and “Notes” in the book.\nA `{name}` stays."
     )
     picture = base64.b64encode(b"<svg/>").decode()
     assert figure == f"![A dot](data:image/svg+xml;base64,{picture})\n\n> A small dot."

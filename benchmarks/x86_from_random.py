@@ -1,6 +1,6 @@
 """Our optimizer from random tables: `python benchmarks/x86_from_random.py [--record]`.
 
-It needs BHive, and takes about six minutes a seed. The starts, data and budget are those that the
+It needs BHive, and takes about twelve minutes a seed. The starts, data and budget are those that the
 chapter "Surrogate optimization" gives the paper's protocol, and that chapter shows the result.
 """
 
@@ -33,6 +33,9 @@ def main() -> None:
     fit = partial(optimize, simulator, pool, model=Bounds(default), budget=BUDGET, test=test)
     results = [fit(tables.start(seed), seed=seed) for seed in range(SEEDS)]
     errors = pd.DataFrame([each.errors.test_mape for each in results], range(SEEDS))
+    errors["search_alone"] = [
+        fit(tables.start(seed), rounds=0, seed=seed).test_error for seed in errors.index
+    ]
     known = mape(simulator(test.inputs).values, test.labels)
     beats = target(
         "benchmark from random tables",

@@ -1,7 +1,7 @@
 """Our optimizer from random tables: `python benchmarks/x86_from_random.py [--record]`.
 
-It needs BHive, and takes about twelve minutes a seed. The starts, data and budget are those that the
-chapter "Surrogate optimization" gives the paper's protocol, and that chapter shows the result.
+It needs BHive, and takes about twelve minutes a seed. The starts, data and budget are those that
+the chapter "Surrogate optimization" gives the paper's protocol, and that chapter shows the result.
 """
 
 import argparse

@@ -30,6 +30,7 @@ def build_book(
         raise UserError(f"{root}: no book here; run this at the top of a checkout")
     chapters, stage = read_chapters(root / "book"), root / "_build" / "stage"
     runs = _plan(chapters, stage, profile, [Path(name).stem for name in names], overrides)
+    course_files(root, "quick", None)  # what no notebook can show is refused before the long runs
     _stage(root, stage, chapters)
     flags = [word for name, value in overrides.items() for word in ("-p", name, value)]
     environment = {

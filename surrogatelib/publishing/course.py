@@ -55,7 +55,7 @@ def recorded_values() -> dict[str, dict[str, Any]]:
 
 
 def course_files(
-    root: Path, profile: str, values: Mapping[str, Mapping[str, Any]]
+    root: Path, profile: str, values: Mapping[str, Mapping[str, Any]] | None
 ) -> dict[str, str]:
     """The text of each notebook, by its path in the course. `values` fill the chapters' prose."""
     chapters, files = teaching_chapters(root), {}
@@ -63,7 +63,8 @@ def course_files(
     for reader in READERS:
         numbers = count(1)  # through the whole book, as on its pages
         for chapter in chapters:
-            plain = _plain_text(chapter.path, values.get(chapter.name, {}), links)
+            own = None if values is None else values.get(chapter.name, {})
+            plain = _plain_text(chapter.path, own, links)
             cells = [*_cells(chapter, profile, plain, numbers, reader == "lecturer")]
             cells.insert(1, new_markdown_cell(_PREFACE))
             cells += [new_markdown_cell(plain.references())] * bool(plain.cited)
@@ -89,7 +90,10 @@ def write_course(root: Path, folder: Path, profile: str) -> None:
 def write_files(folder: Path, files: Mapping[str, str]) -> None:
     """Write every file, or none if one is already there with other contents."""
     for name, text in files.items():
-        if (path := folder / name).exists() and path.read_bytes() != text.encode():
+        path = folder / name
+        if not (parent := next(each for each in path.absolute().parents if each.exists())).is_dir():
+            raise UserError(f"{parent}: is a file, where the course needs a folder")
+        if path.exists() and path.read_bytes() != text.encode():
             raise UserError(
                 f"{path}: differs from the course's, and may hold someone's work; "
                 "remove it, or choose another folder"
@@ -103,7 +107,9 @@ def _file_names(chapters: list[Chapter]) -> dict[str, str]:
     return {each.name: f"{at:02}-{each.name}.ipynb" for at, each in enumerate(chapters, 1)}
 
 
-def _plain_text(path: Path, values: Mapping[str, Any], links: Mapping[str, str]) -> PlainText:
+def _plain_text(
+    path: Path, values: Mapping[str, Any] | None, links: Mapping[str, str]
+) -> PlainText:
     bibliography = path.with_name("references.bib")
     entries = parse_file(bibliography, "bibtex").entries if bibliography.exists() else {}
     return PlainText(path, values, links, entries)

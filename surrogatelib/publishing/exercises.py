@@ -55,11 +55,18 @@ class Check:
         return _CELL.format(textwrap.indent(body, "    "))
 
 
+def _failure(hint: object) -> AssertionError:
+    failure = AssertionError(str(hint))
+    # IPython shows this in place of a traceback.
+    vars(failure)["_render_traceback_"] = lambda: [f"The check fails: {hint}"]
+    return failure
+
+
 def run_check(check: Callable[[], None]) -> None:
     """Call it. If it fails, have Jupyter show its hint, and not the code that knows the answer."""
     try:
         check()
     except AssertionError as failure:
-        lines = [f"The check fails: {failure}"]
-        failure._render_traceback_ = lambda: lines  # type: ignore[attr-defined]
-        raise
+        raise _failure(failure) from None
+    except Exception as error:
+        raise _failure(f"an answer is not of the form asked for ({error!r})") from error

@@ -21,12 +21,12 @@ _LEFT_OVER = re.compile(r"^(?:`{3,}|:{3,})\{[\w-]+\}", re.MULTILINE)
 class PlainText:
     """Translates one page, a part at a time, and remembers what it has cited.
 
-    `values` are the page's glued values. `links` has a file for each page that the reader will
-    have beside this one; any other page is only named.
+    `values` are the page's glued values; without them, each is left blank. `links` has a file for
+    each page that the reader will have beside this one; any other page is only named.
     """
 
     path: Path
-    values: Mapping[str, Any]
+    values: Mapping[str, Any] | None
     links: Mapping[str, str]
     entries: Mapping[str, Entry]
     cited: set[str] = field(default_factory=set)
@@ -40,9 +40,9 @@ class PlainText:
         return text.strip()
 
     def references(self) -> str:
-        """A section that lists what the page has cited, if it cited anything."""
+        """A section that lists what the page has cited."""
         lines = sorted(_reference(self.entries[key]) for key in self.cited)
-        return "\n".join(["## References\n", *lines]) if lines else ""
+        return "\n".join(["## References\n", *lines])
 
     def _figure(self, file: str, alt: str, caption: str) -> str:
         """The picture goes inside, so that a notebook is whole wherever it is copied."""
@@ -53,6 +53,8 @@ class PlainText:
     def _role(self, role: str, body: str) -> str:
         if role == "glue:text":
             name, _, form = body.partition(":")
+            if self.values is None:
+                return ""
             if name not in self.values:
                 raise UserError(
                     f"{self.path}: no recorded value {name!r}; "

@@ -94,7 +94,8 @@ def read_record(name: str) -> Record:
     path = results_folder() / name / "run.json"
     if not path.exists():
         raise UserError(
-            f"{path}: nothing is recorded; run `surrogatelib book --profile full {name}`"
+            f"{path}: nothing is recorded; run its chapter with `--profile full`, "
+            "or its benchmark with `--record`"
         )
     run = json.loads(path.read_text(encoding="utf-8"))
     check_format(run, FORMAT_VERSION, path)

@@ -118,6 +118,8 @@ def test_a_check_fails_until_the_answer_is_right(tmp_path):
     with pytest.raises(AssertionError, match="too much") as failure:
         exec("\n".join([*start, "half = 2", check]), {})
     assert failure.value._render_traceback_() == ["The check fails: too much, or too little"]
+    with pytest.raises(AssertionError, match=r"not of the form asked for \(TypeError"):
+        exec("\n".join([*start, "half = {}", check]), {})
     assert "Division does it." in sources(lecturer, "markdown")
 
 
@@ -186,3 +188,11 @@ def test_a_students_work_is_never_replaced(cli, tmp_path):
     assert f"{worked}: differs" in result.err
     assert worked.read_text() == "mine"
     assert not removed.exists()
+
+
+def test_a_file_in_the_way_is_named_before_anything_is_written(cli, tmp_path):
+    (tmp_path / "lecturer").write_text("")
+    result = cli("course", "-o", tmp_path)
+    assert result.status == 2
+    assert "lecturer: is a file" in result.err
+    assert not (tmp_path / "student").exists()

@@ -11,3 +11,4 @@ dependencies:
   - c-compiler
   - ngspice-exe
   - pytorch-cpu=2.13
+  - mpmath=1.3 # conda allows a newer one than PyPI's sympy does, and one lock serves both

@@ -11,6 +11,7 @@ from urllib.request import url2pathname
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.stats import mode
 
 from surrogatelib.publishing.chapters import glued_values
 from surrogatelib.publishing.course import READERS, recorded_values, teaching_chapters
@@ -65,7 +66,8 @@ def contrast(element):
     """Between an element's background and its strongest ink, as the web's guidelines define it."""
     colours = np.asarray(Image.open(io.BytesIO(element.screenshot())).convert("RGB")) / 255
     light = colours[4:-4, 4:-4] ** 2.2 @ [0.2126, 0.7152, 0.0722] + 0.05
-    darkest, background, lightest = np.quantile(light, [0.001, 0.5, 0.999])
+    darkest, lightest = np.quantile(light, [0.001, 0.999])
+    background = mode(light, axis=None).mode
     return max(background / darkest, lightest / background)
 
 

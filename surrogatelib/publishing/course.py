@@ -12,7 +12,7 @@ import nbformat
 import yaml
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
-from pybtex.database import parse_file
+from pybtex.database import Entry, parse_file
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.store import atomic_file
@@ -59,12 +59,12 @@ def course_files(
 ) -> dict[str, str]:
     """The text of each notebook, by its path in the course. `values` fill the chapters' prose."""
     chapters, files = teaching_chapters(root), {}
-    links = _file_names(chapters)
+    links, entries = _file_names(chapters), _bibliography(root)
     for reader in READERS:
         numbers = count(1)  # through the whole book, as on its pages
         for chapter in chapters:
             own = None if values is None else values.get(chapter.name, {})
-            plain = _plain_text(chapter.path, own, links)
+            plain = PlainText(chapter.path, own, links, entries)
             cells = [*_cells(chapter, profile, plain, numbers, reader == "lecturer")]
             cells.insert(1, new_markdown_cell(_PREFACE))
             cells += [new_markdown_cell(plain.references())] * bool(plain.cited)
@@ -80,7 +80,8 @@ def write_course(root: Path, folder: Path, profile: str) -> None:
     """Write the notebooks and the syllabi. A file that someone has worked in is never replaced."""
     files = course_files(root, profile, recorded_values())
     path = root / "book" / "teaching.md"
-    plain = _plain_text(path, run_times(), _file_names(teaching_chapters(root)))
+    links = _file_names(teaching_chapters(root))
+    plain = PlainText(path, run_times(), links, _bibliography(root))
     page = next(each for each in read_chapters(path.parent) if each.path == path)
     prose = (cell.source for cell in page.notebook.cells if cell.cell_type == "markdown")
     files["lecturer/README.md"] = plain("\n\n".join(prose)) + "\n"
@@ -107,18 +108,16 @@ def _file_names(chapters: list[Chapter]) -> dict[str, str]:
     return {each.name: f"{at:02}-{each.name}.ipynb" for at, each in enumerate(chapters, 1)}
 
 
-def _plain_text(
-    path: Path, values: Mapping[str, Any] | None, links: Mapping[str, str]
-) -> PlainText:
-    bibliography = path.with_name("references.bib")
-    entries = parse_file(bibliography, "bibtex").entries if bibliography.exists() else {}
-    return PlainText(path, values, links, entries)
+def _bibliography(root: Path) -> Mapping[str, Entry]:
+    path = root / "book" / "references.bib"
+    return parse_file(path, "bibtex").entries if path.exists() else {}
 
 
 def _cells(
     chapter: Chapter, profile: str, plain: PlainText, numbers: Iterator[int], solved: bool
 ) -> Iterator[NotebookNode]:
     in_solution, in_exercises, unchecked = False, False, 0
+    parameters = chapter.parameters(profile, {})
     for part in _parts(chapter):
         shown = solved or not in_solution
         if not isinstance(part, str):
@@ -131,7 +130,7 @@ def _cells(
                 unchecked = 0
             # Past the exercises, a hidden cell serves only the page, and its names may be reused.
             elif shown and not (in_exercises and "remove-cell" in tags_of(part)):
-                yield from _code(part, chapter.parameters(profile, {}), in_solution)
+                yield from _code(part, parameters, in_solution)
         elif part.startswith("```{exercise}"):
             if unchecked:
                 break

@@ -22,6 +22,7 @@ _HOMES = {
     "Box": ".core.boxes",
     "ParameterSpace": ".core.spaces",
     "UserError": ".core.errors",
+    "Notice": ".core.errors",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_exports(__name__, _HOMES)

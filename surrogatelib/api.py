@@ -87,7 +87,7 @@ def compile(
             candidates = tasks.with_columns(candidates, read.columns, metric)
             program, source, bad_rows = None, read.examples, read.bad
         elif isinstance(program, NumericProgram):
-            runs = stack.enter_context(tasks.running(program, workers, scheduler, fresh))
+            runs = stack.enter_context(tasks.running(program, workers, scheduler, fresh, seed))
             if source is None or isinstance(source, Box):
                 source, first = (
                     program.space,
@@ -223,7 +223,7 @@ def optimize(
         seed: Fixes the samples and the training.
         workers: As for `compile`, and so are `scheduler` and `fresh`.
     """
-    spec, place = _spec(program), (workers, scheduler, fresh)
+    spec, place = _spec(program), (workers, scheduler, fresh, seed)
     if isinstance(spec.program, PastRuns):
         raise UserError("optimize must run the program, so a table of past runs is not enough")
     if sum(map(bool, (measurements is not None, minimize, maximize))) != 1:
@@ -267,7 +267,7 @@ def _extreme(
     model: Any,
     budget: int | None,
     seed: int,
-    place: tuple[int | None, str | None, bool],
+    place: tuple[int | None, str | None, bool, int],
 ) -> Optimum:
     if not isinstance(program, NumericProgram):
         raise UserError("only a numeric program can be minimised or maximised")

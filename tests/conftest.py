@@ -4,10 +4,22 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from surrogatelib.cli import main
 from surrogatelib.x86.datasets import load_blocks
 from surrogatelib.x86.mca import LlvmMca
+
+# Property tests draw the same few examples in every run, and never depend on the clock.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=50,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 """The space of a numeric program's inputs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -95,10 +95,14 @@ def sobol(count: int, dimensions: int, seed: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Columns:
-    """The inputs of a numeric program, and the names of its outputs."""
+    """The inputs of a numeric program, and the names of its outputs.
+
+    `units` has the unit of each column whose heading gave one in a table that was trained on.
+    """
 
     inputs: Box
     outputs: tuple[str, ...]
+    units: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @classmethod
     def unnamed(cls, rows: Any, labels: np.ndarray) -> "Columns":

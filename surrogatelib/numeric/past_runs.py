@@ -49,5 +49,5 @@ class PastRuns:
             name + f" {list(each.choices)}" * bool(each.choices) for name, each in ranges.items()
         )
         logging.getLogger("surrogatelib").info("The inputs are %s.", ", ".join(listed))
-        columns = Columns(spanning(ranges, rows), outputs)
+        columns = Columns(spanning(ranges, rows), outputs, read.columns.units)
         return replace(read, examples=Examples(rows, read.examples.labels), columns=columns)

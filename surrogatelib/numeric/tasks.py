@@ -51,7 +51,7 @@ def with_columns(candidates: Sequence[Any], columns: Columns, metric: str) -> li
 
 @contextmanager
 def running(
-    program: NumericProgram, workers: int | None, scheduler: str | None, fresh: bool
+    program: NumericProgram, workers: int | None, scheduler: str | None, fresh: bool, seed: int
 ) -> Iterator[Runs]:
     """The program's runs. The first few failures are reported as they happen."""
     if workers == 0 and not (isinstance(program, Function) and program.is_in_memory):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from surrogatelib.core.boxes import Columns
+from surrogatelib.core.errors import Notice
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.style import STYLE, data_url
@@ -38,6 +39,8 @@ th, td {{padding: 0.25em 0.7em; border-bottom: 1px solid #ddd; text-align: right
 td:first-child, th:first-child, .causes td:last-child, .causes th:last-child {{text-align: left}}
 .causes td:last-child {{white-space: pre-wrap}}
 .verdict, .warning {{padding: 0.7em 1em; border-left: 5px solid #0072B2; background: #e9f4fa}}
+.failed {{border: 2px solid #a4161a; border-left-width: 10px; background: #fde7e7}}
+.failed strong {{color: #a4161a; font-size: 1.15em}}
 .warning {{border-color: #D55E00; background: #fdf0e6}}
 </style></head><body><h1>{title}</h1>{body}</body></html>
 """
@@ -55,10 +58,13 @@ def paragraph(text: str, kind: str = "") -> str:
     return f"<p{f' class={kind}' * bool(kind)}>{html.escape(text)}</p>"
 
 
-def opening(verdict: str, cautions: Sequence[str]) -> str:
-    """The verdict, and then each warning."""
+def opening(verdict: str, cautions: Sequence[str], met: bool = True) -> str:
+    """The verdict, which stands out if what was asked for is not `met`, and then each warning."""
     warned = (paragraph(f"Warning: {each}", "warning") for each in cautions)
-    return paragraph(verdict, "verdict") + "".join(warned)
+    if met:
+        return paragraph(verdict, "verdict") + "".join(warned)
+    failure = f'<p class="verdict failed"><strong>Not met.</strong> {html.escape(verdict)}</p>'
+    return failure + "".join(warned)
 
 
 def picture(draw: Callable[["Axes"], None], alt: str, width: float = 5.5) -> str:
@@ -163,11 +169,16 @@ def worst_inputs(
     )
 
 
+def _public(cause: str) -> str:
+    """A cause without what the program printed, since people share reports."""
+    return cause.public if isinstance(cause, Notice) else cause
+
+
 def failed_runs(failures: Sequence[tuple[Mapping[str, Any], str]]) -> str:
     """Each failure's inputs and cause; nothing if there are none."""
     if not failures:
         return ""
-    rows = [[*inputs.values(), cause] for inputs, cause in failures[:_MOST_FAILURES]]
+    rows = [[*inputs.values(), _public(cause)] for inputs, cause in failures[:_MOST_FAILURES]]
     first = f" These are the first {_MOST_FAILURES}." * (len(failures) > _MOST_FAILURES)
     note = paragraph(f"{len(failures):,} in all.{first}")
     return note + table([*failures[0][0], "cause"], rows, "causes")

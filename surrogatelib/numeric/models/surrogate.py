@@ -25,7 +25,13 @@ class NumericSurrogate(Surrogate):
     @classmethod
     def blank(cls, columns: Columns, model: dict[str, Any], metric: str) -> Self:
         """One with no parts yet. `model` holds the candidate's class and its arguments."""
-        space = {"kind": "numbers", "inputs": columns.inputs.written, "outputs": [*columns.outputs]}
+        space: dict[str, Any] = {
+            "kind": "numbers",
+            "inputs": columns.inputs.written,
+            "outputs": [*columns.outputs],
+        }
+        if columns.units:
+            space["units"] = dict(columns.units)
         return cls(space, {"model": model}, {}, spec={"metric": metric})
 
     def with_parts(self, parts: Sequence[Part]) -> Self:
@@ -60,7 +66,8 @@ class NumericSurrogate(Surrogate):
     @cached_property
     def columns(self) -> Columns:
         """Its `inputs`, as the `Box` that it was trained on, and the names of its `outputs`."""
-        return Columns(Box(self.input_space["inputs"]), tuple(self.input_space["outputs"]))
+        space = self.input_space
+        return Columns(Box(space["inputs"]), tuple(space["outputs"]), space.get("units", {}))
 
     @property
     def operations(self) -> float:

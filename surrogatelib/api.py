@@ -22,6 +22,7 @@ from surrogatelib.numeric import fitting, tasks
 from surrogatelib.numeric.function import Function
 from surrogatelib.numeric.measured import is_table
 from surrogatelib.numeric.models.candidates import DEFAULTS, GaussianProcess, Mlp
+from surrogatelib.numeric.own_defaults import spec_with_own_defaults, with_own_defaults
 from surrogatelib.numeric.past_runs import PastRuns
 from surrogatelib.numeric.program import NumericProgram
 from surrogatelib.numeric.spec import Spec, read_spec
@@ -33,7 +34,7 @@ from surrogatelib.techniques.optimum import Optimum
 
 def _spec(program: Any) -> Spec:
     if isinstance(program, str | os.PathLike):
-        return read_spec(program)
+        return spec_with_own_defaults(read_spec(program))
     if not (callable(program) or isinstance(program, PastRuns | Spec)):
         raise UserError(f"expected a function, a program or a spec file; got {program!r:.60}")
     return program if isinstance(program, Spec) else Spec(program, None, {})
@@ -134,7 +135,8 @@ def adapt(
 
     A network is trained further. A numeric surrogate of any kind can instead get a correction. The
     validation rows come out of the measurements, and unless they show that it helps, the surrogate
-    is left as it was. The metric is the one that it was compiled for.
+    is left as it was. The metric is the one that it was compiled for. For a numeric surrogate, a
+    few wild measurements are left out and named.
 
     Args:
         surrogate: Where to start. It is not changed.
@@ -183,7 +185,7 @@ def optimize(
     maximize: str | bool = False,
     metric: str = "mape",
     budget: int | None = None,
-    rounds: int = 3,
+    rounds: int | None = None,
     search: bool = True,
     test: Any = None,
     seed: int = 0,
@@ -193,9 +195,11 @@ def optimize(
 ) -> Any:
     """Fit a program's parameters to measurements, or find where an output is least or greatest.
 
-    To fit, each round samples parameters, trains a surrogate of the program on them, descends
-    through it and rounds. A search finishes. Every result is judged by running the program. It
-    returns an `Optimization`; with `minimize` or `maximize`, an `Optimum`.
+    Up to 30 parameters are fitted by a global search, which leaves out and names a few wild
+    measurements. For more, each round samples parameters, trains a surrogate of the program on them,
+    descends through it and rounds; a search finishes. Every result is judged by running the program.
+    It returns an `Optimization`, whose `met` says whether the fit can be used; with `minimize` or
+    `maximize`, an `Optimum`.
 
     Args:
         program: A function, a `Program` or the path of a spec file. A plain function's inputs
@@ -206,17 +210,19 @@ def optimize(
             are, unless there are 5 or more for each parameter. The defaults stay unless the gain
             on those rows is more than twice its standard error.
         space: What may vary, as a dict of ranges: the parameters to fit or, for an extreme, the
-            inputs. By default, those of the spec.
+            inputs. By default, those of the spec. A parameter with no `default` has the function's.
         model: The kind of surrogate. By default `numeric.Mlp()`, or for an extreme
             `numeric.GaussianProcess()`. Blocks need one such as `x86.Bounds(table)`.
         minimize: The name of an output to make least; or True, if there is only one.
         maximize: The same, to make it greatest.
         metric: `mape` or `nrmse`.
         budget: The most times to run the program on one input, for any purpose. A fit of up to 30
-            parameters ends when it has converged. One of more spends it all: by default 50 for each
-            measurement, and at least 50,000. An extreme takes 60, and 20 for each input.
-        rounds: How many surrogates to descend through; fewer, if the budget is small. With 0 there
-            is only the search.
+            parameters ends when it is exact, or restarts find nothing better; the default allows
+            600 runs for each parameter and each of up to 60 measurements, or more for a large table.
+            A fit of more parameters spends the whole budget, by default 50 runs for each
+            measurement. Either default is at least 50,000. An extreme takes 60, and 20 for each input.
+        rounds: How many surrogates to descend through; fewer, if the budget is small. The default
+            is 0 for a search of up to 30 parameters, and otherwise 3.
         search: Whether to finish with the search.
         test: Measurements of other inputs, to report on. By default some are set aside by the
             same rule. If none are, the report is on the rows that were fitted, and says so.
@@ -234,6 +240,8 @@ def optimize(
     space = ParameterSpace.of(space) if isinstance(space, Mapping) else space or spec.parameters
     if not isinstance(space, ParameterSpace):
         raise UserError("there are no parameters to fit; a spec lists them under [parameters]")
+    if space is not spec.parameters:
+        space = with_own_defaults(space, spec.program)
     fit = partial(
         optimization.optimize, metric=metric, budget=budget, rounds=rounds, search=search, seed=seed
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -27,21 +27,27 @@ class ParameterSpace:
     default: np.ndarray
     integer: np.ndarray
     logs: frozenset[str] = frozenset()
+    unstated: frozenset[str] = frozenset()  # whose default is only the middle of the range
+    _own: Mapping[str, float] = field(default_factory=dict)  # the program's defaults for those
 
     @classmethod
     def of(cls, ranges: Mapping[str, Any]) -> "ParameterSpace":
         """Parameters with these ranges, each a `(low, high)` or a dict as in a spec file.
 
         The dict has `low` and `high`, and may have `type="int"`, `scale="log"` and a `default`.
-        A parameter with no default starts in the middle of its range.
+        A parameter with no default has the function's own or, failing that, the middle of its range.
         """
-        rows, logs = [], set()
+        rows, logs, unstated = [], set(), set()
         for name, given in ranges.items():
             each = read_range(f"parameter {name}", given, also=("default",))
             if each.choices:
                 raise UserError(f"parameter {name}: only numbers can be fitted, not choices")
             middle = float(each.from_unit(np.array(0.5 - 1e-9 * each.integer)))
-            default = given.get("default", middle) if isinstance(given, Mapping) else middle
+            if isinstance(given, Mapping) and "default" in given:
+                default = given["default"]
+            else:
+                default = middle
+                unstated.add(name)
             if not (is_number(default) and each.holds(np.array(default, float))):
                 raise UserError(
                     f"parameter {name}: the default must be a {'whole ' * each.integer}number from "
@@ -53,7 +59,9 @@ class ParameterSpace:
                 logs.add(name)
             rows.append([*ends, each.integer])
         low, high, start, integer = np.array(rows, float).reshape(-1, 4).T.copy()
-        return cls(tuple(ranges), low, high, start, integer > 0, frozenset(logs))
+        return cls(
+            tuple(ranges), low, high, start, integer > 0, frozenset(logs), frozenset(unstated)
+        )
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -77,6 +85,37 @@ class ParameterSpace:
     def is_small(self) -> bool:
         """Whether there are few enough parameters to sample them all, and to try each in turn."""
         return len(self) <= _MOST_IN_A_SMALL_SPACE
+
+    @cached_property
+    def width(self) -> np.ndarray:
+        """The length of each range."""
+        return self.high - self.low
+
+    @cached_property
+    def movable(self) -> np.ndarray:
+        """Which parameters have more than one value."""
+        return self.low < self.high
+
+    @property
+    def before(self) -> dict[str, float]:
+        """The values without a fit. They are `default`, unless the program's own are out of range."""
+        return {**Setting(self, self.default), **self._own}
+
+    def with_defaults(self, own: Mapping[str, Any]) -> "ParameterSpace":
+        """The space with a program's own defaults, for the parameters that were given none."""
+        taken = {name: own[name] for name in self.unstated if is_number(own.get(name))}
+        default = self.default.copy()
+        for name, value in taken.items():
+            at = self.names.index(name)
+            default[at] = np.log(max(value, 1e-300)) if name in self.logs else value
+            is_whole = self.integer[at] and value == int(value)
+            taken[name] = int(value) if is_whole else float(value)
+        return replace(
+            self,
+            default=self.nearest(default),
+            unstated=self.unstated.difference(taken),
+            _own={**self._own, **taken},
+        )
 
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """The closest values that the program can take: within range, and whole where need be."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.boxes import Box, Columns
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.spaces import ParameterSpace, Setting
 from surrogatelib.numeric.columns import find_columns
@@ -53,11 +53,13 @@ def uncovered(read: Measured) -> list[str]:
     rows, names = np.asarray(read.examples.inputs), []
     for (name, each), values in zip(read.columns.inputs.ranges.items(), rows.T, strict=True):
         spans = np.ptp(Features.options(Box({name: each}))[0](values[np.isfinite(values), None]), 0)
-        names += [name] * bool(spans.min() < 2 * _NARROW)
-    return [
+        if spans.min() < 2 * _NARROW:
+            names.append(name)
+    text = (
         f"The measurements cover only part of the range of {', '.join(names)}. Elsewhere the "
         "correction is a guess, and the test error does not hold."
-    ] * bool(names)
+    )
+    return [Notice("partial-coverage", text)] if names else []
 
 
 def to_fit(program: Any, measurements: Any, space: ParameterSpace) -> NumericProgram:
@@ -75,6 +77,12 @@ def to_fit(program: Any, measurements: Any, space: ParameterSpace) -> NumericPro
     if is_table(measurements):
         titles = open_table(measurements, names).titles
         names = [each.name for each in others if find_columns(titles, each.name)]
+    if not names:
+        raise UserError(
+            "none of the function's arguments is an input with a column of measurements. To fit a "
+            "curve, have the function take one point of it, such as a time t, and give a row for each"
+        )
+    if is_table(measurements):
         read = read_measured(measurements, names, (), quiet=True)
         rows, box = read.examples.inputs, read.columns.inputs
     else:

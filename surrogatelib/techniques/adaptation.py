@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError, warn
+from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.examples import Examples, distinct, folds, sides, take
 from surrogatelib.core.labelling import label
 from surrogatelib.core.metrics import Metric, kendall_tau
@@ -28,7 +28,9 @@ from surrogatelib.techniques.measurements import (
     plain,
     require_enough,
     usable,
+    without,
 )
+from surrogatelib.techniques.outliers import find_outliers, robustly_corrected
 from surrogatelib.techniques.validation import FOLDS, hold_out, metric_of, retrain_validated
 
 if TYPE_CHECKING:
@@ -55,6 +57,7 @@ def adapt(
         raise UserError("a drift penalty needs inputs to `remember`")
     kept, failures = _usable(surrogate, measurements)
     require_enough(kept, failures)
+    kept, failures = without(kept, failures, _outliers(surrogate, kept))
     metric, columns = metric_of(surrogate).on(kept.labels), surrogate.columns
     warnings = near_zero(kept.labels, metric, columns.outputs if columns else ())
     warn(warnings)
@@ -75,7 +78,12 @@ def adapt(
     if test is None:
         test, tested_on = kept, "rows, each predicted by a run that left it out"
         predictions = {"before": surrogate.predict(test.inputs)}
-        predictions |= {name: _left_out(surrogate, test, how) for name, how in runs.items()}
+        for name, how in runs.items():
+            # An unchanged surrogate never saw these rows, whatever some folds would have made of it.
+            is_unchanged = trained[name] is surrogate
+            predictions[name] = (
+                predictions["before"] if is_unchanged else _left_out(surrogate, test, how)
+            )
     else:
         tested_on = "test rows"
         predictions = {name: model.predict(test.inputs) for name, model in models.items()}
@@ -144,6 +152,16 @@ def _usable(surrogate: Surrogate, examples: Examples) -> tuple[Examples, dict[in
     examples = as_examples(examples)
     predicted, metric = surrogate.predict(examples.inputs), metric_of(surrogate)
     return usable(examples, predicted, "the surrogate cannot read this input", metric)
+
+
+def _outliers(surrogate: Surrogate, examples: Examples) -> dict[int, Notice]:
+    """The rows far from a robust correction of a numeric surrogate, where that is in its range."""
+    if not (columns := surrogate.columns):
+        return {}
+    metric = metric_of(surrogate)
+    expected = robustly_corrected(examples, surrogate.predict(examples.inputs), metric)
+    is_guess = columns.inputs.outside(np.asarray(examples.inputs, float)).any(1)
+    return find_outliers(examples, expected, metric, is_guess)
 
 
 def _set_aside(

@@ -14,6 +14,7 @@ from surrogatelib.core.metrics import Metric
 from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.core.timing import batch_of, best_seconds
 from surrogatelib.techniques import reports
+from surrogatelib.techniques.measurements import left_out_sentence
 from surrogatelib.techniques.plots import plot_candidates, plot_curve, plot_predictions
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Adaptation:
             the error against the original.
         test: The test inputs with their measurements.
         predictions: What each row of `errors` predicts for them, by name.
-        failures: Why a measurement was left out, by row number.
+        failures: Why a measurement was left out, by row number. An outlier's kind is `outlier`.
         warnings: What you should know before you use the surrogate.
         bad_rows: For a table, a message for each row that was unreadable or left out.
     """
@@ -57,22 +58,27 @@ class Adaptation:
     @property
     def verdict(self) -> str:
         """The result in a few sentences."""
-        error, provenance = self.errors.iloc[:, 0].map(self._metric.text), self.surrogate.provenance
+        errors, provenance = self.errors.iloc[:, 0], self.surrogate.provenance
+        error = errors.map(self._metric.text)
         labels = f"{provenance['measurements']:,} measurements"
-        remedy = self.surrogate.settings.get("remedy")
-        verdict = (
-            f"Adapted on {labels}" + f", by {remedy}" * bool(remedy)
-            if self.improved
-            else f"Training on {labels} did not clearly help, so the surrogate is unchanged"
-        )
+        if self.improved:
+            remedy = self.surrogate.settings.get("remedy")
+            outcome = f"Adapted on {labels}, by {remedy}." if remedy else f"Adapted on {labels}."
+            change = f"was {error['before']} before and is {error['after']} after"
+        else:
+            outcome = f"Training on {labels} did not clearly help, so the surrogate is unchanged."
+            change = f"is {error['after']}"
         rivals = {"program": "the program has", "from scratch": "training from scratch gives"}
         others = [f"; {words} {error[name]}" for name, words in rivals.items() if name in error]
-        return (
-            f"{verdict}. On {len(self.test):,} {provenance['tested_on']}, the {self._metric.title} "
-            f"was {error['before']} before and is {error['after']} after{''.join(others)}."
-            + f" {len(self.failures):,} rows were left out."
-            * bool(self.failures)
-        )
+        sentences = [
+            outcome,
+            f"On {len(self.test):,} {provenance['tested_on']}, the {self._metric.title} "
+            f"{change}{''.join(others)}.",
+        ]
+        if errors["after"] > errors["before"] and error["after"] != error["before"]:
+            sentences.append("So on those rows the original does better.")
+        sentences.append(left_out_sentence(self.failures, self.bad_rows))
+        return " ".join(filter(None, sentences))
 
     def __repr__(self) -> str:
         return " ".join([self.verdict, *self.warnings])

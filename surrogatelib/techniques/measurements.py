@@ -1,11 +1,11 @@
 """Check the measurements that a user hands to a technique."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.examples import Examples, distinct
 from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.program import Inputs
@@ -33,7 +33,7 @@ def judgeable(values: np.ndarray, metric: Metric) -> np.ndarray:
 
 def near_zero(labels: np.ndarray, metric: Metric, names: Sequence[str]) -> list[str]:
     """A warning for each output that MAPE does not suit; an error if one is always 0."""
-    warnings = []
+    warnings: list[str] = []
     for at, values in enumerate(labels.reshape(len(labels), -1).T if metric == MAPE else ()):
         name = f"The output {names[at]}" if names else "An output"
         if not values.any():
@@ -42,12 +42,13 @@ def near_zero(labels: np.ndarray, metric: Metric, names: Sequence[str]) -> list[
         # An output that spans many decades has many small values; one that grazes zero has few.
         least, low, middle = np.quantile(abs(values), [0, 0.25, 0.5])
         if crosses or (least < _NEAR_ZERO * low and middle < 10 * low):
-            warnings.append(
+            text = (
                 f"{name} passes {'through' if crosses else 'near'} zero, where a tiny miss is a "
                 "huge percentage, so MAPE is unfit for it. Use the metric nrmse."
-                + " Its rows that are exactly 0 do not count."
-                * (not values.all())
             )
+            if not values.all():
+                text += " Its rows that are exactly 0 do not count."
+            warnings.append(Notice("near-zero", text))
     return warnings
 
 
@@ -78,23 +79,48 @@ def usable(
         raise UserError(
             f"expected measurements of shape {outputs.shape}, got {examples.labels.shape}"
         )
-    faults = {
-        cause: ~finite(outputs),
-        "the measurement is 0, where MAPE is undefined": ~judgeable(examples.labels, metric),
-        "the measurement is no number": ~finite(examples.labels),
+    zero = Notice("zero-measurement", "the measurement is 0, where MAPE is undefined")
+    faults: dict[str, np.ndarray] = {
+        Notice("no-output", cause): ~finite(outputs),
+        zero: ~judgeable(examples.labels, metric),
+        Notice("no-measurement", "the measurement is no number"): ~finite(examples.labels),
     }
     failures = {int(row): cause for cause, bad in faults.items() for row in np.flatnonzero(bad)}
     return examples.where(~np.any([*faults.values()], 0)), failures
+
+
+def without(
+    kept: Examples, failures: Mapping[int, str], more: Mapping[int, str]
+) -> tuple[Examples, dict[int, str]]:
+    """Leave `more` of the kept rows out. `failures` go by the row's number before any were."""
+    numbers = np.delete(np.arange(len(kept) + len(failures)), list(failures))
+    causes = {**failures, **{int(numbers[row]): cause for row, cause in more.items()}}
+    return kept.where(~np.isin(np.arange(len(kept)), list(more))), dict(sorted(causes.items()))
+
+
+def left_out_sentence(failures: Mapping[int, str], bad_rows: Sequence[str]) -> str:
+    """How many rows were not used, as the report lists them. It is empty if all were."""
+    count = len(bad_rows) or len(failures)
+    if not count:
+        return ""
+    outliers = sum(isinstance(why, Notice) and why.kind == "outlier" for why in failures.values())
+    text = "1 row was left out" if count == 1 else f"{count:,} rows were left out"
+    if outliers == count:
+        return text + (" as an outlier." if count == 1 else " as outliers.")
+    return f"{text}, {outliers:,} of them for lying far from the rest." if outliers else f"{text}."
 
 
 def require_enough(examples: Examples, failures: dict[int, str]) -> None:
     """Refuse too few usable measurements."""
     if (count := len(distinct(examples.inputs))) < FEWEST_MEASUREMENTS:
         cause = f" (row {min(failures)}: {failures[min(failures)]})" if failures else ""
-        raise UserError(
+        text = (
             f"usable measurements of {count} different inputs are too few{cause}; "
             f"need {FEWEST_MEASUREMENTS}"
         )
+        if count == 1 and examples.labels[0].size >= FEWEST_MEASUREMENTS:
+            text += ". If the outputs are points of a curve, give each point a row of its own"
+        raise UserError(text)
 
 
 def check_test(test: Examples, failures: dict[int, str], measurements: Examples) -> None:

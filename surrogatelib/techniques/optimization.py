@@ -1,47 +1,53 @@
-"""Surrogate optimization: fit a program's own parameters to measurements, through a surrogate."""
+"""Fit a program's own parameters to measurements: the stages, and the budget of each."""
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from surrogatelib.core.binding import ParameterModel
-from surrogatelib.core.boxes import sobol
-from surrogatelib.core.errors import UserError, warn
-from surrogatelib.core.examples import Examples, folds, take
-from surrogatelib.core.metrics import Metric, kendall_tau, metric_named
+from surrogatelib.core.errors import Notice, UserError, warn
+from surrogatelib.core.examples import Examples, take
+from surrogatelib.core.metrics import metric_named
 from surrogatelib.core.program import Program
 from surrogatelib.core.ranges import is_number
 from surrogatelib.core.spaces import ParameterSpace, Setting
-from surrogatelib.techniques.doubts import ROWS_FOR_DOUBTS, Doubts, doubts
-from surrogatelib.techniques.measurements import (
-    FEWEST_TEST_INPUTS,
-    as_examples,
-    check_seed,
-    check_test,
-    finite,
-    near_zero,
-    require_enough,
-    usable,
-)
+from surrogatelib.techniques.basins import Search, global_search, refine
+from surrogatelib.techniques.calibration import Calibration
+from surrogatelib.techniques.doubts import ROWS_FOR_DOUBTS, doubts
+from surrogatelib.techniques.goodness import looks_like_noise, misfits
+from surrogatelib.techniques.measurements import as_examples, check_seed
+from surrogatelib.techniques.objective import Objective, Point
 from surrogatelib.techniques.optimized import Optimization
+from surrogatelib.techniques.outliers import find_outliers
 from surrogatelib.techniques.search import direct_search
-from surrogatelib.techniques.secants import linear_search
-from surrogatelib.techniques.trials import Milestone, Trials, open_trials, row_errors
-from surrogatelib.techniques.validation import hold_out, is_clear
+from surrogatelib.techniques.trials import Trials
 
-if TYPE_CHECKING:
-    import pandas as pd
-
+_ROUNDS_FOR_MANY = 3  # with few parameters there are none: see benchmarks/numeric_optimize.py
 _EVALUATIONS_A_ROW, _LEAST_DEFAULT_BUDGET = 50, 50_000
+_POINTS_A_PARAMETER = 600  # that the default budget allows a global search
 _LEAST_A_ROW, _RUNS_A_TEST_ROW = 6, 4
 _FEWEST_SAMPLES = 100
 _SHARES = 3  # of the budget; the rounds get one, and the search the rest
-_ROWS_A_PARAMETER = 5  # with fewer, the error on fitted rows says little
 _SAMPLES_A_COLUMN = 40  # in a round with few parameters, for each of them and each input
-_OTHER_VALUES = 4
-_NOTES = ("surrogate", "promised", "rounded", "training")
+_SEARCHED_ROWS, _SEARCHED_ROWS_A_PARAMETER = 60, 10
+_POINTS_TO_REFINE = 8  # for each parameter
+_UNSETTLED = Notice(
+    "search-unsettled",
+    "The budget ran out while each restart still ended in another fit, so a better one may well "
+    "exist. Allow more runs, or narrow the ranges.",
+)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The stages of a fit, and the evaluations that it may take in all."""
+
+    model: ParameterModel
+    rounds: int
+    search: bool
+    budget: int
+    seed: int
 
 
 def optimize(
@@ -52,53 +58,21 @@ def optimize(
     *,
     metric: str = "mape",
     budget: int | None = None,
-    rounds: int = 3,
+    rounds: int | None = None,
     search: bool = True,
     test: Examples | None = None,
     seed: int = 0,
 ) -> Optimization:
     """See `surrogatelib.optimize`."""
     _check(space, model, metric, rounds, search, seed)
-    rows, tested = len(as_examples(measurements)), len(() if test is None else as_examples(test))
-    shares, small = _SHARES if search else 1, space.is_small
-    found: list[Doubts] = []
-    kept_back = (1 + 4 * len(space)) * min(rows, ROWS_FOR_DOUBTS) * small
-    fixed = (_LEAST_A_ROW + shares) * rows + _RUNS_A_TEST_ROW * tested + kept_back
-    a_round = shares * (_FEWEST_SAMPLES + 2 * rows)
-    if budget is None:
-        usual = _EVALUATIONS_A_ROW * (rows + tested) * (1 + len(space) * small)
-        budget = max(usual, _LEAST_DEFAULT_BUDGET, fixed + rounds * a_round)
-    least = fixed + a_round * (0 if small and search else rounds)
-    if not (is_number(budget) and least <= budget):
-        raise UserError(f"the budget is too small, or no number: this needs {least:,} or more")
-    rounds = min(rounds, int(budget - fixed) // a_round)
-
-    def method(trials: Trials) -> None:
-        binding = model.bind(trials.training.inputs, space)
-        trials.budget -= kept_back
-        if rounds:
-            from surrogatelib.techniques.rounds import descend_in_rounds
-
-            spend, checks = trials.left // shares, len(trials.training) + len(trials.validation)
-            if small and search:
-                samples = _SAMPLES_A_COLUMN * binding.encoded.values.shape[1]
-                spend = min(spend, len(trials.training) + rounds * (samples + checks))
-            descend_in_rounds(trials, binding, rounds, spend, seed)
-        if search and small:
-            linear_search(trials, trials.best.values)
-        elif search:
-            direct_search(trials, trials.best.values, binding, seed)
-        trials.budget += kept_back
-        if small:
-            found.append(doubts(trials, trials.best.values))
-
-    result = optimize_with(
-        method, program, measurements, space, budget=int(budget), test=test, metric=metric
-    )
-    for each in found:
-        result = replace(result, _doubts=each, warnings=result.warnings + each.warnings)
-        warn(each.warnings)
-    return result
+    if rounds is None:
+        rounds = 0 if space.is_small and search else _ROUNDS_FOR_MANY
+    rows = len(as_examples(measurements))
+    tested = 0 if test is None else len(as_examples(test))
+    budget, rounds = _budget_and_rounds(space, rows, tested, budget, rounds, search)
+    plan = _Plan(model, rounds, search, budget, seed)
+    task = Calibration.of(program, measurements, space, test, metric)
+    return _fit_few(task, plan) if space.is_small else _fit_many(task, plan)
 
 
 def optimize_with(
@@ -112,76 +86,147 @@ def optimize_with(
     metric: str = "mape",
 ) -> Optimization:
     """Split, count and report as `optimize` does, for any method that marks milestones."""
-    measurements, judged_by = as_examples(measurements), metric_named(metric)
-    kept, failures, spent = _usable(program, space, measurements, judged_by)
-    require_enough(kept, failures)
-    judged_by = judged_by.on(kept.labels)
-    warnings = near_zero(kept.labels, judged_by, getattr(program, "outputs", ()))
-    warn(warnings)
-    can_overfit = _ROWS_A_PARAMETER * len(space) > len(kept)
-    if test is None:
-        kept, test = _set_aside(kept, "test", can_overfit)
-    else:
-        test, refused, runs = _usable(program, space, as_examples(test), judged_by)
-        check_test(test, refused, kept)
-        spent += runs
-    tested_on = f"{len(test):,} test rows" if test else f"the {len(kept):,} rows that were fitted"
-    test = test or kept
-    training, validation = _set_aside(kept, "validation", can_overfit)
-    rest = budget - spent - 3 * len(test)
-    with open_trials(program, space, training, validation or training, rest, judged_by) as trials:
+    task = Calibration.of(program, measurements, space, test, metric)
+    with task.trials(budget) as trials:
         method(trials)
-
-    start, best = trials.milestones[0], trials.best
-    if validation and not is_clear(start.errors - best.errors):
-        best = start
-    descents = [("descent", each) for each in trials.milestones if each.notes]
-    predictions = {
-        name: program(test.inputs, Setting(space, each.values)).values
-        for name, each in [("before", start), *descents[-1:], ("after", best)]
-    }
-    parameters = dict(Setting(space, best.values))
-    moved = (space.names[at] for at in np.flatnonzero(best.values != space.default))
-    history = _history(trials.milestones, judged_by)
-    return Optimization(
-        parameters,
-        {name: parameters[name] for name in moved},
-        _errors(test, predictions, judged_by),
-        history.assign(evaluations=history.evaluations + spent),
-        spent + trials.spent + len(predictions) * len(test),
-        tested_on,
-        failures,
-        warnings,
-        test,
-        predictions,
-        space,
-        judged_by,
-    )
+    return task.result(trials)
 
 
-def _set_aside(examples: Examples, side: str, needed: bool) -> tuple[Examples, Examples | None]:
-    """The rest, and a side's tenth. If that is too few, then a quarter where some are `needed`."""
-    rest, held = hold_out(examples, side, FEWEST_TEST_INPUTS)
-    if held or not needed:
-        return rest, held
-    quarter = folds(examples.inputs, 4, seed=0) == 0
-    return examples.where(~quarter), examples.where(quarter)
+def _budget_and_rounds(
+    space: ParameterSpace, rows: int, tested: int, budget: int | None, rounds: int, search: bool
+) -> tuple[int, int]:
+    """The budget or its default, and as many of the rounds as it covers."""
+    shares = _SHARES if search else 1
+    fixed = (_LEAST_A_ROW + shares) * rows + _RUNS_A_TEST_ROW * tested
+    usual = _EVALUATIONS_A_ROW * (rows + tested)
+    if space.is_small:
+        fixed += _runs_for_doubts(space, rows)
+        searched = _POINTS_A_PARAMETER * len(space) * _rows_to_search(space, rows)
+        usual = max(usual * (1 + len(space)), searched)
+    a_round = shares * (_FEWEST_SAMPLES + 2 * rows)
+    if budget is None:
+        budget = max(usual, _LEAST_DEFAULT_BUDGET, fixed + rounds * a_round)
+    least = fixed if space.is_small and search else fixed + rounds * a_round
+    if not (is_number(budget) and least <= budget):
+        raise UserError(f"the budget is too small, or no number: this needs {least:,} or more")
+    return int(budget), min(rounds, int(budget - fixed) // a_round)
 
 
-def _history(milestones: list[Milestone], metric: Metric) -> "pd.DataFrame":
-    import pandas as pd
+def _runs_for_doubts(space: ParameterSpace, rows: int) -> int:
+    return (1 + 4 * len(space)) * min(rows, ROWS_FOR_DOUBTS)
 
-    notes = [f"{note}_{metric.name}" for note in _NOTES]
-    rows = [
-        (each.evaluations, metric.root(each.loss), *(each.notes.get(n, np.nan) for n in notes))
-        for each in milestones
-    ]
-    stages = pd.Index([each.stage for each in milestones], name="stage")
-    return pd.DataFrame(rows, stages, ["evaluations", f"validation_{metric.name}", *notes])
+
+def _rows_to_search(space: ParameterSpace, rows: int) -> int:
+    return min(rows, max(_SEARCHED_ROWS, _SEARCHED_ROWS_A_PARAMETER * len(space)))
+
+
+def _fit_many(task: Calibration, plan: _Plan) -> Optimization:
+    """Rounds of surrogates, and then coordinate search to the end of the budget."""
+    with task.trials(plan.budget) as trials:
+        binding = plan.model.bind(trials.training.inputs, task.space)
+        if plan.rounds:
+            from surrogatelib.techniques.rounds import descend_in_rounds
+
+            spend = trials.left // _SHARES if plan.search else trials.left
+            descend_in_rounds(trials, binding, plan.rounds, spend, plan.seed)
+        if plan.search:
+            direct_search(trials, trials.best.values, binding, plan.seed)
+    return task.result(trials)
+
+
+def _fit_few(task: Calibration, plan: _Plan) -> Optimization:
+    """Any rounds; a robust global search; and, without the outliers, a fit by the metric."""
+    reserve = _runs_for_doubts(task.space, len(task.kept))
+    with task.trials(plan.budget) as trials:
+        if plan.rounds:
+            _rounds_for_few(trials, plan, reserve)
+        if not plan.search:
+            return _judged(task, trials, None)
+        search = _search(task, trials, plan.seed, reserve)
+        outliers = _outliers(task, trials, search.values, reserve)
+        if not outliers:
+            _fit_by_metric(trials, search, plan.seed, reserve)
+            return _judged(task, trials, search)
+    # Outliers may be among the validation and test rows too, so the rest are split afresh.
+    task = replace(task, spent=task.spent + trials.spent).without(outliers)
+    with task.trials(plan.budget) as trials:
+        _fit_by_metric(trials, search, plan.seed, reserve)
+        return _judged(task, trials, search)
+
+
+def _rounds_for_few(trials: Trials, plan: _Plan, reserve: int) -> None:
+    from surrogatelib.techniques.rounds import descend_in_rounds
+
+    binding = plan.model.bind(trials.training.inputs, trials.space)
+    spend = trials.left - reserve
+    if plan.search:
+        samples = _SAMPLES_A_COLUMN * binding.encoded.values.shape[1]
+        checks = len(trials.training) + len(trials.validation)
+        spend = min(spend // _SHARES, len(trials.training) + plan.rounds * (samples + checks))
+    descend_in_rounds(trials, binding, plan.rounds, spend, plan.seed)
+
+
+def _search(task: Calibration, trials: Trials, seed: int, reserve: int) -> Search:
+    """Search globally on a sample of the training rows, and then locally on all of them."""
+    space, count = task.space, len(trials.training)
+    rows = np.sort(np.random.default_rng(seed).permutation(count)[: _rows_to_search(space, count)])
+    sample = Examples(take(trials.training.inputs, rows), trials.training.labels[rows])
+
+    def is_good(point: Point) -> bool:
+        honest = np.ones(len(sample), bool)
+        honest[list(find_outliers(sample, point.outputs, task.metric))] = False
+        examples, predicted = sample.where(honest), point.outputs[honest]
+        metric = task.metric.on(examples.labels)
+        if misfits(examples, predicted, metric, parameters=len(space)):
+            return False
+        return looks_like_noise(examples, predicted, metric)
+
+    spare = trials.left - reserve
+    reserve += min(_POINTS_TO_REFINE * (len(space) + 1) * len(task.kept), spare // 4)
+    for_all_rows = (trials.left - reserve) // 3 if len(rows) < count else 0
+    objective = Objective(trials, rows, robust=True, reserve=reserve + for_all_rows)
+    search = global_search(objective, trials.best.values, is_good, seed)
+    if len(rows) < count:
+        objective = Objective(trials, np.arange(count), robust=True, reserve=reserve)
+        search = replace(search, values=refine(objective, search.values, search.rugged, seed))
+    return search
+
+
+def _outliers(
+    task: Calibration, trials: Trials, values: np.ndarray, reserve: int
+) -> dict[int, Notice]:
+    """The outliers among all the usable rows; none, if the budget would not cover a refit."""
+    if trials.left - reserve < 2 * len(task.kept):
+        return {}
+    predicted = task.program(task.kept.inputs, Setting(task.space, values)).values
+    trials.spent += len(task.kept)
+    return find_outliers(task.kept, predicted, task.metric)
+
+
+def _fit_by_metric(trials: Trials, search: Search, seed: int, reserve: int) -> None:
+    objective = Objective(trials, np.arange(len(trials.training)), reserve=reserve)
+    trials.mark("search", refine(objective, search.values, False, seed))
+
+
+def _judged(task: Calibration, trials: Trials, search: Search | None) -> Optimization:
+    """The result, with what the measurements leave open about each parameter."""
+    found = doubts(trials, task.chosen(trials).values)
+    result = task.result(trials, found.fitted, search.basins if search else 1)
+    if result.met and search and not search.settled:
+        result = replace(result, misfits=[_UNSETTLED])
+    if not result.met:
+        # Standard errors take the misses to be noise, and here they are not.
+        found = replace(found, shares={}, groups=[])
+    return replace(result, _doubts=found, warnings=result.warnings + warn(found.warnings))
 
 
 def _check(
-    space: ParameterSpace, model: ParameterModel, metric: str, rounds: int, search: bool, seed: int
+    space: ParameterSpace,
+    model: ParameterModel,
+    metric: str,
+    rounds: int | None,
+    search: bool,
+    seed: int,
 ) -> None:
     if not isinstance(space, ParameterSpace):
         raise UserError(
@@ -192,45 +237,7 @@ def _check(
     if not metric_named(metric).is_fraction:
         raise UserError(f"parameters are fitted by mape or nrmse, not by {metric}")
     check_seed(seed)
-    if rounds < 0:
+    if rounds is not None and rounds < 0:
         raise UserError(f"the rounds must be 0 or more; got {rounds}")
-    if not rounds and not search:
+    if rounds == 0 and not search:
         raise UserError("with no rounds and no search there is nothing to do")
-
-
-def _usable(
-    program: Program, space: ParameterSpace, examples: Examples, metric: Metric
-) -> tuple[Examples, dict[int, str], int]:
-    """The examples that the program can run, why each other is left out, and the runs that took.
-
-    With few parameters, a row that fails with the defaults is tried with some other values.
-    """
-    outputs = program(examples.inputs, Setting(space, space.default))
-    values, errors, runs = np.array(outputs.values, float), dict(outputs.errors), len(examples)
-    values[list(errors)] = np.nan
-    if not finite(values).any() and values.shape != examples.labels.shape:
-        values = np.full_like(examples.labels, np.nan)
-    for unit in sobol(_OTHER_VALUES, len(space), 0) if space.is_small and errors else ():
-        if rows := sorted(errors):
-            other = Setting(space, space.nearest(space.low + unit * (space.high - space.low)))
-            again = program(take(examples.inputs, np.array(rows)), other)
-            runs += len(rows)
-            for at in set(range(len(rows))) - again.errors.keys():
-                values[rows[at]] = again.values[at]
-                del errors[rows[at]]
-    kept, failures = usable(examples, values, "the program's output is not finite", metric)
-    return kept, failures | errors, runs
-
-
-def _errors(test: Examples, predictions: dict[str, np.ndarray], metric: Metric) -> "pd.DataFrame":
-    import pandas as pd
-
-    rows = {
-        name: (
-            metric.root(row_errors(outputs, test.labels, metric).mean()),
-            kendall_tau(outputs[finite(outputs)], test.labels[finite(outputs)]),
-        )
-        for name, outputs in predictions.items()
-    }
-    columns = [f"test_{metric.name}", "kendall_tau"]
-    return pd.DataFrame(rows.values(), rows, columns, float).rename_axis("parameters")

@@ -1,5 +1,6 @@
 """The result of a search for a program's least or greatest output, and its report."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,16 @@ from surrogatelib.core.metrics import METRICS
 from surrogatelib.techniques import reports
 from surrogatelib.techniques.parameter_files import write_parameters
 from surrogatelib.techniques.plots import plot_search
+
+_EDGE = 0.002  # the share of a range, at each end, that counts as its edge
+
+
+def _count_inputs(box: Box) -> float:
+    """How many different inputs the box holds."""
+    return math.prod(
+        len(each.choices) or (each.high - each.low + 1 if each.integer else math.inf)
+        for each in box.ranges.values()
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,15 +68,41 @@ class Optimum:
         return [(self._box.arguments(self._rows[at]), why) for at, why in self._failures.items()]
 
     @property
+    def on_edge(self) -> list[str]:
+        """The inputs that the best run has at an end of their range."""
+        names = []
+        for (name, each), value in zip(
+            self._box.ranges.items(), self._rows[self._best], strict=True
+        ):
+            if each.choices:
+                continue
+            inner_low, inner_high = each.from_unit(np.array([_EDGE, 1 - _EDGE]))
+            if value <= inner_low or value >= inner_high:
+                names.append(name)
+        return names
+
+    @property
     def verdict(self) -> str:
-        """The result in a sentence."""
-        return (
-            f"The {'greatest' if self._greatest else 'least'} {self.output} in "
-            f"{self.evaluations:,} runs of the program is {self.value:.6g}, at "
-            f"{reports.assignments(self.inputs)}."
-            + f" {len(self._failures):,} runs failed."
-            * bool(self._failures)
-        )
+        """The result in a few sentences."""
+        extreme, better = ("greatest", "greater") if self._greatest else ("least", "lower")
+        sentences = [
+            f"The best of {self.evaluations:,} runs of the program has {self.output} = "
+            f"{self.value:.6g}, at {reports.assignments(self.inputs)}."
+        ]
+        if self.evaluations >= _count_inputs(self._box):
+            sentences.append(f"Every input was run, so that is the {extreme} in these ranges.")
+        else:
+            sentences.append(f"A {better} value may lie between the runs.")
+        if self.on_edge:
+            sentences.append(
+                f"It lies on the edge of the range of {', '.join(self.on_edge)}, so a wider range "
+                f"may give a {better} one."
+            )
+        else:
+            sentences.append("It lies on no edge of the ranges.")
+        if self._failures:
+            sentences.append(f"{len(self._failures):,} of the runs failed.")
+        return " ".join(sentences)
 
     def __repr__(self) -> str:
         return self.verdict
@@ -106,5 +143,6 @@ class Optimum:
             "output": self.output,
             "value": self.value,
             "evaluations": self.evaluations,
+            "on_edge": self.on_edge,
         }
         write_parameters(Path(path), content, self.report())

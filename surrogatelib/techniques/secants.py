@@ -1,199 +1,151 @@
-"""Finish a fit of a few parameters with the simplest surrogate: a plane through nearby runs.
+"""A local search of a few parameters: damped Gauss-Newton steps, with a Jacobian from secants.
 
-The plane goes through runs some way apart, and so sees the trend of a staircase and not its flats.
+A secant goes through runs some way apart, and so sees the trend of a staircase and not its flats.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import lsq_linear
 
 from surrogatelib.core.spaces import ParameterSpace
-from surrogatelib.techniques.trials import Trials, row_errors
+from surrogatelib.techniques.objective import Objective, Point, lowest
 
-_SPANS = (0.06, 0.015, 0.004)  # of a real parameter's range, to each side
-_MOST_MOVES = 8  # at one span
-_WORTH = 0.01  # the share of the loss that a move must gain for the search to go on
-_EXACT = 1e-6  # an error so small that nothing is left to gain
-_RIDGE = 1e-4  # keeps still whatever the data cannot place
-_FEW_VALUES, _JUMPS = 12, (1, 2, 3)
-_GRID, _FLAT_ROWS = 17, 0.1
-_HOPEFUL, _REPLANNED = 3, 12
-_CLEAR = 0.2  # a share of the loss, after gaining which no more jumps are tried
+SPANS = (0.06, 0.008, 0.001, 0.00002)  # the secants' lengths, as shares of a parameter's range
+
+_MOST_STEPS = 30  # at one span
+_WORTH = 0.01  # the share of the loss that a step must gain for the descent to go on
+_DAMPINGS = (1e-5, 0.01, 0.1, 1.0)  # Marquardt's, tried in turn until a step helps
+_FAR = 0.6  # the share of the loss that is left after a long step
+_REWEIGHTINGS = 5
 
 
-@dataclass(frozen=True)
-class Point:
-    """Values, their signed and scaled misses on some rows, and the loss of those."""
-
-    values: np.ndarray
-    misses: np.ndarray
-    loss: float
-
-
-def run_points(trials: Trials, values: list[np.ndarray], rows: np.ndarray) -> list[Point]:
-    """Run the program with each of these values."""
-    labels, metric, points = trials.training.labels[rows], trials.metric, []
-    scale = abs(labels) if metric.scale is None else np.array(metric.scale)
-    for each, outputs in zip(values, trials.all_outputs([(v, rows) for v in values]), strict=True):
-        loss = float(row_errors(outputs, labels, metric).mean())
-        points.append(Point(each, ((outputs - labels) / scale).ravel(), loss))
-    return points
-
-
-def slopes(
-    trials: Trials, centre: Point, span: float, rows: np.ndarray, moved: np.ndarray
-) -> np.ndarray:
-    """A column for each parameter: the change in the misses across its whole range, by secants.
-
-    Only the `moved` ones are run. Where a run fails, the centre stands in for it.
-    """
-    space = trials.space
-    width = space.high - space.low
-    steps = np.diag(np.where(space.integer, np.ceil(span * width), span * width))[moved]
-    ends = [space.nearest(centre.values + side * step) for step in steps for side in (-1, 1)]
-    points, columns = run_points(trials, ends, rows), np.zeros((len(centre.misses), len(space)))
-    for at, pair in zip(
-        np.flatnonzero(moved), zip(points[::2], points[1::2], strict=True), strict=True
-    ):
-        misses = [np.where(np.isnan(each.misses), centre.misses, each.misses) for each in pair]
-        places = [
-            np.where(np.isnan(each.misses), centre.values[at], each.values[at]) for each in pair
-        ]
-        with np.errstate(all="ignore"):
-            columns[:, at] = (misses[1] - misses[0]) / (places[1] - places[0]) * width[at]
-    return np.where(np.isfinite(columns), columns, 0)
-
-
-def linear_search(trials: Trials, start: np.ndarray) -> None:
-    """Gauss-Newton steps on ever shorter secants, with jumps of the stepped parameters."""
-    space, rows = trials.space, np.arange(len(trials.training))
-    movable = space.low < space.high
-
-    def affords(points: int) -> bool:
-        return trials.left >= points * len(rows)
-
-    if not affords(1):
-        return
-    (best,) = run_points(trials, [start], rows)
-    plane = np.zeros((len(best.misses), len(space)))
-    for span in _SPANS:
-        # The integers' secants do not get shorter, so only the first span moves them.
-        moved = movable & (~space.integer | (span == _SPANS[0]))
-        for _ in range(_MOST_MOVES):
-            if not (moved.any() and affords(2 * moved.sum() + 2)) or _is_exact(trials, best):
-                break
-            plane[:, moved] = slopes(trials, best, span, rows, moved)[:, moved]
-            found = _step(trials, best, plane, moved, rows)
-            if found.loss > (1 - _WORTH) * best.loss:
-                found = _jump(trials, found, plane, rows, span)
-            best, gain = found, 1 - found.loss / best.loss
-            trials.mark_if_due("search", best.values)
-            if gain < _WORTH:
-                break
-    trials.mark("search", best.values)
-
-
-def _is_exact(trials: Trials, point: Point) -> bool:
-    return trials.metric.root(point.loss) < _EXACT
-
-
-def _solve(trials: Trials, point: Point, plane: np.ndarray, free: np.ndarray) -> Point:
-    """The best values on the plane, with the misses that it promises. Nothing is run.
-
-    Integers are rounded one at a time, and the rest make up for each.
-    """
-    space, ran = trials.space, np.isfinite(point.misses)
-    width = np.where(space.high > space.low, space.high - space.low, 1)
-    values, free, plane, power = point.values.copy(), free.copy(), plane[ran], trials.metric.power
-    while free.any() and ran.any():
-        misses = point.misses[ran] + plane @ ((values - point.values) / width)
-        bounds = [((end - values) / width)[free] for end in (space.low, space.high)]
-        weights, ridge = np.ones(len(misses)), _RIDGE * np.linalg.norm(plane) * np.eye(free.sum())
-        for _ in range(6 if power == 1 else 1):  # reweighting turns squares into absolute values
-            left = np.vstack(
-                [plane[:, free] * weights[:, None], ridge + 1e-12 * np.eye(len(ridge))]
-            )
-            right = np.append(-misses * weights, np.zeros(len(ridge)))
-            move = lsq_linear(left, right, bounds, method="bvls").x
-            sizes = abs(misses + plane[:, free] @ move)
-            weights = np.sqrt((sizes.mean() + 1e-12) / (sizes + 0.1 * sizes.mean() + 1e-12))
-        values[free] += move * width[free]
-        if not (whole := np.flatnonzero(free & space.integer)).size:
-            break
-        at = whole[np.argmax((np.linalg.norm(plane, axis=0) / width)[whole])]
-        values[at], free[at] = np.rint(values[at]), False
-    values = space.nearest(values)
-    misses = point.misses[ran] + plane @ ((values - point.values) / width)
-    return Point(values, misses, float(np.mean(abs(misses) ** power)) if ran.all() else point.loss)
-
-
-def _step(
-    trials: Trials, best: Point, plane: np.ndarray, free: np.ndarray, rows: np.ndarray
-) -> Point:
-    """The plane's best point if that is really better; else with the integers kept, or nearer."""
-    space = trials.space
-    aim, reals = (
-        _solve(trials, best, plane, each).values for each in (free, free & ~space.integer)
-    )
-    tries = [aim, reals, *(best.values + share * (reals - best.values) for share in (0.4, 0.1))]
-    for at, values in enumerate(tries):
-        if trials.left < len(rows):
-            break
-        if not any(np.array_equal(values, other) for other in [best.values, *tries[:at]]):
-            (point,) = run_points(trials, [values], rows)
-            if point.loss < best.loss:
+def descend(objective: Objective, point: Point, spans: Sequence[float] = SPANS) -> Point:
+    """Step downhill on ever shorter secants, until a step gains next to nothing."""
+    space = objective.trials.space
+    for span in spans:
+        # An integer's secant cannot get shorter, so the integers move only at the first span.
+        free = space.movable if span == spans[0] else space.movable & ~space.integer
+        for _ in range(_MOST_STEPS):
+            if objective.is_exact(point):
                 return point
-    return best
+            before = point
+            point = step(objective, point, span, free)
+            if not before.is_beaten_by(point.loss, _WORTH):
+                break
+    return point
 
 
-def _other_values(space: ParameterSpace, at: int, now: float, span: float) -> list[float]:
-    """Where to jump: anywhere at the first span, and later only nearby."""
-    low, high, is_first = space.low[at], space.high[at], span == _SPANS[0]
-    if space.integer[at] and is_first and high - low <= _FEW_VALUES:
-        values = np.arange(low, high + 1)
-    elif space.integer[at]:
-        jumps = np.array([*_JUMPS, abs(now) // 4, abs(now) // 2, abs(now)] if is_first else [1])
-        values = now + np.append(-jumps, jumps)
-    elif is_first:
-        values = np.append(np.linspace(low, high, _GRID), [now / 2, 2 * now])
-    else:
-        values = now + span * (high - low) * np.array([-2, -1, -0.4, 0.4, 1, 2])
-    return [value for value in np.unique(values) if value != now and low <= value <= high]
+def step(objective: Objective, point: Point, span: float, free: np.ndarray) -> Point:
+    """One Levenberg-Marquardt step of the `free` parameters; the same point if none helps."""
+    space = objective.trials.space
+    slopes = jacobian(objective, point, span, free)
+    tries = [(free, _DAMPINGS[0])] if (free & space.integer).any() else []
+    tries += [(free & ~space.integer, damping) for damping in _DAMPINGS]
+    for moved, damping in tries:
+        values, promised = solve(objective, point, slopes, moved, damping)
+        reached = objective.at(values)
+        if reached.loss < _FAR * point.loss and not objective.is_exact(reached):
+            # A long step leaves a remainder, and the same Jacobian removes much of it in one run.
+            again = objective.at(solve(objective, reached, slopes, moved, damping)[0])
+            return lowest([reached, again], 1)[0]
+        if reached.loss < point.loss:
+            return reached
+        if not point.is_beaten_by(promised, _WORTH) and not (moved & space.integer).any():
+            break  # more damping would promise even less
+    return point
 
 
-def _jump(trials: Trials, best: Point, plane: np.ndarray, rows: np.ndarray, span: float) -> Point:
-    """Try other values of each stepped parameter, and let the rest follow the most hopeful.
+def jacobian(
+    objective: Objective, centre: Point, span: float, free: np.ndarray, central: bool = False
+) -> np.ndarray:
+    """The change in the residuals across each parameter's whole range, by secants.
 
-    A real parameter is taken to be stepped if its secant is flat on some rows.
+    A secant goes from the centre towards the middle of the range or, if `central`, to both sides.
+
+    Returns:
+        An array of shape (n_residuals, n_parameters). It is 0 for a parameter that is not `free`,
+        and where runs failed.
     """
-    space, movable = trials.space, trials.space.low < trials.space.high
-    flat = (plane == 0).reshape(len(rows), -1, len(space)).all(1).mean(0) > _FLAT_ROWS
-    stepped = movable & (space.integer & (span != _SPANS[-1]) | flat & ~space.integer)
-    tries = [
-        (at, value)
-        for at in np.flatnonzero(stepped).tolist()
-        for value in _other_values(space, at, best.values[at], span)
-    ]
-    if trials.left < (len(tries) + 2 * _HOPEFUL) * len(rows):
-        return best
-    columns = np.arange(len(space))
-    points = run_points(trials, [np.where(columns == at, v, best.values) for at, v in tries], rows)
-    aims = [
-        _solve(trials, point, plane, movable & (columns != at))
-        for (at, _), point in zip(tries, points, strict=True)
-    ]
-    ranked = np.argsort([aim.loss for aim in aims], kind="stable")
-    reached = run_points(trials, [aims[at].values for at in ranked[:_HOPEFUL]], rows)
-    again = [_solve(trials, each, plane, movable & ~space.integer).values for each in reached]
-    found = [best, *points, *reached, *run_points(trials, again, rows)]
-    nearest = min(found, key=lambda point: point.loss)
-    # One parameter moves the steps of another, so a jump may need a plane of its own.
-    for at in ranked[:_REPLANNED] if span == _SPANS[0] and stepped.sum() > 1 else ():
-        others = movable & (columns != tries[at][0])
-        if nearest.loss < (1 - _CLEAR) * best.loss or trials.left < 2 * len(space) * len(rows):
-            break
-        own = slopes(trials, points[at], _SPANS[0], rows, others)
-        (point,) = run_points(trials, [_solve(trials, points[at], own, others).values], rows)
-        nearest = min(nearest, point, key=lambda point: point.loss)
-    return nearest
+    space = objective.trials.space
+    lengths = np.where(space.integer, np.ceil(span * space.width), span * space.width)
+    inward = np.where(centre.values > space.low + space.width / 2, -1, 1)
+    moves = np.diag(lengths * inward)[free]
+    ahead = objective.at_each([space.nearest(centre.values + move) for move in moves])
+    behind = [centre] * len(moves)
+    if central:
+        behind = objective.at_each([space.nearest(centre.values - move) for move in moves])
+    slopes = np.zeros((len(centre.residuals), len(space)))
+    for at, move, first, second in zip(np.flatnonzero(free), moves, ahead, behind, strict=True):
+        slope = _secant(first, second, at)
+        if np.isnan(slope[np.isfinite(centre.residuals)]).any():
+            other = objective.at(space.nearest(centre.values - move))
+            slope = np.where(np.isnan(slope), _secant(first, centre, at), slope)
+            slope = np.where(np.isnan(slope), _secant(other, centre, at), slope)
+        slopes[:, at] = slope * space.width[at]
+    return np.where(np.isfinite(slopes), slopes, 0)
+
+
+def _secant(first: Point, second: Point, at: int) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return (first.residuals - second.residuals) / (first.values[at] - second.values[at])
+
+
+def solve(
+    objective: Objective,
+    point: Point,
+    slopes: np.ndarray,
+    free: np.ndarray,
+    damping: float = _DAMPINGS[0],
+) -> tuple[np.ndarray, float]:
+    """The best values if the residuals were linear, and the loss that they promise. Nothing is run.
+
+    Integers are rounded one at a time, and the other parameters make up for each.
+    """
+    space, ran = objective.trials.space, np.isfinite(point.residuals)
+    slopes = slopes[ran]
+    free = free & slopes.any(0)
+    width = np.where(space.movable, space.width, 1)
+    values, residuals = point.values.copy(), point.residuals[ran]
+    while free.any():
+        bounds = [((end - values) / width)[free] for end in (space.low, space.high)]
+        move = _linear_fit(slopes[:, free], residuals, bounds, damping, objective.power)
+        values[free] += move * width[free]
+        rounded = _most_telling_integer(space, slopes, free)
+        if rounded is None:
+            free[:] = False
+        else:
+            values[rounded] = np.rint(values[rounded])
+            free[rounded] = False
+        residuals = point.residuals[ran] + slopes @ ((values - point.values) / width)
+    gain = np.sum(abs(point.residuals[ran]) ** objective.power - abs(residuals) ** objective.power)
+    return space.nearest(values), point.loss - gain / len(ran)
+
+
+def _most_telling_integer(
+    space: ParameterSpace, slopes: np.ndarray, free: np.ndarray
+) -> int | None:
+    """The free integer for which a change of 1 matters most."""
+    whole = np.flatnonzero(free & space.integer)
+    if not whole.size:
+        return None
+    return int(whole[np.argmax(np.linalg.norm(slopes[:, whole], axis=0) / space.width[whole])])
+
+
+def _linear_fit(
+    slopes: np.ndarray, residuals: np.ndarray, bounds: list[np.ndarray], damping: float, power: int
+) -> np.ndarray:
+    """The bounded move with the least squares or, by reweighting, the least absolute residuals."""
+    sizes = np.linalg.norm(slopes, axis=0)
+    scaled, ridge = slopes / sizes, damping * np.eye(len(sizes))
+    low, high = bounds[0] * sizes, bounds[1] * sizes
+    weights = np.ones(len(residuals))
+    for _ in range(_REWEIGHTINGS if power == 1 else 1):
+        left = np.vstack([scaled * weights[:, None], ridge])
+        right = np.append(-residuals * weights, np.zeros(len(sizes)))
+        move = np.linalg.lstsq(left, right, rcond=None)[0]
+        if ((move < low) | (move > high)).any():
+            move = lsq_linear(left, right, (low, high), method="bvls").x
+        remaining = abs(residuals + scaled @ move) + 1e-15
+        weights = np.sqrt(remaining.mean() / (remaining + 0.03 * remaining.mean()))
+    return move / sizes

@@ -24,6 +24,7 @@ from surrogatelib.numeric.models.parts import Part
 from surrogatelib.numeric.models.polynomial import fit_linear
 from surrogatelib.numeric.models.scaling import Features, Link
 from surrogatelib.numeric.models.surrogate import NumericSurrogate
+from surrogatelib.techniques.outliers import beyond_a_gap
 
 Kind = TypeVar("Kind", bound=NumericSurrogate)
 
@@ -96,17 +97,28 @@ def _remedies(start: Kind, task: Task, how: Retraining) -> dict[str, Callable[[]
 
 def _correction(task: Task, output: int, before: np.ndarray, multiply: bool, kind: str) -> Part:
     features, after = Features.options(task.columns.inputs)[0], task.labels[:, output]
-    multiply, gain = multiply and bool((before * after > 0).all()), 1.0
-    if not multiply and before.std() > 1e-9 * abs(before).max():
-        gain = np.cov(before, after)[0, 1] / before.var(ddof=1)
-    link = Link.between(before, after, multiply, gain)
-    points, targets = features(task.rows), link.targets(before, after)
+    points = features(task.rows)
+    multiply = multiply and bool((before * after > 0).all())
+    if kind != "process":
+        # A few stray rows would drag a whole plane along. A process can follow them, if it pays.
+        change = _link(before, after, multiply).targets(before, after)
+        strays = beyond_a_gap(abs(change - np.median(change)))
+        points, before, after = (np.delete(each, strays, 0) for each in (points, before, after))
+    link = _link(before, after, multiply)
+    targets = link.targets(before, after)
     if kind == "process":
         few, kept = task.some(_ROWS_TO_TUNE_BY), task.some(MOST_ROWS)
         arrays = fit_process(points[kept], targets[kept], tune(points[few], targets[few]))
         return Part("gaussian-process", features.logs, (output,), (link,), arrays)
     arrays = fit_linear(points if kind == "linear" else points[:, :0], targets)
     return Part("polynomial", features.logs, (output,), (link,), arrays)
+
+
+def _link(before: np.ndarray, after: np.ndarray, multiply: bool) -> Link:
+    gain = 1.0
+    if not multiply and before.std() > 1e-9 * abs(before).max():
+        gain = np.cov(before, after)[0, 1] / before.var(ddof=1)
+    return Link.between(before, after, multiply, gain)
 
 
 def _trained_further(task: Task, part: Part) -> list[Part]:

@@ -129,7 +129,9 @@ def _optimize(options: argparse.Namespace) -> int:
     print_rows([values.keys(), values.values()])
     say(result.verdict)
     say(f"The result is saved in {options.output}; its report is {report_path(options.output)}.")
-    return 2 if options.file and result.bad_rows else 0
+    if not options.file:
+        return 0
+    return 2 if result.bad_rows else 0 if result.met else 1
 
 
 def _predict(options: argparse.Namespace) -> int:

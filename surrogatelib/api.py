@@ -81,9 +81,11 @@ def compile(
     compilation.check_task(candidates, max_error, max_runs, max_seconds, seed)
     source: Any = Box(inputs) if isinstance(inputs, Mapping) else inputs
     bad_rows: list[str] = []
+    box = constants = None
     with ExitStack() as stack:
         if isinstance(program, PastRuns):
-            read = program.read()
+            read, constants = program.read_with_constants()
+            box = read.columns.inputs
             candidates = tasks.with_columns(candidates, read.columns, metric)
             program, source, bad_rows = None, read.examples, read.bad
         elif isinstance(program, NumericProgram):
@@ -95,6 +97,7 @@ def compile(
                 )
             else:
                 source = first = program.space.rows(source)
+                box = program.space
             deadline = time.monotonic() + max_seconds
             columns = tasks.find_columns(runs, program, first, deadline)
             max_seconds = max(deadline - time.monotonic(), 1e-9)
@@ -111,6 +114,8 @@ def compile(
             max_seconds=max_seconds,
             seed=seed,
             workers=workers or available_cores(),
+            box=box,
+            constants=constants,
         )
     written = {"file": spec.written} if spec.written else {}
     surrogates = {

@@ -98,18 +98,14 @@ class Metric:
         """The values against which an error can be taken."""
         return np.isfinite(true) & ((true != 0) | (self.scale is not None))
 
-    def by_output(
-        self, predicted: np.ndarray, true: np.ndarray, standard_errors: float = 0
-    ) -> np.ndarray:
-        """Each output's error where it is defined, plus this many standard errors of the mean."""
+    def by_output(self, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+        """Each output's error, over the rows where it is defined."""
         predicted, true = (np.reshape(each, (len(true), -1)) for each in (predicted, true))
+        is_defined = self.defined(true)
         with np.errstate(all="ignore"):
-            losses, errors = self.losses(predicted, true), []
-            for column, kept in zip(losses.T, self.defined(true).T, strict=True):
-                count, mean = kept.sum(), column[kept].sum() / kept.sum()
-                spread = np.sqrt(np.sum((column[kept] - mean) ** 2) / (count * (count - 1)))
-                errors.append(mean + standard_errors * spread if standard_errors else mean)
-        return self.root(np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
+            losses = np.where(is_defined, self.losses(predicted, true), 0)
+            means = losses.sum(axis=0) / is_defined.sum(axis=0)
+        return self.root(np.nan_to_num(means, nan=np.inf, posinf=np.inf))
 
 
 MAPE = Metric("mape", 1, True, None)

@@ -2,31 +2,28 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from surrogatelib.core.boxes import Box
-from surrogatelib.core.errors import UserError, warn
+from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.examples import SIDES, Examples, distinct, folds
 from surrogatelib.core.labelling import label
 from surrogatelib.core.metrics import Metric, metric_named
 from surrogatelib.core.program import Inputs, Program
 from surrogatelib.core.provenance import hardware, versions
 from surrogatelib.core.ranges import is_number
-from surrogatelib.core.surrogate import Candidate
+from surrogatelib.core.surrogate import Candidate, Surrogate
 from surrogatelib.core.timing import batch_of, best_seconds, seconds
+from surrogatelib.techniques import tabulated
 from surrogatelib.techniques.compiled import Compilation
-from surrogatelib.techniques.contests import (
-    STANDARD_ERRORS,
-    Contest,
-    choose,
-    cross_validate,
-    hold_contest,
-)
+from surrogatelib.techniques.confidence import blind_spot
+from surrogatelib.techniques.contests import Contest, hold_contest
+from surrogatelib.techniques.designs import Design, find_design
 from surrogatelib.techniques.growth import Sample, grow
 from surrogatelib.techniques.measurements import (
     FEWEST_MEASUREMENTS,
@@ -36,15 +33,53 @@ from surrogatelib.techniques.measurements import (
     require_enough,
 )
 from surrogatelib.techniques.reports import duration
+from surrogatelib.techniques.tabulated import Selection
 from surrogatelib.techniques.validation import FOLDS
+from surrogatelib.techniques.verdicts import Verdict
 
 MOST_RUNS = 1_000_000
 
-_MOST_CROSS_VALIDATED = 2000
 _TIMED_SECONDS = 2
 _FEW_FAILURES = 0.02
 
 Figures = dict[str, dict[str, float]]  # by candidate, and then by name
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What was asked for, and any warnings about that."""
+
+    candidates: Sequence[Candidate]
+    metric: Metric
+    max_error: float
+    seed: int
+    warnings: list[Any] = field(default_factory=list)
+
+    def check_metric(self, contest: Contest) -> None:
+        """Warn, once, of outputs that the metric does not suit."""
+        if not self.warnings:
+            found = near_zero(contest.training.labels, self.metric, _names(contest))
+            self.warnings.extend(warn(found))
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """The runs of one compilation, and the contests that were held on them.
+
+    Fields:
+        runs: How many runs were used, failed ones included.
+        draws: How many independent chances the usable ones had to meet an unusual input.
+        table: The usable rows and their design, if we did not draw them ourselves.
+        timings: The seconds of each run, if the program timed itself.
+    """
+
+    contests: list[Contest]
+    runs: int
+    draws: int
+    table: tuple[Examples, Design] | None = None
+    failures: dict[int, str] = field(default_factory=dict)
+    failed_inputs: dict[int, Any] = field(default_factory=dict)
+    timings: Sequence[float] = ()
 
 
 def compile(
@@ -58,91 +93,188 @@ def compile(
     max_seconds: float = math.inf,
     seed: int = 0,
     workers: int = 1,
+    box: Box | None = None,
+    constants: Mapping[str, float | str] | None = None,
 ) -> Compilation:
-    """See `surrogatelib.compile`. `inputs` are a box to sample, rows to label, or past runs."""
+    """See `surrogatelib.compile`.
+
+    Args:
+        inputs: A box to sample, inputs to label, or past runs.
+        box: The range of each column, if the inputs are rows of numbers.
+        constants: The value of each further input that never varied in the past runs.
+    """
     check_task(candidates, max_error, max_runs, max_seconds, seed)
-    judged_by, given = metric_named(metric), not isinstance(inputs, Box | Examples)
-    margin = 0 if given else STANDARD_ERRORS
-    warnings: list[str] = []
-
-    def pick(contest: Contest, measured: Figures | None = None) -> str:
-        if not warnings:  # say so at once, since the sample may now grow for a long time
-            warnings.extend(near_zero(contest.training.labels, judged_by, _names(contest)))
-            warn(warnings)
-        return choose(contest.errors(margin), _costs(contest, measured), max_error)
-
-    timings: Sequence[float] = ()
-    failed_inputs: dict[int, Any] = {}
-    if isinstance(inputs, Examples):
-        contests, failures, runs = (
-            [_of_past_runs(inputs, candidates, judged_by, seed)],
-            {},
-            len(inputs),
-        )
-    elif program is None:
-        raise UserError("with no program, there must be past runs")
+    task = _Task(candidates, metric_named(metric), max_error, seed)
+    if isinstance(inputs, Examples) and box is not None:
+        evidence = _from_past_runs(task, inputs, box)
+    elif program is None or isinstance(inputs, Examples):
+        raise UserError("with no program, there must be past runs and their ranges")
     elif isinstance(inputs, Box):
         sample = Sample(program, inputs, seed, time.monotonic() + max_seconds, workers)
-        contests = list(grow(sample, candidates, judged_by, max_error, int(max_runs), pick))
-        failures, failed_inputs = sample.failures, sample.failed_inputs
-        runs, timings = len(sample.inputs), sample.seconds
+        evidence = _from_sample(task, sample, int(max_runs))
     else:
-        outputs = label(program, inputs, workers=workers)
-        failures, runs = outputs.errors, len(inputs)
-        parts = _split(Examples(inputs, outputs.values), failures)
-        contests = [hold_contest(candidates, *parts, judged_by, seed)]
-        failed_inputs = {row: inputs[row] for row in failures}
-        if outputs.seconds is not None:
-            timings = outputs.seconds[finite(outputs.values)].tolist()
+        evidence = _from_given_inputs(task, program, inputs, box, workers)
 
-    contest = contests[-1]
-    measured = _measure(contest, program, timings)
-    chosen = pick(contest, measured)
+    contest = evidence.contests[-1]
+    task.check_metric(contest)
+    measured = _measure(contest, program, evidence.timings)
+    is_confident = isinstance(inputs, Box | Examples)
+    selection = _select(task, evidence, _costs(contest, measured), is_confident)
+    coverage = replace(selection.coverage, constants=constants or {})
+    verdict = _verdict(task, evidence, replace(selection, coverage=coverage), is_confident)
+
+    chosen = selection.chosen
     one_call = partial(contest.surrogates[chosen].predict, contest.validation.inputs[:1])
     measured[chosen]["call_seconds"] = best_seconds(one_call)[0]
-    cost = sum(each.seconds for each in contests) + runs * measured[chosen]["program_seconds"]
+    warnings = warn([*_slowness(measured[chosen]), *_many_failures(evidence)])
+    winner = next(each for each in candidates if each.name == chosen)
+    return Compilation(
+        chosen=chosen,
+        max_error=max_error,
+        met=verdict.met,
+        limit=verdict.limit if is_confident else None,
+        surrogates=_finished(task, evidence, verdict, measured, program),
+        test=contest.final(chosen)[0],
+        runs=evidence.runs,
+        failures=evidence.failures,
+        failed_inputs=evidence.failed_inputs,
+        warnings=task.warnings + warnings,
+        _verdict=verdict,
+        _make_curve=partial(_curve, evidence, winner, seed),
+    )
+
+
+def _from_sample(task: _Task, sample: Sample, max_runs: int) -> _Evidence:
+    """Draw ever more runs from a box, until the bound holds or the budget is spent."""
+
+    def pick(contest: Contest) -> str:
+        task.check_metric(contest)  # at once, since the sample may now grow for a long time
+        return contest.choose(contest.limits(), _costs(contest, None), task.max_error)
+
+    contests = list(grow(sample, task.candidates, task.metric, task.max_error, max_runs, pick))
+    return _Evidence(
+        contests,
+        runs=len(sample.inputs),
+        draws=sample.runs - len(sample.failures),
+        failures=sample.failures,
+        failed_inputs=sample.failed_inputs,
+        timings=sample.seconds,
+    )
+
+
+def _from_past_runs(task: _Task, examples: Examples, box: Box) -> _Evidence:
+    """Validate on a table, with each of its runs left out whole."""
+    require_enough(examples, {})
+    design = find_design(box, np.asarray(examples.inputs))
+    is_small = tabulated.needs_folds(examples, design)
+    hold = tabulated.contest_by_folds if is_small else tabulated.contest_by_split
+    contest = hold(task.candidates, examples, design, task.metric, task.seed)
+    return _Evidence([contest], len(examples), design.run_count, (examples, design))
+
+
+def _from_given_inputs(
+    task: _Task, program: Program, inputs: Inputs, box: Box | None, workers: int
+) -> _Evidence:
+    """Label the caller's inputs, and split them by their hashes."""
+    outputs = label(program, inputs, workers=workers)
+    failures = outputs.errors
+    has_failed = np.isin(np.arange(len(inputs)), list(failures))
+    examples = Examples(inputs, outputs.values).where(~has_failed)
+    parts = examples.split()
+    if not all(parts):
+        raise _too_few(len(inputs), failures)
+
+    table = None
+    draws = len(distinct(examples.inputs))
+    if box is not None:
+        table = examples, find_design(box, np.asarray(examples.inputs))
+    if table and table[1].run_count < draws:  # related rows, which a split by hashes would part
+        evidence = _from_past_runs(task, examples, table[1].box)
+    else:
+        contest = hold_contest(task.candidates, *parts, task.metric, task.seed)
+        evidence = _Evidence([contest], len(inputs), draws, table)
+    timed = outputs.seconds
+    return replace(
+        evidence,
+        runs=len(inputs),
+        failures=failures,
+        failed_inputs={row: inputs[row] for row in failures},
+        timings=() if timed is None else timed[finite(outputs.values)].tolist(),
+    )
+
+
+def _select(
+    task: _Task, evidence: _Evidence, costs: Mapping[str, float], is_confident: bool
+) -> Selection:
+    contest = evidence.contests[-1]
+    limits = contest.limits() if is_confident else contest.errors()
+    if evidence.table is None:
+        return Selection(contest.choose(limits, costs, task.max_error), limits)
+    return tabulated.select(
+        contest,
+        task.candidates,
+        *evidence.table,
+        limits=limits,
+        costs=costs,
+        bound=task.max_error,
+        seed=task.seed,
+    )
+
+
+def _verdict(task: _Task, evidence: _Evidence, selection: Selection, is_confident: bool) -> Verdict:
+    contest = evidence.contests[-1]
+    runs = rows = min(evidence.runs, evidence.draws)
+    if evidence.table:
+        rows = len(evidence.table[0])
+    unseen = 0.0 if _is_exhaustive(contest) else blind_spot(evidence.draws)
+    return Verdict(contest, selection, task.max_error, runs, rows, unseen, is_confident)
+
+
+def _is_exhaustive(contest: Contest) -> bool:
+    """Whether the inputs are all whole numbers or choices, and every combination was run."""
+    columns = next(iter(contest.surrogates.values())).columns
+    if columns is None:
+        return False
+    counts = [
+        len(each.choices) or (each.high - each.low + 1 if each.integer else math.inf)
+        for each in columns.inputs.ranges.values()
+    ]
+    parts = [part for part in (contest.training, contest.validation, contest.test) if part]
+    rows = np.vstack([part.inputs for part in parts])
+    return len(distinct(rows[~columns.inputs.outside(rows).any(axis=1)])) >= math.prod(counts)
+
+
+def _finished(
+    task: _Task, evidence: _Evidence, verdict: Verdict, measured: Figures, program: Program | None
+) -> dict[str, Surrogate]:
+    """Every candidate, with a record of how it was made and of what it vouches for."""
+    contest = evidence.contests[-1]
+    chosen = verdict.selection.chosen
+    training_seconds = sum(each.seconds for each in evidence.contests)
+    cost = training_seconds + evidence.runs * measured[chosen]["program_seconds"]
     sizes = map(len, (contest.training, contest.validation, contest.test or ()))
     provenance = {
         "technique": "compilation",
         "program": program.identity if program else None,
         "examples": dict(zip(SIDES, sizes, strict=True)),
-        "runs": runs,
-        "seed": seed,
+        "runs": evidence.runs,
+        "seed": task.seed,
         "hardware": hardware(),
         "versions": versions(),
     }
-    surrogates = {
-        name: replace(
+    surrogates = {}
+    for name, surrogate in contest.surrogates.items():
+        coverage = verdict.selection.coverage
+        if evidence.table and name != chosen:  # only the choice is known to bridge any levels
+            coverage = replace(coverage, levels=evidence.table[1].grid)
+        surrogates[name] = replace(
             surrogate,
+            input_space=surrogate.input_space | coverage.written,
             metrics=_known(measured[name] | {"cost_seconds": cost}) | surrogate.metrics,
             provenance=provenance | {"candidate": name},
-            spec={"metric": judged_by.name, "max_error": max_error},
+            spec={"metric": task.metric.name, "max_error": task.max_error},
         )
-        for name, surrogate in contest.surrogates.items()
-    }
-    error = contest.errors(margin)[chosen]
-    limit = error if given else max(error, contest.final_error(chosen, margin))
-    later = _slowness(measured[chosen])
-    if len(failures) > _FEW_FAILURES * runs:
-        later.append(
-            "Where the program fails, the surrogate has learned nothing and the bound does not "
-            "hold. It still answers there, with no flag. Narrow the ranges if you can."
-        )
-    warn(later)
-    return Compilation(
-        chosen,
-        max_error,
-        limit <= max_error,
-        None if given else limit,
-        surrogates,
-        contest.final(chosen)[0],
-        runs,
-        failures,
-        failed_inputs,
-        warnings + later,
-        contest,
-        partial(_curve, contests, next(each for each in candidates if each.name == chosen), seed),
-    )
+    return surrogates
 
 
 def check_task(
@@ -175,27 +307,13 @@ def _names(contest: Contest) -> Sequence[str]:
     return columns.outputs if columns else ()
 
 
-def _of_past_runs(
-    runs: Examples, candidates: Sequence[Candidate], metric: Metric, seed: int
-) -> Contest:
-    require_enough(runs, {})
-    if len(distinct(runs.inputs)) <= _MOST_CROSS_VALIDATED:
-        return cross_validate(candidates, runs, metric, seed)
-    return hold_contest(candidates, *runs.split(), metric, seed)
-
-
-def _split(examples: Examples, failures: dict[int, str]) -> tuple[Examples, Examples, Examples]:
-    """The three sets, without the failures."""
-    parts = examples.where(~np.isin(np.arange(len(examples)), list(failures))).split()
-    if not all(parts):
-        cause = (
-            f" ({len(failures):,} failed; the first: {failures[min(failures)]})" if failures else ""
-        )
-        raise UserError(
-            f"{len(examples):,} inputs{cause} are too few to fill a training, a validation and a "
-            "test set"
-        )
-    return parts
+def _too_few(count: int, failures: dict[int, str]) -> UserError:
+    cause = ""
+    if failures:
+        cause = f" ({len(failures):,} failed; the first: {failures[min(failures)]})"
+    return UserError(
+        f"{count:,} inputs{cause} are too few to fill a training, a validation and a test set"
+    )
 
 
 def _costs(contest: Contest, measured: Figures | None) -> dict[str, float]:
@@ -221,7 +339,7 @@ def _measure(contest: Contest, program: Program | None, timings: Sequence[float]
         name: {
             "weights": surrogate.size,
             f"validation_{metric}": errors[name],
-            f"test_{metric}": contest.final_error(name),
+            f"test_{metric}": contest.final_losses(name).error,
             "inputs_per_second": 1 / taken,
             "speed_up": program_seconds / taken,
             "program_seconds": program_seconds,
@@ -240,27 +358,43 @@ def _timing_sample(program: Program, inputs: Inputs) -> Inputs:
     return inputs
 
 
-def _slowness(figures: dict[str, float]) -> list[str]:
+def _slowness(figures: dict[str, float]) -> list[Notice]:
     if figures["speed_up"] < 1:
-        return [
+        text = (
             f"The surrogate is slower than the program ({figures['speed_up']:.2g}× its speed), "
             "even on a batch. Keep the program."
-        ]
+        )
+        return [Notice("slower", text)]
     if figures["call_seconds"] > figures["program_seconds"]:
-        return [
+        text = (
             f"For one input at a time, the surrogate ({duration(figures['call_seconds'])}) is "
             f"slower than the program ({duration(figures['program_seconds'])}). It gains only on "
             "batches."
-        ]
+        )
+        return [Notice("slower-alone", text)]
     return []
 
 
-def _curve(contests: list[Contest], chosen: Candidate, seed: int) -> list[tuple[int, str, float]]:
+def _many_failures(evidence: _Evidence) -> list[Notice]:
+    if len(evidence.failures) <= _FEW_FAILURES * evidence.runs:
+        return []
+    text = (
+        "Where the program fails, the surrogate has learned nothing and the bound does not "
+        "hold. It still answers there, with no flag. Narrow the ranges if you can."
+    )
+    return [Notice("many-failures", text)]
+
+
+def _curve(evidence: _Evidence, chosen: Candidate, seed: int) -> list[tuple[int, str, float]]:
     """Validation error by training rows: every round's, or else the choice's on fewer rows."""
+    contests = evidence.contests
     first, points = contests[0], []
     training, validation = first.training, first.validation
     if first.test is None:
-        held = folds(training.inputs, FOLDS, seed) == 0
+        inputs = training.inputs
+        if evidence.table:
+            inputs = evidence.table[1].representatives(inputs)
+        held = folds(inputs, FOLDS, seed) == 0
         training, validation = training.where(~held), training.where(held)
     for rows in [len(training) // 4, len(training) // 2] * (len(contests) == 1):
         if rows >= FEWEST_MEASUREMENTS:

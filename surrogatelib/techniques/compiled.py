@@ -12,6 +12,7 @@ from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.techniques import reports
 from surrogatelib.techniques.contests import Contest, choose
 from surrogatelib.techniques.plots import plot_candidates, plot_curve
+from surrogatelib.techniques.verdicts import Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,12 +25,13 @@ class Compilation:
     With several outputs, each error is that of the worst one.
 
     Fields:
-        chosen: The name of the fastest candidate within the bound or, if there is none, of the
-            most accurate.
+        chosen: The name of the cheapest candidate within the bound or, if there is none, of the
+            most accurate. Cost is a count of operations or, for a model that has none, its time.
         max_error: The bound.
-        met: Whether the chosen one is within it.
-        limit: The upper confidence limit of its error, which decides that. It is None for inputs
-            that you gave, where the validation error does.
+        met: Whether the chosen one is within it, on the inputs that it does not flag.
+        limit: The upper confidence limit of its error, which decides that. It is infinite with
+            fewer than 60 runs. It is None for inputs that you gave, where the validation error
+            decides.
         surrogates: Every trained candidate, by name.
         test: The test inputs with the program's outputs; all rows, if they were cross-validated.
         runs: How many runs of the program were used, cached and failed ones included.
@@ -49,9 +51,18 @@ class Compilation:
     failures: dict[int, str]
     failed_inputs: dict[int, Any]
     warnings: list[str]
-    _contest: Contest
+    _verdict: Verdict
     _make_curve: Callable[[], list[tuple[int, str, float]]]
     bad_rows: Sequence[str] = ()
+
+    @property
+    def _contest(self) -> Contest:
+        return self._verdict.contest
+
+    @property
+    def blind_spot(self) -> float:
+        """The share of the inputs that its runs may have missed altogether: 3 / N."""
+        return self._verdict.blind_spot
 
     @property
     def surrogate(self) -> Surrogate:
@@ -74,7 +85,7 @@ class Compilation:
     @property
     def test_error(self) -> float:
         """Its error on the test inputs, which played no part in the choice; or by folds."""
-        return self._contest.final_error(self.chosen)
+        return self._contest.final_losses(self.chosen).error
 
     @property
     def speed_up(self) -> float:
@@ -95,58 +106,53 @@ class Compilation:
 
     @property
     def verdict(self) -> str:
-        """The result in a few sentences."""
-        metric, contest = self._contest.metric, self._contest
-        bound = f"{100 * self.max_error:g}%" if metric.is_fraction else f"{self.max_error:g}"
-        within = (
-            f"{'surely ' * (self.limit is not None and not self.met)}within {bound} {metric.title}"
-        )
-        best = (
-            "most accurate"
-            if contest.errors()[self.chosen] == min(contest.errors().values())
-            else "last choice"
-        )
-        validated, tested = map(metric.text, (contest.errors()[self.chosen], self.test_error))
-        return (
-            (
-                f"{self.chosen} is the fastest candidate {within}: "
-                if self.met
-                else f"No candidate is {within}. The {best} is {self.chosen}: "
-            )
-            + (
-                f"{validated} on validation inputs and {tested} on test inputs"
-                if contest.test
-                else f"{validated} by cross-validation, which also made the choice"
-            )
-            + f", at {reports.times(self.speed_up)} the program's speed" * (self.speed_up > 0)
-            + "."
-            + (
-                f" From {self.runs:,} runs, the upper confidence limit is "
-                f"{metric.text(self.limit)}."
-                if self.limit is not None
-                else ""
-            )
-            + f" The program failed on {len(self.failures):,} inputs." * bool(self.failures)
-        )
+        """The result in a few sentences, with what it does and does not vouch for."""
+        sentences = self._verdict.sentences(self.speed_up)
+        if self.failures:
+            sentences.append(f"The program failed on {len(self.failures):,} inputs.")
+        if self.bad_rows:
+            sentences.append(f"Rows that could not be read were left out: {len(self.bad_rows):,}.")
+        return " ".join(sentences)
 
     def __repr__(self) -> str:
         return " ".join([self.verdict, *self.warnings])
 
     def _speed_against_error(self) -> str:
-        table, metric = self.candidates, self._contest.metric
-        shown = table if self._contest.test else table.drop(columns=f"test_{metric.name}")
+        metric = self._contest.metric
         draw = partial(
             plot_candidates,
-            table=table,
+            table=self.candidates,
             max_error=self.max_error,
             chosen=self.chosen,
             metric=metric,
         )
-        alt = "Each candidate's speed against its error"
-        return reports.frame(shown, reports.error_columns(metric)) + reports.picture(draw, alt)
+        plot = reports.picture(draw, "Each candidate's speed against its error")
+        return self._table_of_candidates() + plot
+
+    def _table_of_candidates(self) -> str:
+        """The candidates, with the two columns that the choice went by."""
+        metric = self._contest.metric
+        table = self.candidates
+        if self._contest.test is None:
+            table = table.drop(columns=f"test_{metric.name}")
+        notes = []
+        if self._verdict.is_confident and self._verdict.has_enough_runs:
+            table["limit"] = self._verdict.limits
+            notes.append("A candidate is surely within the bound if its upper limit is.")
+        if all(each.operations for each in self.surrogates.values()):
+            table["operations"] = {name: each.operations for name, each in self.surrogates.items()}
+            notes.append(
+                "The cheapest has the fewest operations. Unlike a measured speed, that count is "
+                "the same in every run."
+            )
+        note = reports.paragraph(" ".join(notes)) if notes else ""
+        return reports.frame(table, reports.error_columns(metric)) + note
+
+    def _opening(self) -> str:
+        return reports.opening(self.verdict, self.warnings, self.met)
 
     def _repr_html_(self) -> str:
-        return reports.opening(self.verdict, self.warnings) + self._speed_against_error()
+        return self._opening() + self._speed_against_error()
 
     def report(self) -> str:
         """The whole report, as a page of HTML that needs no other file."""
@@ -168,8 +174,9 @@ class Compilation:
             "Worst inputs": reports.worst_inputs(columns, test, predicted, metric),
             "When it pays for itself": reports.payback(self.surrogate.metrics),
             "Failed runs": reports.failed_runs(failures),
+            "Rows left out": reports.left_out({}, self.bad_rows),
         }
-        return reports.page("Compilation", reports.opening(self.verdict, self.warnings), sections)
+        return reports.page("Compilation", self._opening(), sections)
 
     def save(self, folder: str | Path) -> None:
         """Save the chosen surrogate, with the report beside it as `report.html`."""

@@ -10,13 +10,14 @@ import numpy as np
 
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples, distinct
+from surrogatelib.core.examples import Examples, distinct, folds
 from surrogatelib.core.labelling import NOT_RUN, label
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.program import Program
 from surrogatelib.core.surrogate import Candidate
-from surrogatelib.techniques.contests import STANDARD_ERRORS, Contest, cross_validate, hold_contest
+from surrogatelib.techniques.contests import Contest, cross_validate, hold_contest
 from surrogatelib.techniques.measurements import FEWEST_MEASUREMENTS, finite
+from surrogatelib.techniques.validation import FOLDS
 
 _FIRST = 64  # training rows in the first round, and the fewest validation and test rows
 # A rare kind of input with large errors shows only if it is drawn, so the last check draws more.
@@ -98,8 +99,9 @@ def grow(
     while min(len(training), len(validation), len(test)) < _FEWEST_HELD:  # runs may fail
         if sample.runs + 3 * _FIRST > max_runs or sample.late:
             rest = sample.evenly(sample.spread + (max_runs - sample.runs) * (not sample.late))
-            everything = _joined(training, validation, test, rest)
-            yield cross_validate(candidates, _enough(everything, sample), metric, sample.seed)
+            everything = _enough(_joined(training, validation, test, rest), sample)
+            fold = folds(everything.inputs, FOLDS, sample.seed)
+            yield cross_validate(candidates, everything, fold, metric, sample.seed)
             return
         training = _joined(training, sample.evenly(sample.spread + _FIRST))
         validation = _joined(validation, sample.fresh(_FIRST))
@@ -115,8 +117,8 @@ def grow(
             metric.text(contest.errors()[name]),
         )
         yield contest
-        if contest.errors(STANDARD_ERRORS)[name] <= max_error:
-            if contest.final_error(name, STANDARD_ERRORS) <= max_error:
+        if contest.losses(name).limit <= max_error:
+            if contest.final_limit(name) <= max_error:
                 return
             validation, test = _joined(validation, test), test.where(np.zeros(len(test), bool))
         plan = _plan(sample, max_runs, len(validation), len(test))

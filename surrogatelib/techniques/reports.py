@@ -108,6 +108,8 @@ def error_columns(metric: Metric) -> dict[str, tuple[str, Callable[[Any], str]]]
         "weights": ("weights", "{:,.0f}".format),
         f"validation_{metric.name}": (f"validation {metric.title}", metric.text),
         f"test_{metric.name}": (f"test {metric.title}", metric.text),
+        "limit": ("upper limit", metric.text),
+        "operations": ("operations", "{:,.0f}".format),
         "kendall_tau": ("Kendall's τ", "{:.3f}".format),
         "drift": ("drift", metric.text),
         "inputs_per_second": ("inputs a second", "{:,.0f}".format),

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogatelib.core.boxes import Columns
+from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.numeric.models.scaling import Features, Link, floor
 
 _FLOAT, _DOUBLE = 1, 11  # ONNX's numbers for the types
@@ -163,6 +163,16 @@ _KINDS = {
 }
 
 
+def _only_for_choices(add: _Graph, columns: str, box: Box, answers: str) -> str:
+    """The answers, with NaN for each row that has a value which is none of its input's choices."""
+    for at, each in enumerate(box.ranges.values()):
+        if each.choices:
+            matches = add("Equal", add("Gather", columns, [at]), each.codes[:, None])
+            found = add("ReduceMax", add("Cast", matches, to=_FLOAT), axes=[0])
+            answers = add("Where", add("Greater", found, np.float32(0)), answers, math.nan)
+    return answers
+
+
 def make_graph(columns: Columns, parts: Sequence[Part]) -> bytes:
     """A graph from `input`, rows in the program's own units, to `output`, in its units too."""
     from onnx import helper
@@ -183,7 +193,8 @@ def make_graph(columns: Columns, parts: Sequence[Part]) -> bytes:
                 else add("Add", start, change)
             )
     shape = [len(outputs)] * (len(outputs) > 1)
-    add("Reshape", add("Transpose", add.joined(outputs)), [-1, *shape], name="output")
+    answers = _only_for_choices(add, by_column, box, add.joined(outputs))
+    add("Reshape", add("Transpose", answers), [-1, *shape], name="output")
     graph = helper.make_graph(
         add.nodes,
         "surrogate",

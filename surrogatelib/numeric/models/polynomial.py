@@ -3,6 +3,7 @@
 import itertools
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,15 +21,23 @@ _ROWS_TO_CHOOSE_BY = 1500
 _MOST_ROWS = 50_000
 
 
-def _factors(features: int, numeric: int, degree: int) -> np.ndarray:
+def _factors(highest_powers: Sequence[int], degree: int) -> np.ndarray:
     """Every term up to this degree, as a column of places in the table of `_basis`."""
-    terms = []
+    features, terms = len(highest_powers), []
     for total in range(degree + 1):
         for picked in itertools.combinations_with_replacement(range(features), total):
             powers = {at: picked.count(at) for at in picked}
-            if all(at < numeric or power == 1 for at, power in powers.items()):
+            if all(power <= highest_powers[at] for at, power in powers.items()):
                 terms.append([1 + (power - 1) * features + at for at, power in powers.items()])
     return np.array(list(itertools.zip_longest(*terms, fillvalue=0)), np.int64)
+
+
+def _highest_powers(features: np.ndarray) -> list[int]:
+    """For each feature, the highest power that its values can tell from the lower ones.
+
+    On three levels a cubic equals some parabola, but between them it does not.
+    """
+    return [max(1, len(np.unique(column)) - 1) for column in features.T]
 
 
 def _basis(features: np.ndarray, factors: np.ndarray, degree: int) -> np.ndarray:
@@ -111,7 +120,7 @@ class Polynomial(Model):
 
         def tried(features: Features, link: Link, degree: int) -> tuple:
             values = features(task.rows[some])
-            factors = _factors(values.shape[1], features.numeric, degree)
+            factors = _factors(_highest_powers(values), degree)
             basis = _basis(values, factors, degree)
             kept, misses = choose_terms(basis, link.targets(1, labels[some]))
             return task.error(output, link, some, misses), features, link, degree, factors[:, kept]

@@ -42,11 +42,6 @@ class Features:
             if rows
         ]
 
-    @property
-    def numeric(self) -> int:
-        """How many of the features, the first, are not choices."""
-        return sum(not each.choices for each in self.box.ranges.values())
-
     def __call__(self, rows: Any) -> np.ndarray:
         """The features of each row."""
         parts = []

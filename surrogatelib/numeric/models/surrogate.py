@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from surrogatelib.core.boxes import Box, Columns
+from surrogatelib.core.coverage import Coverage
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.numeric.models.parts import Part, make_graph
@@ -96,10 +97,40 @@ class NumericSurrogate(Surrogate):
                 outputs[~each.holds(column)] = np.nan
         return outputs
 
+    @cached_property
+    def _coverage(self) -> Coverage:
+        return Coverage.read(self.input_space)
+
+    @property
+    def constants(self) -> dict[str, float | str]:
+        """The value of each input that never varied in the past runs that it was made from."""
+        return dict(self._coverage.constants)
+
     def outside(self, inputs: Any) -> np.ndarray:
-        """For each row, whether any input is outside the range that it was trained on."""
+        """For each row, whether the surrogate does not vouch for it. `flags` says why."""
+        return np.any(list(self._unvouched(inputs).values()), axis=0)
+
+    def flags(self, inputs: Any) -> list[str]:
+        """For each row, the names of the inputs that the surrogate does not vouch for, if any.
+
+        Such an input is out of range, between levels of a grid that could not be validated there,
+        or not at its constant value. A row in an empty part of a table's ranges has the flag
+        `(far from every run)`.
+        """
+        unvouched = self._unvouched(inputs)
+        names = np.array(list(unvouched))
+        is_flagged = np.column_stack(list(unvouched.values()))
+        flags = [""] * len(is_flagged)
+        for row in np.flatnonzero(is_flagged.any(axis=1)).tolist():
+            flags[row] = " ".join(names[is_flagged[row]])
+        return flags
+
+    def _unvouched(self, inputs: Any) -> dict[str, np.ndarray]:
         box = self.columns.inputs
-        return np.count_nonzero(box.outside(box.rows(inputs)), axis=1) > 0
+        unvouched = self._coverage.unvouched(box, box.rows(inputs))
+        if hasattr(inputs, "keys"):
+            unvouched |= self._coverage.moved_constants(inputs)
+        return dict(zip(unvouched, np.broadcast_arrays(*unvouched.values()), strict=True))
 
     def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
         """A copy with the remedy that validates best. Each remedy counts as an epoch."""

@@ -1,0 +1,272 @@
+"""Are the verdicts of `compile` on past runs true?
+
+It draws tables of five designs from ten functions, and compiles each to three bounds. Where the
+verdict is that a bound is met, the surrogate is tried on fresh inputs that it does not flag.
+
+The baseline is plain validation: five folds of single rows, and the mean error plus three standard
+errors. It judges the very same candidates, and flags only what is out of range.
+
+Each finished table is cached, so a stopped run carries on. Pass `--fresh` after a change of code.
+"""
+
+import argparse
+import json
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import surrogatelib
+from surrogatelib import Box, Examples
+from surrogatelib.core.boxes import sobol
+from surrogatelib.core.examples import folds
+from surrogatelib.core.metrics import metric_named
+from surrogatelib.core.progress import progress
+from surrogatelib.core.store import atomic_file, cache_folder, cache_key
+from surrogatelib.numeric import PastRuns, standard
+from surrogatelib.numeric.models.candidates import DEFAULTS
+from surrogatelib.numeric.models.model import Model, Task
+from surrogatelib.numeric.models.parts import Part
+from surrogatelib.numeric.tasks import with_columns
+from surrogatelib.publishing.benchmarks import Benchmark
+from surrogatelib.techniques.contests import choose, cross_validate
+from surrogatelib.techniques.validation import FOLDS
+
+FEWEST_ROWS, MOST_ROWS = 30, 2000
+BOUNDS = {"mape": (0.005, 0.02, 0.08), "nrmse": (0.02, 0.06, 0.2)}
+FRESH_INPUTS = 5000
+FEWEST_JUDGED = 100  # unflagged inputs, from which to tell the true error
+
+
+def branin(x: float, y: float) -> float:
+    """A smooth valley with three minima."""
+    valley = y - 5.1 * x**2 / (4 * math.pi**2) + 5 * x / math.pi - 6
+    return valley**2 + 10 * (1 - 1 / (8 * math.pi)) * math.cos(x) + 20
+
+
+def ignition(kelvin: float, bar: float, ratio: float) -> float:
+    """An Arrhenius law that bends sharply from one regime into another."""
+    cool = 1e-9 * math.exp(18_000 / kelvin) / bar**0.3
+    hot = 2e-7 * math.exp(8000 / kelvin) / bar**0.8
+    share = 1 / (1 + math.exp((kelvin - 950 - 4 * bar) / 15))
+    return (share * cool + (1 - share) * hot) / ratio**0.4
+
+
+def tariff(usage: float, peak: float, discount: float) -> float:
+    """A bill with a kink and a jump."""
+    return (40 + 0.1 * usage + 0.2 * max(0, usage - 430) + 25 * (peak > 6.3)) * (1 - discount)
+
+
+def resonance(frequency: float, damping: float, force: float) -> float:
+    """A driven oscillator, whose peak is narrow where the damping is low."""
+    return force / math.hypot(1 - frequency**2, 2 * damping * frequency)
+
+
+def queue(load: float, service: float) -> float:
+    """The wait in a queue, which has a pole just past the end of its range."""
+    return service * (1 + 0.02 * load / (1 - load))
+
+
+RANGES: dict[Callable[..., float], dict[str, tuple[float, float]]] = standard.RANGES | {
+    branin: {"x": (-5, 10), "y": (0, 15)},
+    ignition: {"kelvin": (850, 1500), "bar": (1, 40), "ratio": (0.4, 2)},
+    tariff: {"usage": (100, 900), "peak": (2, 10), "discount": (0, 0.3)},
+    resonance: {"frequency": (0.2, 2), "damping": (0.05, 0.4), "force": (1, 3)},
+    queue: {"load": (0.1, 0.999), "service": (1, 5)},
+}
+
+
+# Each design gives points of the unit cube: about so many rows, in so many dimensions.
+
+
+def random_design(rows: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
+    return random.random((rows, dimensions))
+
+
+def sobol_design(rows: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
+    return sobol(rows, dimensions, int(random.integers(2**31)))
+
+
+def grid_design(rows: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
+    """2 to 8 levels of each input. Once the grid is large enough, the other inputs are constant."""
+    while True:
+        axes, size = [np.array([0.5])] * dimensions, 1
+        for at in random.permutation(dimensions):
+            if size < max(rows / 2, FEWEST_ROWS):
+                axes[at] = np.linspace(0, 1, random.integers(2, 9))
+                size *= len(axes[at])
+        if FEWEST_ROWS <= size <= MOST_ROWS:
+            return np.stack(np.meshgrid(*axes), axis=-1).reshape(size, dimensions)
+
+
+def cluster_design(rows: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
+    """Clusters of 2 to 10 rows, from as tight as finite differences to a twentieth of the range."""
+    size = random.integers(2, 11)
+    centres = random.random((math.ceil(rows / size), dimensions))
+    spread = random.choice([1e-7, 1e-4, 3e-3, 0.015, 0.05])
+    points = np.repeat(centres, size, axis=0)[:rows]
+    return np.clip(points + spread * random.normal(size=points.shape), 0, 1)
+
+
+def long_design(rows: int, dimensions: int, random: np.random.Generator) -> np.ndarray:
+    """Random settings, in each of which one input sweeps through 4 to 30 steps."""
+    steps = min(int(np.exp(random.uniform(np.log(4), np.log(31)))), rows // 6)
+    settings = max(rows // steps, math.ceil(FEWEST_ROWS / steps))
+    points = np.repeat(random.random((settings, dimensions)), steps, axis=0)
+    points[:, random.integers(dimensions)] = np.tile(np.linspace(0, 1, steps), settings)
+    return points
+
+
+DESIGNS = {
+    "random": random_design,
+    "Sobol": sobol_design,
+    "grid": grid_design,
+    "clusters": cluster_design,
+    "long format": long_design,
+}
+
+
+@dataclass(frozen=True)
+class Remembered(Model):
+    """A candidate that fits each set of rows once, however many bounds it is judged by."""
+
+    model: Model
+    fits: dict[str, list[Part]] = field(default_factory=dict, repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    def _parts(self, task: Task) -> list[Part]:
+        key = cache_key(task.rows, task.labels)
+        if key not in self.fits:
+            self.fits[key] = self.model._parts(task)
+        return self.fits[key]
+
+
+def fresh_inputs(table: pd.DataFrame, random: np.random.Generator) -> list[pd.DataFrame]:
+    """Inputs from all over the table's ranges; then those with ever more values from the table.
+
+    The later sets serve for a surrogate that flags all of the first, as between a grid's levels.
+    """
+    uniform = random.uniform(table.min(), table.max(), (FRESH_INPUTS, table.shape[1]))
+    tabulated = np.column_stack([random.choice(table[name], FRESH_INPUTS) for name in table])
+    draws = random.random(uniform.shape)
+    mixtures = (np.where(draws < share, tabulated, uniform) for share in (0, 0.5, 1))
+    return [pd.DataFrame(rows, columns=table.columns) for rows in mixtures]
+
+
+def trial(number: int, seed: int) -> list[dict[str, Any]]:
+    """Draw one table, and judge the verdict on it at each bound."""
+    random = np.random.default_rng([seed, number])
+    function = list(RANGES)[number % len(RANGES)]
+    design = list(DESIGNS)[number // len(RANGES) % len(DESIGNS)]
+    is_relative = function is not standard.ishigami and random.random() < 0.7
+    metric = metric_named("mape" if is_relative else "nrmse")
+    size = round(FEWEST_ROWS * (MOST_ROWS / FEWEST_ROWS) ** random.random())
+    box = Box(RANGES[function])
+    rows = box.from_unit(DESIGNS[design](size, len(box), random))
+    table = pd.DataFrame(rows, columns=list(box.ranges))
+    runs = PastRuns(table.assign(out=[function(*row) for row in rows]), "out")
+
+    fresh = fresh_inputs(table, random)
+    truths = [np.array([function(*row) for row in each.to_numpy()]) for each in fresh]
+
+    def true_error(surrogate: Any) -> float:
+        for inputs, truth in zip(fresh, truths, strict=True):
+            kept = ~surrogate.outside(inputs)
+            if kept.sum() >= FEWEST_JUDGED:
+                return metric.on(truth[kept]).error(surrogate.predict(inputs[kept]), truth[kept])
+        return math.nan
+
+    candidates = [Remembered(model) for model in DEFAULTS]
+    read = runs.read_with_constants()[0]
+    examples: Examples = read.examples
+    fold = folds(examples.inputs, FOLDS, seed=0)
+    plain = cross_validate(
+        with_columns(candidates, read.columns, metric.name), examples, fold, metric, seed=0
+    )
+    plain_limits = {name: plain.losses(name).normal_limit for name in plain.surrogates}
+    costs = {name: each.operations or 0 for name, each in plain.surrogates.items()}
+
+    cases = []
+    for bound in BOUNDS[metric.name]:
+        result = surrogatelib.compile(runs, None, candidates, max_error=bound, metric=metric.name)
+        plain_choice = choose(plain_limits, costs, bound)
+        surrogate: Any = result.surrogate
+        cases.append(
+            {
+                "table": number,
+                "design": design,
+                "function": function.__name__,
+                "rows": len(rows),
+                "metric": metric.name,
+                "bound": bound,
+                "chosen": result.chosen,
+                "met": result.met,
+                "error": true_error(surrogate),
+                "flagged": float(surrogate.outside(fresh[0]).mean()),
+                "plain_met": plain_limits[plain_choice] <= bound,
+                "plain_error": true_error(plain.surrogates[plain_choice]),
+            }
+        )
+    return cases
+
+
+def cached_trial(number: int, seed: int, fresh: bool) -> list[dict[str, Any]]:
+    path = cache_folder("sweeps") / f"verdicts-{seed}-{number}.json"
+    if fresh or not path.exists():
+        cases = trial(number, seed)
+        with atomic_file(path) as temporary:
+            temporary.write_text(json.dumps(cases))
+    return json.loads(path.read_text())
+
+
+def summary(cases: pd.DataFrame) -> pd.DataFrame:
+    """For each design and for all: how often a bound is said to be met, and how often it is."""
+    is_ordinary = cases.design.isin(["random", "Sobol"]) & (cases.rows >= 60)
+    groups = {design: cases[cases.design == design] for design in DESIGNS}
+    groups |= {"all": cases, "random and Sobol, 60 rows or more": cases[is_ordinary]}
+    rows = {}
+    for name, group in groups.items():
+        met = group[group.met]
+        judged = met.dropna(subset="error")
+        plain_met = group[group.plain_met]
+        rows[name] = {
+            "tables": group.table.nunique(),
+            "cases": len(group),
+            "met": len(met),
+            "judged": len(judged),
+            "true": (judged.error <= judged.bound).mean(),
+            "flagged": met.flagged.mean(),
+            "plain_met": len(plain_met),
+            "plain_true": (plain_met.plain_error <= plain_met.bound).mean(),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("design")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--fresh", action="store_true", help="ignore the cached tables")
+    benchmark = Benchmark(parser)
+    options = benchmark.options
+    logging.getLogger("surrogatelib").setLevel(logging.ERROR)
+    found = []
+    with progress("compiling", options.tables, "tables") as advance:
+        for number in range(options.tables):
+            found += cached_trial(number, options.seed, options.fresh)
+            advance(1)
+    cases = pd.DataFrame(found)
+    tables = {"designs": summary(cases), "cases": cases.set_index("table")}
+    print(tables["designs"].to_string())
+    benchmark.record("verdicts", tables, seed=options.seed, dataset="generated tables", tools={})
+
+
+if __name__ == "__main__":
+    main()

@@ -53,11 +53,12 @@ def compile(
     scheduler: str | None = None,
     fresh: bool = False,
 ) -> Compilation:
-    """Find the fastest of the candidates that stays within `max_error` of the program.
+    """Find the cheapest of the candidates that stays within `max_error` of the program.
 
     Given ranges, it samples them, and doubles the sample until the bound holds with confidence or
-    the budget is spent. Given rows, it labels them and splits them 80/10/10. Up to 2,000 past runs
-    are cross-validated. Inputs on which the program fails are left out and reported.
+    the budget is spent. Given rows, it labels them and splits them 80/10/10. Past runs are
+    cross-validated, with related rows in one fold. Inputs on which the program fails are left out
+    and reported.
 
     Args:
         program: A function, a `Program`, the path of a spec file, or `numeric.PastRuns`.

@@ -4,20 +4,22 @@ A random fold of a grid is surrounded by training rows on the very same levels, 
 of what lies between them. With a whole level left out, the model must bridge twice the real gap.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from surrogatelib.core.examples import Examples, folds
 from surrogatelib.core.metrics import Metric
-from surrogatelib.core.surrogate import Candidate
+from surrogatelib.core.progress import progress
+from surrogatelib.core.surrogate import Candidate, Surrogate
 from surrogatelib.techniques.confidence import Losses
 from surrogatelib.techniques.designs import Design
 
 # With four levels, a symmetric bump between the inner two passes the test unseen.
 FEWEST_LEVELS = 5
-LEVEL_FOLDS = 3  # so that no two neighbouring levels are left out together
+
+_LEVEL_FOLDS = 3  # so that no two neighbouring levels are left out together
 
 
 def testable(design: Design) -> list[str]:
@@ -25,39 +27,73 @@ def testable(design: Design) -> list[str]:
     return [name for name, levels in design.grid.items() if len(levels) >= FEWEST_LEVELS]
 
 
-def leave_levels_out(
+def level_errors(
     candidate: Candidate,
+    final: Surrogate,
     examples: Examples,
     design: Design,
-    name: str,
     metric: Metric,
     seed: int,
-    advance: Callable[[int], object],
-) -> Losses:
-    """The losses on the inner levels of one input, each predicted without that level."""
+) -> dict[str, Losses]:
+    """For each input that can be tested, the candidate's losses between its levels.
+
+    A left-out level can be hit by luck, as beside a jump whose place in the gap is unknown. So the
+    model that lacked it is also compared with the `final` one, at random places in the gaps on
+    both sides. Whichever of the two tests is worse counts.
+    """
     rows = np.asarray(examples.inputs)
+    names = testable(design)
+    losses = {}
+    with progress(f"{candidate.name} between levels", len(names), "inputs") as advance:
+        for name in names:
+            nearby = _moved_into_gaps(rows, design, name, seed)
+            on_level = np.empty_like(examples.labels)
+            in_gap = np.empty_like(examples.labels)
+            tested = np.zeros(len(rows), bool)
+            for training, held in _level_folds(rows, design, name, seed):
+                fitted = candidate.fit(examples.where(training), None, seed)
+                on_level[held] = fitted.predict(rows[held])
+                in_gap[held] = fitted.predict(nearby[held])
+                tested |= held
+            runs = design.runs[tested]
+            misses = Losses.of(metric, on_level[tested], examples.labels[tested], runs)
+            disagreements = Losses.of(metric, in_gap[tested], final.predict(nearby[tested]), runs)
+            losses[name] = max(misses, disagreements, key=lambda each: each.error)
+            advance(1)
+    return losses
+
+
+def _level_folds(
+    rows: np.ndarray, design: Design, name: str, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each fold of this input's inner levels, which rows to train on and which to hold out."""
     levels = design.grid[name]
     level = levels.nearest(rows[:, list(design.box.ranges).index(name)])
     is_inner = (level > 0) & (level < len(levels) - 1)
     # A run that spans levels, as a curve does, must be left out of training too.
     spans_levels = len(np.unique(design.runs * len(levels) + level)) > design.run_count
-    run_fold = folds(design.representatives(rows), LEVEL_FOLDS, seed)
-
-    predicted = np.empty_like(examples.labels)
-    is_tested = np.zeros(len(rows), bool)
-    for number in range(LEVEL_FOLDS):
-        held = is_inner & (level % LEVEL_FOLDS == number)
+    run_fold = folds(design.representatives(rows), _LEVEL_FOLDS, seed)
+    for number in range(_LEVEL_FOLDS):
+        held = is_inner & (level % _LEVEL_FOLDS == number)
         training = ~held
         if spans_levels:
             training &= run_fold != number
             held &= run_fold == number
         if held.any() and training.any():
-            fitted = candidate.fit(examples.where(training), None, seed)
-            predicted[held] = fitted.predict(rows[held])
-            is_tested |= held
-        advance(1)
-    labels = examples.labels[is_tested]
-    return Losses.of(metric, predicted[is_tested], labels, design.runs[is_tested])
+            yield training, held
+
+
+def _moved_into_gaps(rows: np.ndarray, design: Design, name: str, seed: int) -> np.ndarray:
+    """The rows, with this input at random between the level below its own and the level above."""
+    at = list(design.box.ranges).index(name)
+    levels = design.grid[name]
+    level = levels.nearest(rows[:, at])
+    below = np.take(levels.high, level - 1, mode="clip")
+    above = np.take(levels.low, level + 1, mode="clip")
+    values = below + np.random.default_rng(seed).random(len(rows)) * (above - below)
+    moved = rows.copy()
+    moved[:, at] = np.rint(values) if design.box.ranges[name].integer else values
+    return moved
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,7 @@ STANDARD_ERRORS = 3
 LARGEST_BLIND_SPOT = 0.05
 FEWEST_SURE_RUNS = 60  # whose blind spot is that large
 
-_RAREST = 1e-5  # the tail is followed out to the error of one input in so many
-_HEAVIEST_TAIL = 1.0  # the index of a simple pole, such as 1 / (1 - x)
+_RAREST = 1e-6  # the tail is followed out to the error of one input in so many
 _FEWEST_FOR_A_TAIL = 20
 
 
@@ -95,20 +94,25 @@ def _mean_with_tail(losses: np.ndarray, power: int) -> float:
     count = len(losses)
     if count < _FEWEST_FOR_A_TAIL or count * _RAREST >= 1:
         return float(losses.mean())
-    index = min(tail_index(losses), power * _HEAVIEST_TAIL)
+    index = power * tail_index(losses ** (1 / power))
     rarities = np.geomspace(count * _RAREST, 1, 200)
     middles = np.sqrt(rarities[1:] * rarities[:-1])
     unseen = losses.max() * np.sum(middles**-index * np.diff(rarities))
     return float(losses.mean() + unseen / count)
 
 
-def tail_index(values: np.ndarray) -> float:
-    """Hill's estimate of how heavy the upper tail is. From 1 up, such a tail has no mean.
+def tail_index(errors: np.ndarray) -> float:
+    """How heavy the upper tail is: 0 if it is exponential or lighter, and near 1 beside a pole.
 
-    It is the mean logarithm of the ratio of the √N largest values to the next.
+    This is the shape of a generalised Pareto distribution, fitted to the largest errors by
+    probability-weighted moments (Hosking and Wallis, 1987).
     """
-    ordered = np.sort(values)[::-1]
-    count = math.isqrt(len(ordered))
-    if ordered[count] <= 0:
-        return 0.0  # nearly all are exact, so the few misses are a jump's and have no tail
-    return float(np.mean(np.log(ordered[:count] / ordered[count])))
+    ordered = np.sort(errors)
+    count = min(len(ordered) // 5, int(3 * math.sqrt(len(ordered))))
+    excesses = ordered[-count:] - ordered[-count - 1]
+    if not excesses.any():
+        return 0.0
+    survival = 1 - (np.arange(1, count + 1) - 0.35) / count
+    mean = excesses.mean()
+    weighted_mean = np.mean(excesses * survival)
+    return float(np.clip(2 - mean / (mean - 2 * weighted_mean), 0, 1))

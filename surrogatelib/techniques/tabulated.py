@@ -8,15 +8,9 @@ import numpy as np
 from surrogatelib.core.coverage import Coverage
 from surrogatelib.core.examples import SIDES, Examples, distinct, folds, sides
 from surrogatelib.core.metrics import Metric
-from surrogatelib.core.progress import progress
 from surrogatelib.core.surrogate import Candidate
 from surrogatelib.techniques.applicability import find_applicability
-from surrogatelib.techniques.between_levels import (
-    LEVEL_FOLDS,
-    LevelErrors,
-    leave_levels_out,
-    testable,
-)
+from surrogatelib.techniques.between_levels import LevelErrors, level_errors, testable
 from surrogatelib.techniques.confidence import Losses
 from surrogatelib.techniques.contests import Contest, cross_validate, hold_contest
 from surrogatelib.techniques.designs import Design
@@ -110,7 +104,8 @@ def select(
     by_name = {candidate.name: candidate for candidate in candidates}
     tested: dict[str, LevelErrors] = {}
     for name in contenders:
-        between = _between(by_name[name], examples, design, contest.metric, seed)
+        final = contest.surrogates[name]
+        between = level_errors(by_name[name], final, examples, design, contest.metric, seed)
         tested[name] = LevelErrors(contest.losses(name).error, limits[name], between)
         if tested[name].bridged(allowed) == testable(design):
             break
@@ -139,14 +134,3 @@ def _rim_errors(
         name: Losses.of(contest.metric, predicted[outer], labels).error
         for name, predicted in contest.predictions.items()
     }
-
-
-def _between(
-    candidate: Candidate, examples: Examples, design: Design, metric: Metric, seed: int
-) -> dict[str, Losses]:
-    names = testable(design)
-    with progress(f"{candidate.name} between levels", LEVEL_FOLDS * len(names), "fits") as advance:
-        return {
-            name: leave_levels_out(candidate, examples, design, name, metric, seed, advance)
-            for name in names
-        }

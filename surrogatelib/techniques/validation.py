@@ -4,24 +4,46 @@ from dataclasses import replace
 
 import numpy as np
 
+from surrogatelib.core.boxes import MOST_INPUTS, Columns
 from surrogatelib.core.examples import Examples, distinct, folds, sides
 from surrogatelib.core.metrics import Metric, metric_named
+from surrogatelib.core.program import Inputs
 from surrogatelib.core.surrogate import Retraining, Surrogate
+from surrogatelib.techniques.designs import find_design
 
 FOLDS = 5
 
+_FEWEST_RUNS = 3
 _FEWEST_VALIDATION_INPUTS = 50
 # The best of many epochs often beats the start by one standard error through luck alone.
 _STANDARD_ERRORS = 2
 
 
+def representatives(inputs: Inputs) -> Inputs:
+    """For each input, one that stands for its run. Splitting these keeps related rows together.
+
+    Only rows of numbers can be related. Rows that make up too few runs to split stand alone.
+    """
+    if not (isinstance(inputs, np.ndarray) and inputs.ndim == 2 and inputs.size):
+        return inputs
+    if inputs.shape[1] > MOST_INPUTS or inputs.dtype.kind not in "fiu":
+        return inputs
+    design = find_design(Columns.unnamed(inputs, np.empty(0)).inputs, inputs.astype(float))
+    return design.representatives(inputs) if design.run_count >= _FEWEST_RUNS else inputs
+
+
+def grouped_folds(inputs: Inputs, count: int, seed: int) -> np.ndarray:
+    """A fold for each input. Near-duplicates share a fold, and so do the points of one curve."""
+    return folds(representatives(inputs), count, seed)
+
+
 def hold_out(examples: Examples, side: str, fewest: int) -> tuple[Examples, Examples | None]:
-    """The rest, and the examples of this side; all and None if either has too few inputs."""
-    held = sides(examples.inputs) == side
-    parts = examples.where(~held), examples.where(held)
-    return (
-        parts if all(len(distinct(part.inputs)) >= fewest for part in parts) else (examples, None)
-    )
+    """The rest, and the examples of this side; all and None if either has too few runs."""
+    runs = Examples(representatives(examples.inputs), examples.labels)
+    held = sides(runs.inputs) == side
+    if min(len(distinct(runs.where(part).inputs)) for part in (held, ~held)) < fewest:
+        return examples, None
+    return examples.where(~held), examples.where(held)
 
 
 def metric_of(surrogate: Surrogate) -> Metric:
@@ -54,7 +76,8 @@ def is_clear(gains: np.ndarray) -> np.ndarray:
 
 def _cross_validated(start: Surrogate, examples: Examples, how: Retraining) -> Surrogate:
     """Choose the epoch by the folds, and then train on every example up to that epoch."""
-    how, fold = replace(how, rows=len(examples)), folds(examples.inputs, FOLDS, how.seed)
+    how = replace(how, rows=len(examples))
+    fold = grouped_folds(examples.inputs, FOLDS, how.seed)
     curves, before = [], []
     for number in np.unique(fold):
         training, validation = examples.where(fold != number), examples.where(fold == number)

@@ -150,27 +150,25 @@ class Verdict:
         sentences = []
         if self.selection.bridged:
             sentences.append(
-                f"The table is a grid in {_listed(self.selection.bridged)}. It was tested between "
-                "those levels by leaving inner ones out, which cannot show a feature that is "
-                "narrower than a gap."
+                f"It was tested between the levels of {_listed(self.selection.bridged)} by leaving "
+                "inner levels out, which cannot show a feature that is narrower than a gap."
             )
         if coverage.levels:
             inputs = [f"{name} ({len(levels)} levels)" for name, levels in coverage.levels.items()]
             sentences.append(
-                f"It vouches only for the tabulated levels of {_listed(inputs)}, and flags a row "
-                "that is between them."
+                f"These figures are only for the tabulated levels of {_listed(inputs)}. A row "
+                "between those levels is flagged."
             )
         if coverage.neighbourhood:
             share = self.selection.covered
             amount = f"about {share:.0%}" if share >= 0.01 else "under 1%"
             sentences.append(
-                "The rows leave part of their ranges empty. It vouches only for inputs near them, "
-                f"which are {amount} of all, and flags any other."
+                "The rows leave part of their ranges empty. These figures are only for inputs "
+                f"near a row, which are {amount} of all. Any other is flagged."
             )
         if coverage.constants:
-            sentences.append(
-                f"It holds only for {reports.assignments(coverage.constants)}, which never varied."
-            )
+            constants = reports.assignments(coverage.constants)
+            sentences.append(f"Every run had {constants}, so any other value is flagged.")
         return sentences
 
 

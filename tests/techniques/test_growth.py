@@ -1,9 +1,12 @@
+import contextlib
 import math
 import time
 from functools import partial
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import surrogatelib
 from surrogatelib import Box, UserError
@@ -18,6 +21,10 @@ compile_here = partial(surrogatelib.compile, workers=0)
 
 def wavy(a, b):
     return 3 + np.sin(3 * a) * np.cos(4 * b)
+
+
+def kinds(result):
+    return [warning.kind for warning in result.warnings]
 
 
 def test_a_function_and_its_ranges_are_enough():
@@ -67,6 +74,20 @@ def test_a_budget_of_runs_is_kept(budget):
     assert ("cross-validation" in str(result)) == (budget == 40)
 
 
+@settings(max_examples=15)
+@given(st.integers(20, 700), st.integers(0, 100), st.sampled_from([5, 4, 3]))
+def test_no_budget_is_passed_however_many_runs_fail(budget, seed, fails_above):
+    calls = []
+
+    def flaky(a, b):
+        calls.append((a, b))
+        return wavy(a, b) if b <= fails_above else math.nan
+
+    with contextlib.suppress(UserError):  # too few usable runs
+        compile_here(flaky, SQUARE, [Polynomial(1)], max_error=0.01, max_runs=budget, seed=seed)
+    assert 0.5 * budget <= len(calls) <= budget
+
+
 def test_no_run_begins_after_the_time_is_up(clock):
     started = []
 
@@ -78,7 +99,7 @@ def test_no_run_begins_after_the_time_is_up(clock):
     result = compile_here(slow, SQUARE, [Polynomial(2)], max_error=0.01, max_seconds=1)
     assert started == [run / 32 for run in range(32)]
     assert result.runs == len(started)
-    assert result.met
+    assert result.test_error < 0.01
 
 
 def test_the_number_of_workers_changes_nothing():
@@ -108,35 +129,35 @@ def test_the_bound_is_for_each_output():
 @pytest.mark.parametrize("function", [lambda a, b: a - b, lambda a, b: max(0, a - b)])
 def test_an_output_near_zero_brings_a_warning_and_another_metric_does_not(function):
     run = partial(compile_here, function, SQUARE, [BoostedTrees(50)], max_error=0.3, max_runs=200)
-    assert "MAPE is unfit" in str(run())
+    assert "near-zero" in kinds(run())
     result = run(metric="NRMSE")
     assert result.met
-    assert "unfit" not in str(result)
+    assert "near-zero" not in kinds(result)
 
 
 def test_an_output_of_many_decades_is_not_near_zero():
     result = compile_here(lambda a, b: 10 ** (-3 * a * b), SQUARE, [Polynomial(2)], max_error=0.01)
     assert result.met
-    assert "unfit" not in str(result)
+    assert "near-zero" not in kinds(result)
 
 
 def test_a_surrogate_that_is_slower_than_the_program_brings_a_warning(write):
     write("k.c", "double f(double a, double b) { return a + b; }")
     spec = write("s.toml", "[program]\nc = 'k.c:f'\n[inputs]\na = [1, 4]\nb = [1, 5]")
     result = surrogatelib.compile(spec, candidates=[BoostedTrees(2000)], max_error=0.5)
-    assert "slower than the program" in result.warnings[0]
+    assert kinds(result) == ["slower"]
     assert result.calls_to_pay == math.inf
     assert "never pays" in result.report()
 
 
-@pytest.mark.parametrize("rows", [50, 3000])
+@pytest.mark.parametrize("rows", [60, 3000])
 def test_past_runs_are_enough(rows):
     a, b = FRESH[:rows].T
     table = {"b": b, "area": a * b, "a": a}
     result = surrogatelib.compile(PastRuns(table, "area"), None, [Polynomial(2)], max_error=1e-6)
     assert result.met
     assert result.surrogate.predict({"a": 2, "b": 3}) == pytest.approx([6])
-    assert ("cross-validation" in str(result)) == (rows == 50)
+    assert ("cross-validation" in str(result)) == (rows == 60)
     assert "not known" in result.report()
 
 
@@ -149,7 +170,7 @@ def test_metrics_have_their_known_values():
     true, predicted = np.array([1.0, 3, 1, 3]), np.array([2.0, 3, 1, 0])
     errors = {name: each.on(2 * true).error(predicted, true) for name, each in METRICS.items()}
     assert errors == pytest.approx({"mape": 0.5, "mae": 1, "rmse": 2.5**0.5, "nrmse": 2.5**0.5 / 2})
-    assert METRICS["mae"].by_output(predicted, true, 2) == pytest.approx([1 + 2**0.5])
+    assert METRICS["mape"].by_output(predicted, np.array([1.0, 3, 0, 0])) == pytest.approx([0.5])
 
 
 def test_a_constant_output_is_judged_by_its_size():
@@ -164,7 +185,7 @@ def test_the_time_limit_holds_while_every_run_fails(clock):
 
 def test_regions_that_a_surrogate_cannot_know_bring_a_warning():
     result = compile_here(lambda a, b: a * b / (a < 3), SQUARE, [Polynomial(2)], max_error=0.1)
-    assert "Where the program fails" in str(result)
+    assert "many-failures" in kinds(result)
     a, b = FRESH[FRESH[:, 0] < 1.5][:20].T
     adapted = surrogatelib.adapt(result.surrogate, {"a": a, "b": b, "output": 2 * a * b})
     assert "only part of the range of a." in str(adapted)

@@ -6,31 +6,29 @@ verdict is that a bound is met, the surrogate is tried on fresh inputs that it d
 The baseline is plain validation: five folds of single rows, and the mean error plus three standard
 errors. It judges the very same candidates, and flags only what is out of range.
 
-Each finished table is cached, so a stopped run carries on. Pass `--fresh` after a change of code.
+It takes about an hour and a half. Each fit is cached, so a stopped run soon carries on.
 """
 
 import argparse
-import json
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import surrogatelib
-from surrogatelib import Box, Examples
+from surrogatelib import Box, Examples, Surrogate
 from surrogatelib.core.boxes import sobol
 from surrogatelib.core.examples import folds
 from surrogatelib.core.metrics import metric_named
 from surrogatelib.core.progress import progress
-from surrogatelib.core.store import atomic_file, cache_folder, cache_key
+from surrogatelib.core.store import cache_folder, cache_key
 from surrogatelib.numeric import PastRuns, standard
 from surrogatelib.numeric.models.candidates import DEFAULTS
-from surrogatelib.numeric.models.model import Model, Task
-from surrogatelib.numeric.models.parts import Part
+from surrogatelib.numeric.models.model import Model
 from surrogatelib.numeric.tasks import with_columns
 from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.techniques.contests import choose, cross_validate
@@ -38,6 +36,7 @@ from surrogatelib.techniques.validation import FOLDS
 
 FEWEST_ROWS, MOST_ROWS = 30, 2000
 BOUNDS = {"mape": (0.005, 0.02, 0.08), "nrmse": (0.02, 0.06, 0.2)}
+FITS_VERSION = 1  # raise it when a candidate changes
 FRESH_INPUTS = 5000
 FEWEST_JUDGED = 100  # unflagged inputs, from which to tell the true error
 
@@ -131,21 +130,22 @@ DESIGNS = {
 
 
 @dataclass(frozen=True)
-class Remembered(Model):
+class Remembered:
     """A candidate that fits each set of rows once, however many bounds it is judged by."""
 
     model: Model
-    fits: dict[str, list[Part]] = field(default_factory=dict, repr=False)
 
     @property
     def name(self) -> str:
         return self.model.name
 
-    def _parts(self, task: Task) -> list[Part]:
-        key = cache_key(task.rows, task.labels)
-        if key not in self.fits:
-            self.fits[key] = self.model._parts(task)
-        return self.fits[key]
+    def fit(self, training: Examples, validation: Examples | None, seed: int) -> Surrogate:
+        rows = np.asarray(training.inputs)
+        key = cache_key(FITS_VERSION, self.name, self.model.metric, rows, training.labels, seed)
+        folder = cache_folder("sweeps") / "verdicts" / key
+        if not folder.exists():
+            self.model.fit(training, validation, seed).save(folder)
+        return surrogatelib.load(folder)
 
 
 def fresh_inputs(table: pd.DataFrame, random: np.random.Generator) -> list[pd.DataFrame]:
@@ -183,13 +183,11 @@ def trial(number: int, seed: int) -> list[dict[str, Any]]:
                 return metric.on(truth[kept]).error(surrogate.predict(inputs[kept]), truth[kept])
         return math.nan
 
-    candidates = [Remembered(model) for model in DEFAULTS]
     read = runs.read_with_constants()[0]
-    examples: Examples = read.examples
+    candidates = [Remembered(each) for each in with_columns(DEFAULTS, read.columns, metric.name)]
+    examples = read.examples
     fold = folds(examples.inputs, FOLDS, seed=0)
-    plain = cross_validate(
-        with_columns(candidates, read.columns, metric.name), examples, fold, metric, seed=0
-    )
+    plain = cross_validate(candidates, examples, fold, metric, seed=0)
     plain_limits = {name: plain.losses(name).normal_limit for name in plain.surrogates}
     costs = {name: each.operations or 0 for name, each in plain.surrogates.items()}
 
@@ -215,15 +213,6 @@ def trial(number: int, seed: int) -> list[dict[str, Any]]:
             }
         )
     return cases
-
-
-def cached_trial(number: int, seed: int, fresh: bool) -> list[dict[str, Any]]:
-    path = cache_folder("sweeps") / f"verdicts-{seed}-{number}.json"
-    if fresh or not path.exists():
-        cases = trial(number, seed)
-        with atomic_file(path) as temporary:
-            temporary.write_text(json.dumps(cases))
-    return json.loads(path.read_text())
 
 
 def summary(cases: pd.DataFrame) -> pd.DataFrame:
@@ -253,14 +242,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--fresh", action="store_true", help="ignore the cached tables")
     benchmark = Benchmark(parser)
     options = benchmark.options
     logging.getLogger("surrogatelib").setLevel(logging.ERROR)
     found = []
     with progress("compiling", options.tables, "tables") as advance:
         for number in range(options.tables):
-            found += cached_trial(number, options.seed, options.fresh)
+            found += trial(number, options.seed)
             advance(1)
     cases = pd.DataFrame(found)
     tables = {"designs": summary(cases), "cases": cases.set_index("table")}

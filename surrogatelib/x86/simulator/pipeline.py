@@ -17,7 +17,7 @@ from surrogatelib.x86.simulator.table import MAX_PORTS
 
 # Raise this after a change to any module of the simulator. It keys the cache of outputs, and Numba
 # compiles again only when this file changes.
-VERSION = 1
+VERSION = 2
 
 NEVER = 2**62
 _NONE = -1
@@ -265,5 +265,8 @@ def total_cycles(
     cycles = np.full(len(good), np.nan)
     for at in np.flatnonzero(good):
         block = instructions[starts[at] : starts[at + 1]]
-        cycles[at] = simulate(block, machine, layout, iterations)[-1].retired + 1
+        steps = simulate(block, machine, layout, iterations)
+        # Not `steps[-1].retired`: to Numba a record is a bare pointer, which does not keep its
+        # array alive, so the array would be freed before the field is read.
+        cycles[at] = steps["retired"][-1] + 1
     return cycles

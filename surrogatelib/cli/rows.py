@@ -11,14 +11,23 @@ from surrogatelib.x86.batch import BadRow, Batch
 _SHOWN_CHARACTERS = 60
 
 
+def _message(file: str, bad: BadRow) -> str:
+    message = f"{source_name(file)}:{bad.line}: {bad.cause}"
+    shown = bad.text.replace("\t", " ")
+    if len(shown) > _SHOWN_CHARACTERS:
+        shown = f"{shown[:_SHOWN_CHARACTERS]}..."
+    return f"{message} ({shown!r})" if shown else message
+
+
 def report_bad_row(file: str, bad: BadRow) -> None:
     """Print the file, line and cause, with the start of the text at fault."""
-    shown = bad.text[:_SHOWN_CHARACTERS] + "..." * (len(bad.text) > _SHOWN_CHARACTERS)
-    say(f"{source_name(file)}:{bad.line}: {bad.cause}" + f" ({shown!r})" * bool(shown))
+    say(_message(file, bad))
 
 
 def report_bad_rows(file: str, batch: Batch, errors: dict[int, str]) -> dict[int, str]:
     """Report each row that the reader or a later step refused, and return the causes by row."""
+    for warning in batch.warnings.values():
+        say(f"Warning: {_message(file, warning)}")
     causes = {}
     for row in sorted(errors.keys() | batch.bad.keys()):
         bad = batch.bad.get(row) or BadRow(batch.lines[row], batch.blocks[row].hex(), errors[row])

@@ -93,6 +93,7 @@ def _compile(options: argparse.Namespace) -> int:
     from surrogatelib.techniques.compilation import compile
     from surrogatelib.x86.bag import default_candidates
     from surrogatelib.x86.batch import Batch
+    from surrogatelib.x86.control_flow import not_basic_blocks
     from surrogatelib.x86.datasets import load_blocks
     from surrogatelib.x86.decoding import fault
     from surrogatelib.x86.generated import with_generated
@@ -104,7 +105,11 @@ def _compile(options: argparse.Namespace) -> int:
     lines: dict[bytes, int] = {}
     bad_rows = 0
     for batch in read_blocks(options.file, options.format) if options.file else []:
-        errors = {row: cause for row, cause in enumerate(map(fault, batch.blocks)) if cause}
+        errors: dict[int, str] = {
+            row: cause for row, cause in enumerate(map(fault, batch.blocks)) if cause
+        }
+        if not batch.regions:  # assembly has been checked by its reader
+            errors |= not_basic_blocks(batch.blocks)
         report_bad_rows(options.file, batch, errors)
         bad_rows += len(errors)
         lines |= {

@@ -1,11 +1,14 @@
 """Answer a batch of rows from a file, with a surrogate, a simulator or the real CPU."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from surrogatelib.core.program import Outputs
-from surrogatelib.x86.assembler import listings_of
 from surrogatelib.x86.batch import Batch
+from surrogatelib.x86.control_flow import not_basic_blocks
 from surrogatelib.x86.decoding import fault
 from surrogatelib.x86.listings import listed_instructions
 from surrogatelib.x86.mca import LlvmMca
@@ -13,9 +16,15 @@ from surrogatelib.x86.profiler import Profiler
 from surrogatelib.x86.surrogate import Predictions
 
 if TYPE_CHECKING:
+    from surrogatelib.x86.regions import Region
     from surrogatelib.x86.tuning.stock import TunedMca
 
 _STAND_IN = bytes.fromhex("4d01fe")  # add r14, r15: the commonest cost, on registers seldom used
+# LLVM reads these in one way from text and in another from bytes. Every other engine sees bytes.
+_AS_BYTES = re.compile(
+    r"^\t(\.byte|lock|rep(ne)?|xacquire|xrelease|notrack|data16|addr32|rex64|[c-gs]s)\b",
+    re.MULTILINE,
+)
 
 
 class Answers(NamedTuple):
@@ -37,6 +46,19 @@ def _with_stand_ins(listing: str) -> tuple[bytes, list[str]]:
     return bytes(block), replaced
 
 
+def _refuse_branching(batch: Batch, outputs: Outputs, rows: Iterable[int]) -> None:
+    """Fail those of these rows of hex that are not basic blocks.
+
+    Assembly has been checked by its reader, which knows the labels and the lines.
+    """
+    if batch.regions:
+        return
+    rows = list(rows)
+    for at, cause in not_basic_blocks([batch.blocks[row] for row in rows]).items():
+        outputs.values[rows[at]] = np.nan
+        outputs.errors[rows[at]] = cause
+
+
 def predict_batch(explain: Callable[[list[bytes]], Predictions], batch: Batch) -> Answers:
     """Predictions, noting unseen instructions. What llvm-mc assembled always gets one.
 
@@ -45,6 +67,8 @@ def predict_batch(explain: Callable[[list[bytes]], Predictions], batch: Batch) -
     """
     result = explain(batch.blocks)
     if batch.regions and (rows := sorted(result.errors.keys() - batch.bad.keys())):
+        from surrogatelib.x86.assembler import listings_of
+
         listings = listings_of([batch.regions[row] for row in rows])
         blocks, unknown = zip(*map(_with_stand_ins, listings), strict=True)
         again = explain(list(blocks))
@@ -53,33 +77,49 @@ def predict_batch(explain: Callable[[list[bytes]], Predictions], batch: Batch) -
             result.unseen[row] = list(dict.fromkeys(unknown[at] + again.unseen.get(at, [])))
             del result.errors[row]
             if at in again.errors:  # it is too long for the built-in simulator
-                result.errors[row], result.unseen[row] = again.errors[at], []
+                result.errors[row] = again.errors[at]
+    # What is not a basic block is flagged, so the other rows need not be decoded again.
+    _refuse_branching(batch, result, result.unseen)
     notes = [""] * len(batch.blocks)
-    for row, mnemonics in result.unseen.items():
-        notes[row] = " ".join(mnemonics)
+    for row in result.unseen.keys() - result.errors.keys():
+        notes[row] = " ".join(result.unseen[row])
     return Answers(batch, result, notes)
 
 
+def _texts(mca: LlvmMca, blocks: list[bytes], regions: "list[Region]") -> list[str]:
+    """What llvm-mca is given for each region: its own text, or else that of its bytes."""
+    from surrogatelib.x86.assembler import listings_of
+
+    good = iter(listings_of([each for each, block in zip(regions, blocks, strict=True) if block]))
+    texts = [next(good) if block else "" for block in blocks]
+    if rows := [row for row, text in enumerate(texts) if _AS_BYTES.search(text)]:
+        for row, text in zip(rows, mca.texts([blocks[row] for row in rows]), strict=True):
+            texts[row] = text
+    return texts
+
+
 def simulate_batch(mca: LlvmMca, batch: Batch) -> Answers:
-    """llvm-mca's answers, noting its version. Assembly reaches it as text, not as bytes."""
+    """llvm-mca's answers, noting its version."""
     if batch.regions:
-        good = iter(listings_of([r for row, r in enumerate(batch.regions) if row not in batch.bad]))
-        outputs = mca.simulate_texts([next(good) if block else "" for block in batch.blocks])
+        outputs = mca.simulate_decoded(batch.blocks, _texts(mca, batch.blocks, batch.regions))
     else:
         outputs = mca(batch.blocks)
+    _refuse_branching(batch, outputs, range(len(batch.blocks)))
     return Answers(batch, outputs, [f"llvm-mca {mca.llvm.version}"] * len(batch.blocks))
 
 
 def simulate_tuned_batch(mca: "TunedMca", batch: Batch) -> Answers:
     """llvm-mca's answers with a table. Its rows are found from bytes, so assembly goes as those."""
     note = f"llvm-mca {mca.llvm.version} with a table"
-    return Answers(batch, mca(batch.blocks), [note] * len(batch.blocks))
+    outputs = mca(batch.blocks)
+    _refuse_branching(batch, outputs, range(len(batch.blocks)))
+    return Answers(batch, outputs, [note] * len(batch.blocks))
 
 
 def measure_batch(profiler: Profiler, batch: Batch) -> Answers:
     """Measured cycles, noting their spread."""
     timings = profiler(batch.blocks)
     notes = [
-        f"{value:.4f}" * (row not in timings.errors) for row, value in enumerate(timings.spread)
+        "" if row in timings.errors else f"{value:.4f}" for row, value in enumerate(timings.spread)
     ]
     return Answers(batch, timings, notes)

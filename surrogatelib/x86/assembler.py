@@ -1,18 +1,31 @@
 """Turn assembly text into blocks."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, chain, filterfalse
+from itertools import accumulate, chain, filterfalse, islice
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.tables import Line
 from surrogatelib.x86.batch import BadRow, Batch
+from surrogatelib.x86.branching import check_control_flow, trim_padding
+from surrogatelib.x86.decoding import fault
+from surrogatelib.x86.dialects import from_masm, is_masm, respell, without_colours
+from surrogatelib.x86.disassembly import from_disassembly, is_disassembly
+from surrogatelib.x86.inline_bytes import blocks_in
 from surrogatelib.x86.listings import code_of, list_pieces
 from surrogatelib.x86.regions import ATT, INTEL, Region, read_regions
+from surrogatelib.x86.statements import REGISTER
 
 _MAX_REMEMBERED = 400_000
+_HEAD_LINES = 500  # these show what kind of listing a file is
+_PROSE = re.compile(rf"(?i)(?:loop|push|pop) +(?!{REGISTER})([a-z]+)")
+_SEMICOLON = Notice(
+    "semicolon-separates", "this follows a semicolon, and counts as code; start a comment with #"
+)
+_NO_INSTRUCTIONS = Notice("empty-block", "there are no instructions")
 
 # The bytes of each piece of text assembled so far, by the preamble that it came after. Most lines
 # of real code recur, and llvm-mc is the slowest step.
@@ -22,7 +35,7 @@ Known = dict[str, dict[str, bytes]]
 def _locate(region: Region, line_in_piece: int, cause: str) -> BadRow:
     ends = list(accumulate(text.count("\n") + 1 for text in region.statements))
     at = min(bisect_right(ends, line_in_piece), len(ends) - 1)
-    return BadRow(region.lines[at], region.statements[at], cause)
+    return BadRow(region.lines[at], region.statements[at], Notice("does-not-assemble", cause))
 
 
 def _by_preamble(regions: Sequence[Region]) -> dict[str, dict[int, list[str]]]:
@@ -63,9 +76,10 @@ def _attempt(regions: Sequence[Region], known: Known) -> list[bytes | BadRow]:
 
 
 def _without_comments(region: Region) -> Region:
-    kept = sorted(set(range(len(region.lines))) - set(region.maybe_comments))
-    statements, lines = [region.statements[at] for at in kept], [region.lines[at] for at in kept]
-    return replace(region, statements=statements, lines=lines, maybe_comments=[])
+    statements = region.statements.copy()
+    for at in region.maybe_comments:
+        statements[at] = ""
+    return replace(region, statements=statements, maybe_comments=[])
 
 
 def _guess_syntax(region: Region) -> str:
@@ -73,13 +87,45 @@ def _guess_syntax(region: Region) -> str:
     return ATT if "%" in text or "$" in text else INTEL
 
 
+def _is_intel(region: Region) -> bool:
+    return region.syntax == INTEL or INTEL in region.statements
+
+
+def _first_reading(region: Region) -> Region:
+    """The region, without its comments if one such as `; loop counter` would assemble."""
+    for at in region.maybe_comments:
+        prose = _PROSE.fullmatch(region.statements[at])
+        if prose and _is_intel(region) and prose[1] not in dict(region.labels):
+            return _without_comments(region)
+    return region
+
+
+def _doubtful_semicolon(region: Region) -> BadRow | None:
+    """A warning of code that may be a comment. On a lone line, semicolons are surely separators."""
+    if region.maybe_comments and _is_intel(region) and region.lines[0] != region.lines[-1]:
+        at = region.maybe_comments[0]
+        return BadRow(region.lines[at], region.statements[at], _SEMICOLON)
+    return None
+
+
 def _other_readings(region: Region, guessed: bool) -> Iterator[Region]:
     """Further ways to read a region that did not assemble, the likeliest first."""
-    if region.maybe_comments and (region.syntax == INTEL or INTEL in region.statements):
-        yield _without_comments(region)
+    if region.maybe_comments and _is_intel(region):
+        region = _without_comments(region)
+        yield region
+    if (respelt := list(map(respell, region.statements))) != region.statements:
+        region = replace(region, statements=respelt)
+        yield region
     if guessed and "%" not in "".join(region.statements):
         # `cltq` has no operand to tell by, and `jmp $+2` is Intel.
         yield replace(region, syntax=ATT if region.syntax == INTEL else INTEL)
+
+
+def _bad_bytes(region: Region, cause: Notice) -> BadRow:
+    """The failure of a region whose `.byte` directives are no instructions."""
+    at = next((at for at, each in enumerate(region.statements) if each.startswith(".byte")), 0)
+    text = f"bytes among instructions must be machine code, but in this block: {cause}"
+    return BadRow(region.lines[at], region.statements[at], Notice(cause.kind, text))
 
 
 def _assemble_regions(regions: list[Region], known: Known) -> Batch:
@@ -91,7 +137,7 @@ def _assemble_regions(regions: list[Region], known: Known) -> Batch:
         if region.fault:
             batch.bad[row] = region.fault
         else:
-            tries[row] = region
+            tries[row] = _first_reading(region)
 
     others: dict[int, Iterator[Region]] = {}
     while tries:
@@ -103,34 +149,56 @@ def _assemble_regions(regions: list[Region], known: Known) -> Batch:
                     batch.bad[row] = result
                 if other := next(others.setdefault(row, _other_readings(way, guessed[row])), None):
                     again[row] = other
+            elif way.has_bytes and result and (cause := fault(result)):
+                batch.bad[row] = _bad_bytes(way, cause)
             elif result:
                 batch.blocks[row], regions[row] = result, way
                 batch.bad.pop(row, None)
+                if warning := _doubtful_semicolon(way):
+                    batch.warnings[row] = warning
             else:
-                batch.bad[row] = BadRow(way.line, way.name, "there are no instructions")
+                batch.bad[row] = BadRow(way.line, way.name, _NO_INSTRUCTIONS)
         tries = again
     return batch
+
+
+def _regions(lines: Iterable[Line]) -> Iterator[Region]:
+    """The blocks of some assembly, or of a listing that a tool made."""
+    lines = iter(lines)
+    head = list(islice(lines, _HEAD_LINES))
+    if any("\x1b" in line for _, line in head):
+        head = list(without_colours(head))
+        lines = without_colours(lines)
+    lines = chain(head, lines)
+    is_listing = is_disassembly(head)
+    if is_listing:
+        lines = from_disassembly(head, lines)
+    if is_masm(head):
+        lines = from_masm(lines)
+    for whole in read_regions(lines):
+        for region in blocks_in(whole):
+            yield trim_padding(region) if is_listing else region
 
 
 def read_assembly(lines: Iterable[Line], size: int) -> Iterator[Batch]:
     """The blocks of an assembly file, in batches of about `size` statements."""
     known: Known = {}
     regions, filled = [], 0
-    for region in read_regions(lines):
+    for region in _regions(lines):
         regions.append(region)
         filled += len(region.lines) + 1
         if filled >= size:
-            yield _assemble_regions(regions, known)
+            yield check_control_flow(_assemble_regions(regions, known))
             regions, filled = [], 0
             if sum(map(len, known.values())) > _MAX_REMEMBERED:
                 known.clear()
     if regions:
-        yield _assemble_regions(regions, known)
+        yield check_control_flow(_assemble_regions(regions, known))
 
 
 def assemble(text: str) -> bytes:
     """The bytes of one block of assembly, in AT&T or Intel syntax. It needs llvm-mc."""
-    batch = _assemble_regions(list(read_regions(enumerate(text.split("\n"), 1))), {})
+    batch = _assemble_regions(list(_regions(enumerate(text.split("\n"), 1))), {})
     if len(batch.blocks) > 1:
         raise UserError(f"expected one block, but the text has {len(batch.blocks)} regions")
     if bad := batch.bad.get(0):

@@ -21,13 +21,14 @@ class BadRow:
 class Batch:
     """Consecutive rows, each with its line number. A `bad` row's block is empty.
 
-    Rows of assembly also have their `regions`.
+    Rows of assembly also have their `regions`. A row with a warning is answered all the same.
     """
 
     blocks: list[bytes] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
     bad: dict[int, BadRow] = field(default_factory=dict)
     regions: "list[Region] | None" = None
+    warnings: dict[int, BadRow] = field(default_factory=dict)
 
     def parts(self, size: int) -> Iterator["Batch"]:
         """The same rows, in batches of at most `size`."""
@@ -36,6 +37,11 @@ class Batch:
             yield Batch(
                 self.blocks[rows],
                 self.lines[rows],
-                {row - start: bad for row, bad in self.bad.items() if start <= row < rows.stop},
+                _within(self.bad, rows),
                 self.regions and self.regions[rows],
+                _within(self.warnings, rows),
             )
+
+
+def _within(by_row: dict[int, BadRow], rows: slice) -> dict[int, BadRow]:
+    return {row - rows.start: bad for row, bad in by_row.items() if rows.start <= row < rows.stop}

@@ -12,7 +12,8 @@ from surrogatelib.core.program import Inputs
 from surrogatelib.core.ragged import Ragged
 from surrogatelib.core.schedules import Schedule, for_rows
 from surrogatelib.core.surrogate import Retraining, Surrogate
-from surrogatelib.x86.decoding import check_blocks, fault, intel_text
+from surrogatelib.x86.decoding import check_blocks, decode, fault, intel_text
+from surrogatelib.x86.guesses import guesses
 from surrogatelib.x86.surrogate import BLOCK_SPACE, BlockSurrogate, Predictions
 
 if TYPE_CHECKING:
@@ -41,6 +42,14 @@ def _ids(words: list[str], index: dict[str, int]) -> list[int]:
     return [_START, *[index.get(word, _UNKNOWN) for word in words[: MAX_TOKENS - 1]]]
 
 
+def _unread(text: str) -> list[str]:
+    """The mnemonics of the instructions that end after the last token that BERT reads."""
+    if len(text) < MAX_TOKENS:
+        return []
+    whole_lines = tokens(f"{text}\n")[:MAX_TOKENS].count("\n")
+    return [line.partition(" ")[0] for line in text.split("\n")[whole_lines:]]
+
+
 class BertSurrogate(BlockSurrogate):
     """A trained `Bert`. It reads a block's first 512 tokens, about 90 instructions."""
 
@@ -66,7 +75,7 @@ class BertSurrogate(BlockSurrogate):
         return float(self._run_graph(np.array([_ids(tokens(text), self._index)], np.int64))[0])
 
     def explain(self, blocks: Inputs) -> Predictions:
-        """Predict, and name the mnemonics that are not in the vocabulary."""
+        """Predict, and name the mnemonics whose cost is a guess, as it is past the last token."""
         check_blocks(blocks)
         result = Predictions(np.full(len(blocks), np.nan))
         for row, block in enumerate(blocks):
@@ -75,8 +84,11 @@ class BertSurrogate(BlockSurrogate):
                 continue
             text = intel_text(block)
             result.values[row] = self.predict_text(text)
-            if unseen := {line.partition(" ")[0] for line in text.split("\n")} - self._index.keys():
-                result.unseen[row] = sorted(unseen)
+            mnemonics = {line.partition(" ")[0] for line in text.split("\n")}
+            result.flag(row, sorted(mnemonics - self._index.keys()) + _unread(text))
+        guessed = guesses(list(blocks), *decode(list(blocks)), from_timings=self._from_timings)
+        for row, names in guessed.items():
+            result.flag(row, names)
         return result
 
 

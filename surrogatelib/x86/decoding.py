@@ -1,7 +1,7 @@
 """Decode blocks with iced-x86, many at a time."""
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, repeat
 
 import numpy as np
@@ -13,9 +13,12 @@ from iced_x86 import (
     FormatterSyntax,
     Instruction,
     MemorySizeOptions,
+    Mnemonic,
+    OpCodeInfo,
 )
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError
+from surrogatelib.x86.forms import FORM_COUNT, names_in
 
 # iced-x86 1.21's own record of an instruction, which `__getstate__` hands over in one call.
 # Reading the same fields one property at a time takes several times as long as decoding.
@@ -36,7 +39,9 @@ RECORD = np.dtype(
         ("unused", "u1"),
     ]
 )
-LOCK_OR_REP = 0xE000_0000  # in "flags"
+REP, LOCK_OR_REP = 0x6000_0000, 0xE000_0000  # in "flags"
+
+EMPTY = Notice("empty-block", "the block is empty")
 
 # LLVM accepts a prefix that a CPU would refuse, such as `lock` on a move, so we do too.
 _OPTIONS = DecoderOptions.NO_INVALID_CHECK
@@ -67,10 +72,31 @@ def decode(blocks: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
     return records, first[np.concatenate([[0], np.cumsum(filled)])]
 
 
-def fault(block: bytes) -> str | None:
+def code_table(test: Callable[[Instruction], bool]) -> np.ndarray:
+    """For each of iced-x86's codes, whether an instruction with that code passes the test."""
+    table, instruction = np.zeros(FORM_COUNT // 4, bool), Instruction()
+    for code in range(len(table)):
+        instruction.code = code  # type: ignore[assignment]
+        table[code] = test(instruction)
+    return table
+
+
+@functools.cache
+def codes_with_flow(*flows: int) -> np.ndarray:
+    """For each of iced-x86's codes, whether its `FlowControl` is one of these."""
+    return code_table(lambda instruction: instruction.flow_control in flows)
+
+
+@functools.cache
+def mnemonic_of(code: int) -> str:
+    """What to call an instruction with this code in a message."""
+    return names_in(Mnemonic)[OpCodeInfo(code).mnemonic]  # type: ignore[arg-type]
+
+
+def fault(block: bytes) -> Notice | None:
     """Why these bytes are not a sequence of instructions, or None if they are one."""
     if not block:
-        return "the block is empty"
+        return EMPTY
     decoder = Decoder(64, block, _OPTIONS)
     for instruction in decoder:
         if instruction.is_invalid:
@@ -81,9 +107,15 @@ def fault(block: bytes) -> str | None:
                 not Decoder(64, rest + bytes([filler]) * 15, _OPTIONS).decode().is_invalid
                 for filler in (0x00, 0x10, 0x58, 0xC0)
             ):
-                return f"the instruction at byte {instruction.ip} is truncated"
-            return f"invalid instruction at byte {instruction.ip}"
+                cause = f"the instruction at byte {instruction.ip} is truncated"
+                return Notice("truncated-instruction", cause)
+            return invalid_at(instruction.ip)
     return None
+
+
+def invalid_at(offset: int) -> Notice:
+    """The failure of a block whose bytes at this offset are no instruction."""
+    return Notice("invalid-instruction", f"invalid instruction at byte {offset}")
 
 
 @functools.cache

@@ -8,9 +8,10 @@ from itertools import accumulate
 from surrogatelib.core.processes import run_tool
 from surrogatelib.x86.llvm import TRIPLE, find_llvm
 
-_SEPARATOR = "\t.byte\t0\n"  # regions hold no data directives, so only we can have written this
+_SEPARATOR = "\t.quad\t0\n"  # regions hold no such directive, so only we can have written this
 _ERROR = re.compile(r"^<(\w+)>:(\d+):\d+: (error: |note: (?=while in macro))(.*)", re.MULTILINE)
 _NUMBERED_LABEL = re.compile(r"[ \t$](\d{1,9})[bf]\b")
+_BYTE = re.compile(r"^\t\.byte\t(-?\d+)$", re.MULTILINE)
 _ENCODING = re.compile(r"# encoding: \[(.*)\]")
 # A capital letter stands for a byte of a symbol's address, which does not affect timing.
 _DIGITS = str.maketrans(dict.fromkeys("ABCDEF", "00") | {",": None})
@@ -25,6 +26,8 @@ def _bytes(encoding: str) -> bytes:
 
 def code_of(listing: str) -> bytes:
     """The bytes of all the instructions in a listing."""
+    if ".byte" in listing:
+        listing = _BYTE.sub(lambda byte: f".byte # encoding: [0x{int(byte[1]) % 256:02x}]", listing)
     return _bytes(",".join(_ENCODING.findall(listing)))
 
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from surrogatelib.core.errors import MissingToolError, UserError
+from surrogatelib.core.errors import MissingToolError, Notice, UserError
 from surrogatelib.core.processes import run_tool
 from surrogatelib.core.program import Inputs, Outputs
-from surrogatelib.x86.decoding import check_blocks, fault
+from surrogatelib.x86.decoding import EMPTY, check_blocks, fault
 from surrogatelib.x86.llvm import TRIPLE, Llvm, disassemble, find_llvm
 
 ITERATIONS = 100
@@ -19,6 +19,7 @@ SUMMARY_ONLY = ("--all-views=0", "--summary-view")
 _TOTAL_CYCLES = re.compile(r"^Total Cycles:\s+(\d+)", re.MULTILINE)
 _ERROR = re.compile(r"error: (.*)")
 _UNSUPPORTED = "unsupported instruction"
+_UNDECODABLE = Notice("invalid-instruction", "LLVM cannot decode this block")
 _ENDS_IN_PREFIX = re.compile(r"^\t(lock|rep|repne|data16|addr32|rex64|[c-gs]s)\s*\Z", re.MULTILINE)
 
 
@@ -104,7 +105,7 @@ class LlvmMca:
         outputs = self.simulate_texts(texts)
         for row, text in enumerate(texts):
             if not text:
-                outputs.errors[row] = fault(blocks[row]) or "LLVM cannot decode this block"
+                outputs.errors[row] = fault(blocks[row]) or _UNDECODABLE
         return outputs
 
     def simulate_texts(self, texts: Sequence[str]) -> Outputs:
@@ -112,7 +113,7 @@ class LlvmMca:
         answers = iter(self._simulate(list(filter(None, texts))))
         outputs = Outputs(np.full(len(texts), np.nan))
         for row, text in enumerate(texts):
-            answer = next(answers) if text else "the block is empty"
+            answer = next(answers) if text else EMPTY
             if isinstance(answer, str):
                 outputs.errors[row] = answer
             else:
@@ -131,9 +132,10 @@ class LlvmMca:
                 answers += cycles
             elif len(errors) == 1 and _UNSUPPORTED in errors[0] and len(cycles) < len(rest):
                 # It stops at the first such block, and has answered those before.
-                answers += [*cycles, f"llvm-mca found an {_UNSUPPORTED} for {self.cpu}"]
+                cause = f"llvm-mca found an {_UNSUPPORTED} for {self.cpu}"
+                answers += [*cycles, Notice("unsupported-instruction", cause)]
             elif len(rest) == 1:
-                answers.append(f"llvm-mca: {_cause(result.stderr)}")
+                answers.append(Notice("llvm-mca-failed", f"llvm-mca: {_cause(result.stderr)}"))
             else:
                 half = len(rest) // 2
                 answers += self._simulate(rest[:half]) + self._simulate(rest[half:])

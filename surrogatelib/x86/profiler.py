@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from surrogatelib.core.errors import MissingToolError, UserError
+from surrogatelib.core.errors import MissingToolError, Notice, UserError
 from surrogatelib.core.processes import find_c_compiler, run_tool
 from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.core.provenance import cpu_name
@@ -33,16 +33,19 @@ _TICKS, _MOST_LOOPS = 80_000, 60  # long enough for a coarse clock, too short fo
 _LOW_QUANTILE = 0.1  # noise only adds time, but a disturbed clock can make one pass look too fast
 _SHORTEST_SECONDS, _MOST_EXTRA = 1.0, 10
 
-_FAILURES = {
-    "unmappable": "crashed: an address that is misaligned, or where no memory can be",
-    "pages": f"stopped: it touched more than {_LIMITS['MAX_PAGES']:,} pages of memory",
-    "SIGILL": "crashed: this CPU lacks one of its instructions",
-    "SIGFPE": "crashed: a division by zero, or one that overflowed",
-    "SIGBUS": "crashed: an address where no memory can be",
-    "SIGPROF": f"stopped: it ran for more than {_LIMITS['CPU_MILLISECONDS']} ms",
-    "SIGALRM": "stopped: it hung",
-    "SIGSYS": "stopped: it made a system call",
+_CRASHES = {
+    "unmappable": "an address that is misaligned, or where no memory can be",
+    "SIGILL": "this CPU lacks one of its instructions",
+    "SIGFPE": "a division by zero, or one that overflowed",
+    "SIGBUS": "an address where no memory can be",
 }
+_STOPS = {
+    "pages": f"it touched more than {_LIMITS['MAX_PAGES']:,} pages of memory",
+    "SIGPROF": f"it ran for more than {_LIMITS['CPU_MILLISECONDS']} ms",
+    "SIGALRM": "it hung",
+    "SIGSYS": "it made a system call",
+}
+_TOO_NOISY = Notice("too-noisy", "too noisy: more copies took less time")
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,9 @@ def _answer(outcome: str, *numbers: str) -> list[int] | str:
         outcome = {each.value: each.name for each in signal.Signals}.get(int(numbers[0]), "a fault")
     if outcome == "ticks":
         return list(map(int, numbers))
-    return _FAILURES.get(outcome, f"crashed: {outcome}")
+    if outcome in _STOPS:
+        return Notice("block-stopped", f"stopped: {_STOPS[outcome]}")
+    return Notice("block-crashed", f"crashed: {_CRASHES.get(outcome, outcome)}")
 
 
 def estimate(passes: np.ndarray) -> np.ndarray:
@@ -137,7 +142,8 @@ class Profiler:
         passes, errors = self.passes(inputs)
         cycles = estimate(passes)
         for row in np.flatnonzero(cycles <= 0).tolist():
-            cycles[row], errors[row] = np.nan, "too noisy: more copies took less time"
+            cycles[row] = np.nan
+            errors[row] = _TOO_NOISY
         return Timings(cycles, errors, abs(estimate(passes[::2]) - estimate(passes[1::2])) / cycles)
 
     def passes(self, blocks: Inputs) -> tuple[np.ndarray, dict[int, str]]:
@@ -148,7 +154,9 @@ class Profiler:
         """
         check_blocks(blocks)
         screened = dict(enumerate(map(screen, blocks)))
-        errors = {row: each for row, each in screened.items() if isinstance(each, str)}
+        errors: dict[int, str] = {
+            row: each for row, each in screened.items() if isinstance(each, Notice)
+        }
         alive = {row: each for row, each in screened.items() if isinstance(each, Runnable)}
         loops = dict.fromkeys(alive, 1)
 

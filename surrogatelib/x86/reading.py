@@ -1,40 +1,37 @@
 """Read a file of blocks, whether it holds hex or assembly."""
 
-import functools
 import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from iced_x86 import Mnemonic
-
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.tables import DELIMITERS, Line, read_lines, source_name
-from surrogatelib.x86.assembler import read_assembly
 from surrogatelib.x86.batch import Batch
 from surrogatelib.x86.hex_files import HEAD_LINES, as_block, is_heading, read_hex
+from surrogatelib.x86.statements import is_mnemonic
 
 _BATCH_BYTES = 300_000
 _BATCH_STATEMENTS = 150_000
-_ASSEMBLY = re.compile(r"\.[a-zA-Z]|[\w.$]+:\s*$|(#|//)\s*LLVM-MCA-|[a-z]\w*\s[^\"]*%[a-z]")
-_PREFIXES = {"lock", "rep", "repe", "repz", "repne", "repnz"}
-
-
-@functools.cache
-def _mnemonics() -> set[str]:
-    return {name.lower() for name in vars(Mnemonic) if name.isupper()} | _PREFIXES
+_ASSEMBLY = re.compile(r"\.[a-zA-Z]|[\w.$]+:\s*$|(#|//)\s*(LLVM-MCA|OSACA)-|[a-z]\w*\s[^\"]*%[a-z]")
 
 
 def _is_assembly(head: list[Line]) -> bool:
     """Each line votes. A tie goes to the assembler, which can say what is wrong."""
+    from surrogatelib.x86.dialects import is_masm, without_colours
+    from surrogatelib.x86.disassembly import is_disassembly
+
+    head = list(without_colours(head))
+    if is_disassembly(head) or is_masm(head):
+        return True
     assembly = table = 0
     for _, line in head:
         text = line.strip()
         cells = [cell.strip('" ') for cell in re.split(f"[{DELIMITERS}]", text[:10_000])]
-        word = text.partition(" ")[0].partition("\t")[0].lower()
-        if word not in _mnemonics() and (as_block(cells[0]) or as_block(text)):
+        word = text.partition(" ")[0].partition("\t")[0]
+        if not is_mnemonic(word) and (as_block(cells[0]) or as_block(text)):
             table += 1
-        elif _ASSEMBLY.match(text) or {word, word[:-1]} & _mnemonics():
+        elif _ASSEMBLY.match(text) or is_mnemonic(word):
             assembly += 1
         elif not text.startswith(("#", "//", "/*", "*")):
             table += any(as_block(cell) or is_heading(cell) for cell in cells)
@@ -53,9 +50,18 @@ def read_blocks(file: str, form: str | None = None) -> Iterator[Batch]:
             head.append(line)
         if len(head) == HEAD_LINES:
             break
-    endings = {".s": "asm", ".asm": "asm", ".hex": "hex", ".csv": "hex", ".tsv": "hex"}
+    endings = {
+        ".s": "asm",
+        ".asm": "asm",
+        ".cod": "asm",
+        ".hex": "hex",
+        ".csv": "hex",
+        ".tsv": "hex",
+    }
     form = form or endings.get(Path(file).suffix.lower())
     if form == "asm" or (form is None and _is_assembly(head)):
+        from surrogatelib.x86.assembler import read_assembly  # hex starts sooner without it
+
         batches = read_assembly(chain(head, lines), _BATCH_STATEMENTS)
     else:
         batches = read_hex(head, lines, name, _BATCH_BYTES)

@@ -12,7 +12,8 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from surrogatelib.x86.decoding import fault, intel_text
+from surrogatelib.core.errors import Notice
+from surrogatelib.x86.decoding import fault, intel_text, invalid_at
 
 MAX_BYTES = 8192
 
@@ -55,14 +56,14 @@ def _objection(instruction: Instruction) -> str | None:
     return None
 
 
-def screen(block: bytes) -> Runnable | str:
+def screen(block: bytes) -> Runnable | Notice:
     """The block ready to run, or the reason why it is refused.
 
     Where a block lay in its program is not known, so each RIP-relative operand is aligned to its
     size, as compilers align their data, and is moved away from the code.
     """
     if len(block) > MAX_BYTES:
-        return f"refused: longer than {MAX_BYTES:,} bytes"
+        return Notice("block-refused", f"refused: longer than {MAX_BYTES:,} bytes")
     if cause := fault(block):
         return cause
     code, offsets, count = bytearray(block), [], 0
@@ -70,10 +71,11 @@ def screen(block: bytes) -> Runnable | str:
     for instruction in decoder:
         count += 1
         if instruction.is_invalid:
-            return f"invalid instruction at byte {instruction.ip}"
+            return invalid_at(instruction.ip)
         if objection := _objection(instruction):
             text = intel_text(block[instruction.ip : instruction.next_ip])
-            return f"refused: {objection} ({text.partition(' ')[0]} at byte {instruction.ip})"
+            where = f"{text.partition(' ')[0]} at byte {instruction.ip}"
+            return Notice("block-refused", f"refused: {objection} ({where})")
         if instruction.is_ip_rel_memory_operand:
             size = min(MemorySizeExt.size(instruction.memory_size), 64) or 1
             target = instruction.ip_rel_memory_address % _CLEAR_OF_THE_CODE + _CLEAR_OF_THE_CODE

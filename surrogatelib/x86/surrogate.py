@@ -2,6 +2,7 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -15,9 +16,20 @@ BLOCK_SPACE = {"kind": "x86-64 basic block"}
 
 @dataclass(frozen=True)
 class Predictions(Outputs):
-    """`Outputs` in cycles per iteration. `unseen` lists, by row, mnemonics that got a fallback."""
+    """`Outputs` in cycles per iteration. `unseen` lists, by row, mnemonics whose cost is a guess.
+
+    Those are the ones that a model or a table does not know; a string instruction with `rep`; a
+    jump that keeps the block from being a basic block; and, for an adapted model, any jump, call
+    or return.
+    """
 
     unseen: dict[int, list[str]] = field(default_factory=dict)
+
+    def flag(self, row: int, mnemonics: Iterable[str]) -> None:
+        """Add these to a row's `unseen`, each once, unless the row has no answer."""
+        names = list(dict.fromkeys([*self.unseen.get(row, []), *mnemonics]))
+        if names and row not in self.errors:
+            self.unseen[row] = names
 
 
 class BlockSurrogate(NeuralSurrogate):
@@ -28,6 +40,10 @@ class BlockSurrogate(NeuralSurrogate):
         """The CPU that it was adapted to, or that llvm-mca simulated for it, if that is known."""
         named = re.search(r"-mcpu=(\S+)", self.provenance.get("program") or "")
         return self.provenance.get("cpu", named[1] if named else None)
+
+    @property
+    def _from_timings(self) -> bool:
+        return self.provenance.get("technique") == "adaptation"
 
     @cached_property
     def _index(self) -> dict[str, int]:

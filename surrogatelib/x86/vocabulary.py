@@ -6,8 +6,9 @@ from collections import Counter
 import numpy as np
 
 from surrogatelib.core.program import Inputs
-from surrogatelib.x86.decoding import check_blocks, fault
+from surrogatelib.x86.decoding import EMPTY, check_blocks, fault
 from surrogatelib.x86.features import Features, features
+from surrogatelib.x86.guesses import guesses
 from surrogatelib.x86.surrogate import BlockSurrogate, Predictions
 
 NAMES = 3
@@ -53,7 +54,7 @@ class FormSurrogate(BlockSurrogate):
         """The prediction for each block. That of an invalid block is ignored."""
 
     def explain(self, blocks: Inputs) -> Predictions:
-        """Predict, and name the instructions whose forms were not in the training set."""
+        """Predict, and name the instructions whose cost is a guess."""
         check_blocks(blocks)
         result = Predictions(np.empty(len(blocks)))
         for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
@@ -62,11 +63,14 @@ class FormSurrogate(BlockSurrogate):
             result.values[first : first + _BLOCKS_AT_ONCE] = self._cycles(found, ids)
 
             for row in (first + np.flatnonzero(found.invalid)).tolist():
-                result.values[row], result.errors[row] = np.nan, str(fault(blocks[row]))
+                result.values[row] = np.nan
+                result.errors[row] = fault(blocks[row]) or EMPTY
             unseen = np.flatnonzero((ids[:, 0] == 0)[found.rows])
             for row, form in zip(first + found.blocks_of(unseen), found.rows[unseen], strict=True):
-                if row not in result.errors:
-                    names = result.unseen.setdefault(int(row), [])
-                    if found.forms[form].mnemonic not in names:
-                        names.append(found.forms[form].mnemonic)
+                result.flag(int(row), [found.forms[form].mnemonic])
+            guessed = guesses(
+                found.blocks, found.records, found.starts, from_timings=self._from_timings
+            )
+            for row, mnemonics in guessed.items():
+                result.flag(first + row, mnemonics)
         return result

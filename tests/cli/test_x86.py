@@ -16,8 +16,8 @@ LOOP = """\
         cmpq    %rax, %rdx
         jne     .L3
 # LLVM-MCA-END
-# LLVM-MCA-BEGIN atomic
-        lock addl $1, (%rdi)
+# LLVM-MCA-BEGIN count
+        addl $1, (%rdi)
 # LLVM-MCA-END
 """
 
@@ -47,7 +47,7 @@ def test_simulate_gives_what_llvm_mca_gives_for_the_same_file(cli, mca):
     assert cycles(result) == [
         int(total) / 100 for total in re.findall(r"Total Cycles: +(\d+)", direct)
     ]
-    assert [row["region"] for row in result.rows] == ["sum, scaled", "atomic"]
+    assert [row["region"] for row in result.rows] == ["sum, scaled", "count"]
     assert result.rows[0]["simulator"] == f"llvm-mca {mca.llvm.version}"
 
 

@@ -13,9 +13,9 @@ ADD_IMUL = "4801c3480fafc1"
 
 
 def read(text, size=1000):
-    """Each row as (region, hex), or as (line, cause) if it is bad."""
+    """Each row as (region, hex), or as (line, kind) if it is bad."""
     return [
-        (bad.line, bad.cause)
+        (bad.line, bad.cause.kind)
         if (bad := batch.bad.get(row))
         else (batch.regions[row].name, block.hex())
         for batch in read_assembly(enumerate(text.split("\n"), 1), size)
@@ -33,6 +33,7 @@ def read(text, size=1000):
         ".intel_syntax\nadd rbx, rax\n.att_syntax\nimulq %rcx, %rax",
         "add rbx, rax ; imul rax, rcx",
         "; a sum\nadd rbx, rax ; now 100% of it\nimul rax, rcx ; the product; done",
+        "add rbx, rax ; loop counter\nimul rax, rcx",
         "add rbx, rax # not %rax\n/* one\n two */ imul rax, rcx // three",
         '.text\nf:\n.L1: 1: addq %rax, %rbx\n.p2align 4\n.string "a;b#c"\nimulq %rcx, %rax',
         "nop\n# LLVM-MCA-BEGIN\nadd rbx, rax\nimul rax, rcx\n# LLVM-MCA-END\nnonsense",
@@ -72,6 +73,11 @@ def test_regions_may_overlap_and_come_in_the_order_they_begin():
     assert read(text) == [("a", "90c3"), ("b", "c3c9")]
 
 
+def test_an_instruction_that_may_be_a_comment_gets_a_warning():
+    (batch,) = read_assembly([(1, "dec rcx"), (2, "add rax, 1 ; call helper")], 1000)
+    assert (batch.warnings[0].line, batch.warnings[0].cause.kind) == (2, "semicolon-separates")
+
+
 def test_an_error_names_its_line():
     with pytest.raises(UserError, match=r"line 3: invalid instruction mnemonic.*frob"):
         assemble("nop\n\nfrob %rax\nnop")
@@ -101,13 +107,13 @@ def test_a_bad_region_costs_only_its_own_row(bad):
 def test_what_is_never_closed_is_reported(opening):
     assert read(as_regions(["nop\n"]) + f"{opening}\nret") == [
         ("", "90"),
-        (4, "this is never closed"),
+        (4, "bad-region"),
     ]
 
 
 def test_a_region_without_its_end_is_a_bad_row():
     rows = read("# LLVM-MCA-BEGIN\nnop\n# LLVM-MCA-BEGIN\nret\n# LLVM-MCA-END")
-    assert rows == [(1, "no LLVM-MCA-END before the BEGIN on line 3"), ("", "c3")]
+    assert rows == [(1, "bad-region"), ("", "c3")]
 
 
 def test_real_blocks_come_back_from_text_among_random_damage(mca, bundled):

@@ -35,7 +35,7 @@ def test_a_block_that_llvm_mca_refuses_costs_only_its_row():
         [assemble(t) for t in ("add rax, 1", "vaddps zmm0, zmm1, zmm2", "add rbx, 1")]
     )
     assert list(outputs.errors) == [1]
-    assert "unsupported instruction" in outputs.errors[1]
+    assert outputs.errors[1].kind == "unsupported-instruction"
     assert outputs.values[[0, 2]] == pytest.approx([1.03, 1.03])
 
 

@@ -90,7 +90,7 @@ def test_an_unseen_form_costs_about_what_its_mnemonic_does():
 @pytest.mark.parametrize("name", SHIPPED)
 def test_no_blocks_and_empty_blocks(name):
     assert load_model(name).predict([]).shape == (0,)
-    assert load_model(name).explain([b""]).errors == {0: "the block is empty"}
+    assert load_model(name).explain([b""]).errors[0].kind == "empty-block"
 
 
 def test_generated_blocks_are_valid_and_owe_nothing_to_held_out_ones(bundled):
@@ -101,3 +101,11 @@ def test_generated_blocks_are_valid_and_owe_nothing_to_held_out_ones(bundled):
     assert not features(made).invalid.any()
     training = take(blocks, np.flatnonzero(sides(blocks) == "train"))
     assert with_generated(training)[len(training) :] == made
+
+
+def test_bert_flags_the_instructions_that_it_does_not_read():
+    add, neg = assemble("add rax, rcx"), assemble("neg rax")
+    examples = Examples([add, neg] * 8, np.ones(16))
+    bert = Bert(8, epochs=1).fit(examples, examples, 0)
+    # An addition is three tokens and a line break, so 128 of them just fit after the start's token.
+    assert bert.explain([add * 128, add * 128 + neg]).unseen == {1: ["neg"]}

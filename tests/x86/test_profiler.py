@@ -36,9 +36,9 @@ def test_dangerous_blocks_are_refused_before_running(reason, texts):
 
 
 def test_bytes_that_are_no_block_are_refused():
-    assert "truncated" in screen(b"\x48")
-    assert "invalid" in screen(bytes.fromhex("f04889c3"))  # lock on a move
-    assert "longer than" in screen(b"\x90" * (MAX_BYTES + 1))
+    assert screen(b"\x48").kind == "truncated-instruction"
+    assert screen(bytes.fromhex("f04889c3")).kind == "invalid-instruction"  # lock on a move
+    assert screen(b"\x90" * (MAX_BYTES + 1)).kind == "block-refused"
 
 
 def test_the_bytes_of_a_system_call_may_be_a_constant():
@@ -89,7 +89,8 @@ def test_a_system_call_that_got_past_the_screen_ends_the_child():
     getpid = Runnable(assemble("mov eax, 39; syscall"), 2, ())
     nop = screen(b"\x90")
     stopped, timed = profiler._one_pass([getpid, nop], [1, 1])
-    assert (stopped, len(timed)) == ("stopped: it made a system call", 3)
+    assert (stopped.kind, len(timed)) == ("block-stopped", 3)
+    assert "system call" in stopped
 
 
 @on_x86_linux

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.program import Inputs
 from surrogatelib.x86.decoding import check_blocks, fault, intel_text
+from surrogatelib.x86.guesses import guesses
 from surrogatelib.x86.mca import ITERATIONS
 from surrogatelib.x86.simulator.machine import Layout, layout_of, machine_of
 from surrogatelib.x86.simulator.operands import Decoded, Decoder, mnemonic
@@ -23,6 +24,9 @@ if TYPE_CHECKING:
 
 MAX_INSTRUCTIONS = 10_000
 
+_TOO_LONG = Notice(
+    "block-too-long", f"the built-in simulator takes at most {MAX_INSTRUCTIONS:,} instructions"
+)
 _EVENTS = ("dispatched", "ready", "issued", "executed", "retired")
 
 
@@ -57,7 +61,8 @@ class Simulator:
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Predictions:
         """Simulate each block, with these parameters in place of the table's.
 
-        `unseen` lists, by row, the mnemonics that the table lacks. A plain opcode stood in.
+        `unseen` lists, by row, the mnemonics that the table lacks, for which a plain opcode stood
+        in, and any others whose cost is a guess.
         """
         check_blocks(inputs)
         values = self.table.values_with(parameters) if parameters else self.table.values
@@ -69,13 +74,14 @@ class Simulator:
         cycles = total_cycles(
             decoded.instructions, decoded.starts, good, machine, self.layout, ITERATIONS
         )
-        unseen: dict[int, list[str]] = {}
+        result = Predictions(cycles / ITERATIONS, errors)
         if decoded.missing.any():
             rows, records = decoded.blocks_with(decoded.missing), decoded.records[decoded.missing]
-            for row, name in dict.fromkeys(zip(rows.tolist(), map(mnemonic, records), strict=True)):
-                if good[row]:
-                    unseen.setdefault(row, []).append(name)
-        return Predictions(cycles / ITERATIONS, errors, unseen)
+            for row, record in zip(rows.tolist(), records, strict=True):
+                result.flag(row, [mnemonic(record)])
+        for row, mnemonics in guesses(list(inputs), decoded.records, decoded.starts).items():
+            result.flag(row, mnemonics)
+        return result
 
     def timeline(self, block: bytes, iterations: int = 3) -> "pd.DataFrame":
         """A row for each instruction that runs, with its opcode and the cycle of each event."""
@@ -103,5 +109,4 @@ def _errors(blocks: Inputs, decoded: Decoded) -> dict[int, str]:
     lengths = decoded.starts[1:] - decoded.starts[:-1]
     bad = (lengths == 0) | (lengths > MAX_INSTRUCTIONS)
     bad[decoded.blocks_with(decoded.records["code"] == 0)] = True
-    too_long = f"the built-in simulator takes at most {MAX_INSTRUCTIONS:,} instructions"
-    return {row: fault(blocks[row]) or too_long for row in np.flatnonzero(bad).tolist()}
+    return {row: fault(blocks[row]) or _TOO_LONG for row in np.flatnonzero(bad).tolist()}

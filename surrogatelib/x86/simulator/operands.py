@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
-import iced_x86
 import numpy as np
 from iced_x86 import Register
 from numba import njit
 
 from surrogatelib.core.program import Inputs
-from surrogatelib.x86.decoding import decode
-from surrogatelib.x86.forms import names_in
+from surrogatelib.x86.decoding import decode, mnemonic_of
 from surrogatelib.x86.simulator import variants
 from surrogatelib.x86.simulator.instruction_set import LOCK_OPCODE, Entry, instruction_set
 from surrogatelib.x86.simulator.registers import FLAGS
@@ -130,7 +128,7 @@ def _register(word: str) -> int:
 
 def mnemonic(record: np.void) -> str:
     """What to call a decoded instruction in a message."""
-    return names_in(iced_x86.Mnemonic)[iced_x86.OpCodeInfo(int(record["code"])).mnemonic]  # type: ignore[arg-type]
+    return mnemonic_of(int(record["code"]))
 
 
 def _leading_locks(blocks: Sequence[bytes], records: np.ndarray, starts: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import logging
 import os
 import sys
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 
 from surrogatelib import __version__
 from surrogatelib.cli import book, c, data, numeric, tensor, x86
+from surrogatelib.cli.messages import print_text, say
 from surrogatelib.core.errors import UserError
 
 
@@ -28,30 +30,41 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
-    options = build_parser().parse_args(arguments)
-    log, handler = logging.getLogger("surrogatelib"), logging.StreamHandler()
+    log = logging.getLogger("surrogatelib")
+    handler = logging.StreamHandler()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        status = options.run(options)
-        sys.stdout.flush()
-        return status
+        return _run_command(arguments)
     except BrokenPipeError:  # the reader, `head` for one, has all it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UserError, OSError) as error:
-        print(f"surrogatelib: {error}", file=sys.stderr)
+        say(f"surrogatelib: {error}")
         return 2
     except KeyboardInterrupt:
-        print("\nsurrogatelib: interrupted; finished work is kept", file=sys.stderr)
+        say("\nsurrogatelib: interrupted; finished work is kept")
         return 130
     finally:
         log.removeHandler(handler)
         log.setLevel(logging.NOTSET)
 
 
+def _run_command(arguments: Sequence[str] | None) -> int:
+    if sys.stdout is None:
+        raise UserError("standard output is closed; to drop the results, send them to /dev/null")
+    try:
+        options = build_parser().parse_args(arguments)
+        return options.run(options)
+    finally:
+        print_text("")
+
+
 def run() -> None:
     """`main` as a process of its own."""
+    if sys.stderr is None:  # it is closed, and `print` would put messages among the results
+        sys.stderr = open(os.devnull, "w", encoding="utf-8")  # noqa: PTH123, SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may have letters that the locale lacks
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     # Importing Numba and reading a file make many objects and little garbage. Searching them for
     # cycles as often as Python would, and again at exit, takes a quarter of `x86 predict`'s time.
     gc.set_threshold(500_000)

@@ -6,8 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surrogatelib.cli.messages import print_rows, print_table, say
+from surrogatelib.cli.options import add_decimal
+from surrogatelib.core.errors import UserError
 
 if TYPE_CHECKING:
+    from surrogatelib.core.tables import TableFile
+    from surrogatelib.numeric.columns import Rows
     from surrogatelib.numeric.models.surrogate import NumericSurrogate
 
 _FLAG_COLUMN = "out_of_range"
@@ -58,11 +62,35 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     for command, run in zip(
         (compile_, adapt, optimize, predict), (_compile, _adapt, _optimize, _predict), strict=True
     ):
+        add_decimal(command)
         command.set_defaults(run=run)
 
 
 def _place(options: argparse.Namespace) -> dict[str, Any]:
     return {name: getattr(options, name) for name in ("seed", "workers", "scheduler", "fresh")}
+
+
+def _table_file(options: argparse.Namespace) -> "TableFile | None":
+    from surrogatelib.core.tables import TableFile
+
+    return None if options.file is None else TableFile(options.file, options.decimal)
+
+
+def _spec_to_compile(options: argparse.Namespace) -> Any:
+    """The spec, with `--decimal` applied to its table of past runs."""
+    from dataclasses import replace
+
+    from surrogatelib.core.tables import TableFile
+    from surrogatelib.numeric.past_runs import PastRuns
+    from surrogatelib.numeric.spec import read_spec
+
+    if options.decimal is None:
+        return options.spec
+    spec = read_spec(options.spec)
+    if not isinstance(spec.program, PastRuns):
+        raise UserError(f"{options.spec}: has no table of past runs for --decimal to apply to")
+    table = TableFile(spec.program.table, options.decimal)
+    return replace(spec, program=replace(spec.program, table=table))
 
 
 def _finish(result: Any, table: Any, folder: Path) -> None:
@@ -80,7 +108,7 @@ def _compile(options: argparse.Namespace) -> int:
 
     check_destination(options.output)
     result = compile(
-        options.spec,
+        _spec_to_compile(options),
         max_error=options.max_error,
         metric=options.metric,
         max_runs=options.max_runs,
@@ -105,7 +133,7 @@ def _adapt(options: argparse.Namespace) -> int:
 
     surrogate = _load(options.folder)
     check_destination(options.output)
-    result = adapt(surrogate, options.file, seed=options.seed)
+    result = adapt(surrogate, _table_file(options), seed=options.seed)
     _finish(result, result.errors, options.output)
     return 2 if result.bad_rows else 0
 
@@ -117,7 +145,7 @@ def _optimize(options: argparse.Namespace) -> int:
     check_destination(options.output)
     result = optimize(
         options.spec,
-        options.file,
+        _table_file(options),
         minimize=options.minimize or False,
         maximize=options.maximize or False,
         metric=options.metric,
@@ -133,31 +161,32 @@ def _optimize(options: argparse.Namespace) -> int:
 
 
 def _predict(options: argparse.Namespace) -> int:
-    import numpy as np
+    from itertools import chain
 
     from surrogatelib.core.progress import progress
+    from surrogatelib.core.tables import TableFile
     from surrogatelib.numeric.columns import Table
 
     surrogate = _load(options.folder)
-    box, outputs = surrogate.columns.inputs, surrogate.columns.outputs
-    table, names = Table.of_file(options.file, box.ranges), np.array(list(box.ranges))
-    print_rows([[*outputs, _FLAG_COLUMN]])
-    bad = flagged = 0
+    columns = surrogate.columns
+    file = TableFile(options.file, options.decimal)
+    table = Table.of_file(file, columns.inputs.ranges, columns.units)
+    table.warn_of_unknown_units()
+    parts = table.read(columns.inputs.ranges)
+    first = next(parts, None)  # a table that is refused outright leaves no header behind
+    print_rows([[*columns.outputs, _FLAG_COLUMN]])
+    bad = 0
+    flagged = 0
     with progress("predicting", None, "rows") as advance:
-        for rows in table.read(box.ranges):
-            values = surrogate.predict(rows.values).reshape(len(rows.lines), -1)
-            columns = [list(map("{:.9g}".format, column)) for column in values.T.tolist()]
-            outside, flags = box.outside(rows.values), [""] * len(values)
-            outside[list(rows.faults)] = False
-            for row in np.flatnonzero(outside.any(1)).tolist():
-                flags[row], flagged = " ".join(names[outside[row]]), flagged + 1
+        for rows in chain([first], parts) if first else ():
+            *outputs, flags = _answers(surrogate, rows)
+            print_rows(zip(*outputs, flags, strict=True))
             for row, fault in rows.faults.items():
-                for column in columns:
-                    column[row] = ""
-                if (bad := bad + 1) <= _MOST_REPORTED:
+                bad += 1
+                if bad <= _MOST_REPORTED:
                     say(f"{table.place(rows.lines[row])}: {fault}")
-            print_rows(zip(*columns, flags, strict=True))
-            advance(len(values))
+            flagged += sum(map(bool, flags))
+            advance(len(flags))
     if bad > _MOST_REPORTED:
         say(f"{table.name}: {bad - _MOST_REPORTED:,} more bad rows")
     if flagged:
@@ -165,3 +194,29 @@ def _predict(options: argparse.Namespace) -> int:
             f"{flagged:,} rows are outside the trained range; the column {_FLAG_COLUMN} says where."
         )
     return 2 if bad else 0
+
+
+def _answers(surrogate: "NumericSurrogate", rows: "Rows") -> list[list[str]]:
+    """The cells of each output, and then the flags. A bad or empty row's are all empty."""
+    import numpy as np
+
+    values = surrogate.predict(rows.values).reshape(len(rows.lines), -1)
+    columns = [list(map(repr, column)) for column in values.T.tolist()]  # digits that round-trip
+    columns.append(_flags(surrogate, rows))
+    for row in np.flatnonzero(np.isnan(rows.values).any(1)).tolist():
+        for column in columns:
+            column[row] = ""
+    return columns
+
+
+def _flags(surrogate: "NumericSurrogate", rows: "Rows") -> list[str]:
+    """For each row, the inputs that the surrogate does not vouch for."""
+    import numpy as np
+
+    box = surrogate.columns.inputs
+    names = np.array(list(box.ranges))
+    outside = box.outside(rows.values)
+    flags = [""] * len(outside)
+    for row in np.flatnonzero(outside.any(1)).tolist():
+        flags[row] = " ".join(names[outside[row]])
+    return flags

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from surrogatelib.cli.messages import print_table, say
+from surrogatelib.cli.options import add_decimal
 from surrogatelib.core.errors import MissingToolError, UserError
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def add_commands(group: argparse._SubParsersAction) -> None:
         "file", metavar="TIMINGS.csv", nargs="?", help="from `x86 measure`, or in BHive's format"
     )
     source.add_argument("--host", action="store_true", help="measure this machine's CPU first")
-    add_timed_cpu(adapt)
+    add_timing_flags(adapt)
     adapt.add_argument(
         "--model",
         default="pretrained",
@@ -46,14 +47,21 @@ def add_commands(group: argparse._SubParsersAction) -> None:
     adapt.set_defaults(run=_adapt)
 
 
-def add_timed_cpu(command: argparse.ArgumentParser) -> None:
-    """Add `--cpu` to a command that takes timings."""
+def add_timing_flags(command: argparse.ArgumentParser) -> None:
+    """Add the flags of a command that takes timings."""
     command.add_argument(
         "--cpu",
         type=str.lower,
         metavar="NAME",
         help="the CPU that was timed (default: this one for `x86 measure`'s timings, else haswell)",
     )
+    command.add_argument(
+        "--unit",
+        type=lambda word: word.lower().replace("-", "_"),
+        choices=["cycles_per_iteration", "cycles_per_100_iterations"],
+        help="of the timings (default: their heading's, or else the one that fits the simulator)",
+    )
+    add_decimal(command)
 
 
 def _measure(options: argparse.Namespace) -> int:
@@ -84,7 +92,7 @@ def _adapt(options: argparse.Namespace) -> int:
     check_destination(options.output)
     check_penalty(options.drift_penalty)
     profiler = Profiler() if options.host else None
-    read = None if options.host else read_enough_timings(options.file)
+    read = None if options.host else read_enough_timings(options)
     cpu = options.cpu or (host_cpu() if read is None or read.from_measure else None)
     start = load_start(options.model, cpu)
     cpu = cpu or start.cpu or "haswell"
@@ -109,7 +117,7 @@ def _adapt(options: argparse.Namespace) -> int:
     if profiler:
         forget_labels(profiler)  # they were kept only in case this run was stopped
     print_table(result.errors)
-    say(f"{result}" + f" The program is {mca and mca.identity}." * bool(mca))
+    say(f"{result} The program is {mca.identity}." if mca else str(result))
     say(f"The surrogate is saved in {options.output}.")
     return 2 if read and read.bad else 0
 
@@ -129,14 +137,15 @@ def _time_host(profiler: "Profiler") -> "Examples":
     return timings
 
 
-def read_enough_timings(file: str) -> "TimingFile":
+def read_enough_timings(options: argparse.Namespace) -> "TimingFile":
     """Read a file of timings, report its bad rows, and refuse one with too few good ones."""
     from surrogatelib.cli.rows import report_bad_row
-    from surrogatelib.core.tables import source_name
+    from surrogatelib.core.text import source_name
     from surrogatelib.techniques.measurements import FEWEST_MEASUREMENTS
     from surrogatelib.x86.timing_files import read_timings
 
-    read = read_timings(file)
+    file = options.file
+    read = read_timings(file, options.unit, options.decimal)
     for row in read.bad:
         report_bad_row(file, row)
     say(read.note)

@@ -2,14 +2,13 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surrogatelib.cli.messages import print_table, say
-from surrogatelib.cli.x86_hardware import add_timed_cpu, read_enough_timings
+from surrogatelib.cli.messages import print_table, print_text, say
+from surrogatelib.cli.x86_hardware import add_timing_flags, read_enough_timings
 from surrogatelib.core.errors import UserError
 
 if TYPE_CHECKING:
@@ -44,7 +43,7 @@ def add_commands(group: argparse._SubParsersAction) -> None:
     optimize.add_argument(
         "file", metavar="TIMINGS.csv", help="from `x86 measure`, or in BHive's format"
     )
-    add_timed_cpu(optimize)
+    add_timing_flags(optimize)
     for command in (simulate, table, optimize):
         command.add_argument("--table", default="default", help=tables)
     optimize.add_argument(
@@ -93,29 +92,33 @@ def _table(options: argparse.Namespace) -> int:
     from surrogatelib.x86.simulator.table_files import table_text
     from surrogatelib.x86.simulator.tables import load_table
 
-    sys.stdout.write(table_text(load_table(options.table, options.cpu)))
+    print_text(table_text(load_table(options.table, options.cpu)))
     return 0
 
 
 def _optimize(options: argparse.Namespace) -> int:
     from dataclasses import replace
 
-    from surrogatelib.core.tables import source_name
+    from surrogatelib.core.text import source_name
     from surrogatelib.techniques.optimization import optimize
     from surrogatelib.x86.llvm import host_cpu
     from surrogatelib.x86.simulator.builtin import Simulator
+    from surrogatelib.x86.simulator.table_files import notes_to_keep, parse_with_notes, write_table
     from surrogatelib.x86.simulator.tables import NAMED, load_table
     from surrogatelib.x86.tuning.bounds import Bounds
     from surrogatelib.x86.tuning.space import table_space
 
     _check_destination(options.output)
-    read = read_enough_timings(options.file)
+    read = read_enough_timings(options)
     is_host = read.from_measure and options.table in NAMED
     start = load_table(options.table, options.cpu or (host_cpu() if is_host else None))
+    notes_to_keep(start, options.output)  # if they cannot be kept, say so before the work
+    has_file = options.table not in NAMED and Path(options.table).is_file()
+    notes = parse_with_notes(options.table)[1] if has_file else None
     kinds = _kinds(options.only, start)
     timings = _covered(read.timings, simulator := Simulator(start))
     space = table_space(start, timings.inputs, kinds)
-    hint = " (--cpu names another)" * (not options.cpu and options.table in NAMED)
+    hint = " (--cpu names another)" if not options.cpu and options.table in NAMED else ""
     say(f"Fitting {len(space):,} parameters for {start.cpu}{hint}, from “{options.table}”.")
 
     usual = max(_EVALUATIONS_A_TIMING * len(timings), _LEAST_BUDGET)
@@ -124,7 +127,7 @@ def _optimize(options: argparse.Namespace) -> int:
     name = " ".join(Path(source_name(options.file)).name.split())
     source = f"fitted to {len(timings):,} timings in {name} from a table {start.source}"
     fitted = replace(start.with_parameters(result.changed), source=source)
-    (fitted if result.changed else start).save(options.output)
+    write_table(fitted if result.changed else start, options.output, notes)
     print_table(result.errors)
     say(f"{result} The table is saved in {options.output}.")
     return 2 if read.bad or result.failures else 0

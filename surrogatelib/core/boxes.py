@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError, suggest
+from surrogatelib.core.errors import UserError
+from surrogatelib.core.headings import place_columns, unit_of
 from surrogatelib.core.ranges import Range, read_range
 
 MOST_INPUTS = 100
@@ -56,15 +57,16 @@ class Box:
         pairs = zip(self.ranges.items(), row, strict=True)
         return {name: each.argument(float(value)) for (name, each), value in pairs}
 
-    def rows(self, inputs: Any) -> np.ndarray:
-        """Inputs as an array: from a table or dict of columns by name, or else from rows."""
+    def rows(self, inputs: Any, units: Mapping[str, str] | None = None) -> np.ndarray:
+        """Inputs as an array: from a table or dict of columns by name, or else from rows.
+
+        A column whose heading gives another unit than `units` does is refused.
+        """
         names = list(self.ranges)
         try:
             if hasattr(inputs, "keys"):
-                for name in (name for name in names if name not in inputs):
-                    hint = suggest(name, set(map(str, inputs)) - set(names))
-                    raise UserError(f"there is no column {name!r}; {hint}")
-                columns = np.broadcast_arrays(*(np.atleast_1d(inputs[name]) for name in names))
+                keys = _keys_for(names, inputs, units or {})
+                columns = np.broadcast_arrays(*(as_column(key, inputs[key]) for key in keys))
             else:
                 plain = isinstance(inputs, np.ndarray) and inputs.dtype.kind in "fiu"
                 table = inputs if plain else np.array(inputs, object)
@@ -82,8 +84,34 @@ class Box:
             ) from None
 
 
+def _keys_for(names: list[str], table: Any, units: Mapping[str, str]) -> list[Any]:
+    """The key of each name's column in a pandas table or a dict."""
+    if all(name in table for name in names):
+        return names
+    keys = list(table.keys())
+    places = place_columns(list(map(str, keys)), names, "the table", units)
+    return [keys[at] for at in places.values()]
+
+
+def as_column(name: Any, values: Any) -> np.ndarray:
+    """One column of a pandas table or a dict, as an array with one axis."""
+    column = np.atleast_1d(values)
+    if column.shape[1:] == (1,):
+        return column[:, 0]
+    if column.ndim > 1:
+        raise UserError(
+            f"the column {name!r} has the shape {column.shape}, but must have one value for each "
+            "row; flatten a grid with ravel(), or give each of its columns a name"
+        )
+    return column
+
+
 def _numbers(each: Range, column: np.ndarray) -> np.ndarray:
-    return np.array(list(map(each.code, column.tolist())) if each.choices else column, float)
+    if not each.choices:
+        return np.array(column, float)
+    cells = column.tolist()
+    codes = {cell: each.code(cell) for cell in set(cells)}
+    return np.array([codes[cell] for cell in cells], float)
 
 
 def sobol(count: int, dimensions: int, seed: int) -> np.ndarray:
@@ -97,12 +125,22 @@ def sobol(count: int, dimensions: int, seed: int) -> np.ndarray:
 class Columns:
     """The inputs of a numeric program, and the names of its outputs.
 
-    `units` has the unit of each column whose heading gave one in a table that was trained on.
+    `units` has the unit of each column that has one: in its name, as `length (mm)` does, or in its
+    heading in a table that was trained on.
     """
 
     inputs: Box
     outputs: tuple[str, ...]
     units: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        named = {name: unit_of(name) for name in (*self.inputs.ranges, *self.outputs)}
+        units = {name: unit for name, unit in named.items() if unit} | dict(self.units)
+        object.__setattr__(self, "units", units)
+
+    def rows(self, inputs: Any) -> np.ndarray:
+        """Inputs as an array, as for `Box.rows`. A column in another unit is refused."""
+        return self.inputs.rows(inputs, self.units)
 
     @classmethod
     def unnamed(cls, rows: Any, labels: np.ndarray) -> "Columns":

@@ -105,7 +105,8 @@ def read_range(what: str, given: Any, also: Collection[str] = ()) -> Range:
             given = {"choices": given}
     if not isinstance(given, Mapping):
         raise UserError(f"{what}: expected a low and a high, or choices; got {given!r}")
-    for key in given.keys() - {*_KEYS, *also}:
+    if unknown := [key for key in given if key not in (*_KEYS, *also)]:
+        key = unknown[0]
         hint = suggest(_OTHER_WORDS.get(key, str(key)), [*_KEYS, *also])
         raise UserError(f"{what}: there is no key {key!r}; {hint}")
     kind = _word(what, given, "type", _TYPES) or ("choices" if "choices" in given else "real")

@@ -1,99 +1,256 @@
-"""Read text files and tables as people and spreadsheets save them, a line at a time."""
+"""The one reader of tables, as people, spreadsheets and programs save them.
 
-import codecs
+It finds a table's delimiter and header in the first lines, and then splits the rest into rows as
+they are asked for. What the columns mean is left to its callers.
+"""
+
 import csv
-import io
-import math
+import os
 import re
-import sys
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from pathlib import Path
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, dropwhile, islice
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.formulas import unescape
+from surrogatelib.core.numerals import NumberReader, decimal_mark, is_numeral
+from surrogatelib.core.text import Line as Line
+from surrogatelib.core.text import read_lines as read_lines
+from surrogatelib.core.text import source_name as source_name
 
-MAX_LINE_CHARACTERS = 1_000_000
 DELIMITERS = ",;\t|"
+SPACES = " "  # as a delimiter, any run of spaces and tabs
+UNSPLIT = "\0"  # the delimiter of a table with one column: no line holds it
+HEAD_LINES = 200  # these show a file's layout
 
 _MAX_LINES_IN_A_CELL = 1000
-_NOT_TEXT = {
-    b"\x7fELF": "is an ELF binary; `surrogatelib x86 extract` cuts one into blocks",
-    b"PK\x03\x04": "is a workbook or a zip archive; save it as CSV",
-    b"\xd0\xcf\x11\xe0": "is a workbook; save it as CSV",
-    b"\x1f\x8b": "is compressed; unpack it first",
-}
+_COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|sep=)")  # but `#NAME?` is a spreadsheet's error
+_IN_BRACKETS = re.compile(r"\(.*\)|\[.*\]")
 
-_GROUPED = {
-    ".": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
-    ",": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
-}
-_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-
-Line = tuple[int, str]
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
+RowTest = Callable[[list[str]], bool]
 
 
-def source_name(file: str) -> str:
-    """What messages call a file."""
-    return "<stdin>" if file == "-" else file
+@dataclass(frozen=True)
+class TableFile:
+    """The path of a table with its decimal mark, for a file that does not show which it has.
 
-
-def _encoding(start: bytes, name: str) -> str:
-    for signature, cause in _NOT_TEXT.items():
-        if start.startswith(signature):
-            raise UserError(f"{name}: {cause}")
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if start.count(0) > len(start) // 100 + 1:
-        raise UserError(f"{name}: is not a text file (UTF-8, or UTF-16 with a byte-order mark)")
-    return "utf-8-sig"
-
-
-def read_lines(file: str) -> Iterator[Line]:
-    """Each line with its number. `-` is standard input."""
-
-    name = source_name(file)
-    if file == "-" and sys.stdin is None:
-        raise UserError("standard input is closed")
-    try:
-        with ExitStack() as stack:
-            raw = sys.stdin.buffer if file == "-" else stack.enter_context(Path(file).open("rb"))
-            binary = io.BufferedReader(raw)  # type: ignore[type-var]
-            text = io.TextIOWrapper(binary, _encoding(binary.peek(1024)[:1024], name), "replace")
-            number, rest = 1, ""
-            while chunk := text.read(MAX_LINE_CHARACTERS):
-                *lines, rest = (rest + chunk).replace("\xa0", " ").replace("\ufeff", "").split("\n")
-                if len(lines[0] if lines else rest) > MAX_LINE_CHARACTERS:
-                    raise UserError(
-                        f"{name}:{number}: line longer than {MAX_LINE_CHARACTERS:,} characters"
-                    )
-                yield from enumerate(lines, number)
-                number += len(lines)
-            if rest := rest.rstrip("\x1a"):  # DOS's end-of-file mark
-                yield number, rest
-    except OSError as error:
-        raise UserError(f"{name}: {error.strerror}") from error
-
-
-def find_delimiter(lines: Sequence[str]) -> str:
-    """The delimiter that most of these lines hold outside quotes; a comma if none does.
-
-    A comma loses ties, because beside another delimiter it is a decimal comma.
+    Args:
+        path: A CSV file, or the like.
+        decimal: "point" reads `1.200` as 1.2, and "comma" as 1200. By default the file must show.
     """
-    bare = ["".join(line.split('"')[::2]) for line in lines]
-    counts = {mark: sum(mark in line for line in bare) for mark in reversed(DELIMITERS)}
-    return max(counts, key=counts.__getitem__) if any(counts.values()) else ","
+
+    path: str | os.PathLike
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal is not None:
+            decimal_mark(self.decimal)
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+@dataclass
+class Sheet:
+    """An open table.
+
+    Fields:
+        name: What messages call it.
+        delimiter: Empty for a table that is in memory, and so was never split.
+        header: The header as it is written. Without one, its line is 0 and it has no cells.
+        titles: The heading of each column; empty for a column that has none.
+        above: The first rows, down to the header.
+        head: The first rows below the header that are neither blank nor comments.
+        rows: Every row below the header, blank or not. It can be read once.
+    """
+
+    name: str
+    delimiter: str
+    header: Row
+    titles: list[str]
+    above: list[Row]
+    head: list[Row]
+    rows: Iterator[Row]
+
+    @cached_property
+    def _most_cells(self) -> int:
+        """The header's width or, where the rows usually end in a delimiter, theirs."""
+        return max(len(self.titles), _usual_width(self.head))
+
+    def misfit(self, cells: list[str]) -> str | None:
+        """Why a row's cells may not be under their own headings, if there is a reason."""
+        width = len(self.titles) or self._most_cells
+        if len(cells) > width and (len(cells) > self._most_cells or not is_blank(cells[width:])):
+            return "more cells than the table has columns; is a comma astray?"
+        if len(cells) < width and self.delimiter == SPACES:
+            return "fewer cells than the table has columns"
+        return None
+
+    def number_reader(self, decimal: str | None) -> NumberReader:
+        """A reader for this table's numbers. Semicolons usually go with decimal commas."""
+        usual = "," if self.delimiter == ";" else "."
+        context = [cell for _, cells in self.head for cell in cells]
+        return NumberReader(usual, context, decimal and decimal_mark(decimal))
+
+
+def read_sheet(
+    lines: Iterable[Line],
+    name: str,
+    is_header: RowTest,
+    *,
+    is_data: RowTest = lambda cells: False,
+    delimiters: str = DELIMITERS,
+    head_lines: int = HEAD_LINES,
+) -> Sheet:
+    """Open the table in these lines.
+
+    Its delimiter is the one that makes a header of one of the first rows. If there is no header, it
+    is the one that most of those rows hold.
+
+    Args:
+        is_header: Whether a row's cells could be the header.
+        is_data: Whether they are surely data, so that the header cannot be further down.
+        delimiters: Those to try, which may include `SPACES` and `UNSPLIT`.
+    """
+    source = iter(lines)
+    head = list(islice(dropwhile(lambda line: not line[1].strip(), source), head_lines))
+    ranked = _rank_delimiters(head, delimiters)
+    layouts = [each for mark in ranked for each in _layouts(head, mark, is_header, is_data)]
+    layout = min(layouts, key=_Layout.doubt) if layouts else _Layout(ranked[0], (0, []), [], False)
+
+    rows = split_rows(chain(head, source), layout.delimiter)
+    last_line = head[-1][0] if head else 0
+    first_rows = []
+    for row in rows:
+        first_rows.append(row)
+        if row[0] >= last_line:
+            break
+    above = [row for row in first_rows if row[0] < layout.header[0]]
+    below = [row for row in first_rows if row[0] > layout.header[0]]
+    titles = ["", *layout.titles] if layout.has_row_names else layout.titles
+    if titles and below and _is_row_of_units(below[0][1]):
+        units = below.pop(0)[1]
+        titles = [f"{title} {cell_at(units, at)}".strip() for at, title in enumerate(titles)]
+    data = [row for row in below if not is_filler(row[1])]
+    return Sheet(name, layout.delimiter, layout.header, titles, above, data, chain(below, rows))
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """One way to read a table."""
+
+    delimiter: str
+    header: Row
+    titles: list[str]
+    has_row_names: bool
+
+    def doubt(self) -> tuple:
+        """Least for the likeliest. A title or a comment may hold some of a header's words."""
+        line, cells = self.header
+        headings = sum(map(bool, self.titles))
+        return (
+            headings < 2,
+            self.delimiter == SPACES and not self.has_row_names,
+            is_comment(cells),
+            -headings,
+            line,
+            not self.has_row_names,
+            self.delimiter != UNSPLIT,  # under one heading, a comma is part of a number
+        )
+
+
+def _rank_delimiters(head: list[Line], delimiters: str) -> list[str]:
+    """Those that these lines hold outside quotes, by how many lines do.
+
+    A comma loses ties, because beside another delimiter it is a decimal comma. Spaces come last.
+    """
+    texts = [text for _, text in head if not is_comment([text])]
+    bare = ["".join(text.split('"')[::2]).partition(" #")[0] for text in texts]
+    counts = {mark: sum(mark in text for text in bare) for mark in delimiters}
+    held = [mark for mark in delimiters if counts[mark]]
+    held.sort(key=lambda mark: (mark == SPACES, -counts[mark], mark == ","))
+    return [*held, *(mark for mark in delimiters if mark not in held)]
+
+
+def _layouts(
+    head: list[Line], delimiter: str, is_header: RowTest, is_data: RowTest
+) -> Iterator[_Layout]:
+    """A layout for each row that could be the header, with this delimiter."""
+    rows = [row for row in split_rows(head, delimiter) if not is_blank(row[1])]
+    has_header = False
+    for at, (line, cells) in enumerate(rows):
+        titles = titles_of(cells, delimiter)
+        if not is_header(cells if delimiter != SPACES else titles):
+            if is_data(cells) or (has_header and any(map(is_numeral, cells))):
+                return
+            continue
+        below = [row for row in rows[at + 1 : at + HEAD_LINES] if not is_filler(row[1])]
+        has_row_names = _has_row_names(len(titles), below, dict(head), delimiter)
+        if delimiter != SPACES or _are_spaced(below, len(titles) + has_row_names):
+            has_header = has_header or sum(map(bool, titles)) > 1
+            yield _Layout(delimiter, (line, cells), titles, has_row_names)
+
+
+def _are_spaced(rows: list[Row], width: int) -> bool:
+    """Whether spaces part these rows into so many columns. Any sentence would pass for a header."""
+    has_delimiter = all(cells[0][-1:] in DELIMITERS for _, cells in rows)
+    fitting = sum(len(cells) == width for _, cells in rows)
+    return not rows or (2 * fitting >= len(rows) and not has_delimiter)
+
+
+def _has_row_names(width: int, rows: list[Row], texts: dict[int, str], delimiter: str) -> bool:
+    """Whether each row starts with a name that has no heading, as R's and pandas' rows do."""
+    if _usual_width(rows) != width + 1 or not any(cell_at(cells, width) for _, cells in rows):
+        return False
+    names = [cells[0].strip() for _, cells in rows]
+    is_quoted = all(texts[line].startswith('"') for line, _ in rows)
+    quotes_numbers = all(texts[line].count('"') >= 2 * len(cells) for line, cells in rows)
+    # Beside commas, the extra cell could come from a decimal comma, so only quoted counts will do.
+    if is_quoted and not quotes_numbers:
+        return len(set(names)) == len(names) and (delimiter != "," or "".join(names).isdigit())
+    counts = ([str(start + at) for at in range(len(rows))] for start in (0, 1))
+    return delimiter != "," and len(rows) > 1 and names in counts
+
+
+def _usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(cells) for _, cells in rows)
+    return max(sorted(widths), key=widths.__getitem__, default=0)
+
+
+def _is_row_of_units(cells: list[str]) -> bool:
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    is_unit = [_IN_BRACKETS.fullmatch(cell) and not cell[1].isdigit() for cell in filled]
+    return len(filled) > 1 and all(is_unit)
+
+
+def titles_of(cells: list[str], delimiter: str = ",") -> list[str]:
+    """The headings in a header, which may be written as a comment."""
+    titles = [unescape(cell.strip()) for cell in cells]
+    titles[:1] = [title.lstrip("# ") for title in titles[:1]]
+    if delimiter != SPACES:
+        return titles
+    joined: list[str] = []
+    for title in filter(None, titles[1:] if titles[:1] == ["%"] else titles):  # MATLAB's comment
+        is_open = joined and joined[-1].count("(") > joined[-1].count(")")
+        if joined and (is_open or title.startswith(("(", "["))):  # a unit, after its name
+            joined[-1] += f" {title}"
+        else:
+            joined.append(title)
+    return joined
 
 
 def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
-    """Each row's first line number and cells.
+    """Each row's first line number and cells. An empty line has none.
 
     A quoted cell may run over several lines. A quote that is never properly closed is taken as
-    plain text, where the csv module would let it swallow the rows that follow.
+    plain text, where the csv module alone would let it swallow the rows that follow.
     """
     source = iter(lines)
     waiting: deque[Line] = deque()
+    separator = None if delimiter == SPACES else delimiter
 
     def texts(first: str) -> Iterator[str]:
         yield first + "\n"
@@ -104,22 +261,28 @@ def split_rows(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
                 waiting.append(line)
             yield waiting[at][1] + "\n"
 
-    while line := (waiting.popleft() if waiting else next(source, None)):
-        number, text = line
-        if '"' not in text:
-            yield number, text.split(delimiter)
+    def take_row() -> Row:
+        number, text = waiting.popleft()
+        is_open = text.count('"') % 2 == 1
+        if '"' in text and not (is_open and is_comment([text])):
+            first = text if is_open else text.rstrip(" " if delimiter == "\t" else None)
+            reader = csv.reader(
+                texts(first), delimiter=delimiter, skipinitialspace=True, strict=True
+            )
+            with suppress(csv.Error):
+                cells = next(reader)
+                for _ in range(reader.line_num - 1):
+                    waiting.popleft()
+                return number, cells
+        return number, text.split(separator) if text else []
+
+    for number, text in source:
+        if text and '"' not in text:  # most lines, which this splits fastest
+            yield number, text.split(separator)
             continue
-        first = text if text.count('"') % 2 else text.rstrip()
-        reader = csv.reader(texts(first), delimiter=delimiter, skipinitialspace=True, strict=True)
-        try:
-            # A lone `""` is how a table of one column writes an empty cell: it is no blank line.
-            cells = [text] if text == '""' else next(reader)
-        except csv.Error:
-            cells = text.split(delimiter)
-        else:
-            for _ in range(reader.line_num - 1):
-                waiting.popleft()
-        yield number, cells
+        waiting.append((number, text))
+        while waiting:
+            yield take_row()
 
 
 def cell_at(cells: Sequence[str], column: int) -> str:
@@ -127,33 +290,16 @@ def cell_at(cells: Sequence[str], column: int) -> str:
     return cells[column].strip() if column < len(cells) else ""
 
 
-def parse_numbers(cells: Sequence[Line], delimiter: str, name: str) -> list[float]:
-    """The numbers in one column's cells, each given with its line; NaN where there is none.
+def is_blank(cells: Sequence[str]) -> bool:
+    """Whether a row holds nothing but delimiters and spaces."""
+    return not "".join(cells).strip()
 
-    `1,234` can be read in two ways. The column's decimal mark is the one that makes numbers of more
-    of its cells. If that does not settle it, a file with semicolons has decimal commas, and any
-    other is an error.
-    """
-    texts = [re.sub(r"(?<=\d)[ '\u202f](?=\d{3}(?!\d))", "", cell.strip()) for _, cell in cells]
 
-    def read(mark: str, other: str) -> list[float]:
-        bare = (
-            text.replace(other, "" if _GROUPED[mark].fullmatch(text) else "?") for text in texts
-        )
-        pointed = (text.replace(mark, ".") for text in bare)
-        return [float(text) if _PLAIN.fullmatch(text) else math.nan for text in pointed]
+def is_comment(cells: Sequence[str]) -> bool:
+    """Whether a row starts with `#`, or is the `sep=` line that tells Excel the delimiter."""
+    return bool(cells and _COMMENT.match(cells[0]))
 
-    point, comma = read(".", ","), read(",", ".")
-    lead = sum(map(math.isnan, point)) - sum(map(math.isnan, comma))
-    if lead == 0:
-        doubtful = [
-            at for at, text in enumerate(texts) if "," in text and not math.isnan(point[at])
-        ]
-        if doubtful and delimiter != ";":
-            line, cell = cells[doubtful[0]]
-            raise UserError(
-                f"{name}:{line}: the comma in {cell.strip()!r} could mark thousands or decimals; "
-                "write the numbers with a decimal point and no other mark"
-            )
-        return comma if doubtful else point
-    return comma if lead > 0 else point
+
+def is_filler(cells: Sequence[str]) -> bool:
+    """Whether a row is blank or a comment."""
+    return is_blank(cells) or is_comment(cells)

@@ -1,192 +1,301 @@
-"""Read named columns from a table as people and spreadsheets save it, a part at a time."""
+"""Read named columns from a table, a part at a time."""
 
-import math
-import re
-import statistics
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError, closest, suggest
+from surrogatelib.core.boxes import as_column
+from surrogatelib.core.errors import Notice, UserError, closest, suggest, warn
+from surrogatelib.core.formulas import unescape
+from surrogatelib.core.headings import find_columns, place_columns, unit_of
+from surrogatelib.core.numerals import NumberReader
 from surrogatelib.core.ranges import Range, folded
 from surrogatelib.core.tables import (
     DELIMITERS,
-    Line,
+    SPACES,
+    UNSPLIT,
     Row,
-    parse_numbers,
-    read_lines,
-    source_name,
-    split_rows,
+    Sheet,
+    TableFile,
+    is_blank,
+    is_comment,
+    read_sheet,
+    titles_of,
 )
+from surrogatelib.core.text import read_lines, source_name
 
-_HEAD_LINES = 100
 _CELLS_AT_ONCE = 200_000
-_UNIT = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\])$")
+_MOST_HEADINGS_COMPARED = 200
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows of a table: their `lines`, their `values`, and why each that holds a NaN is bad."""
+    """Rows of a table.
+
+    Fields:
+        lines: Where each row is.
+        values: The numbers, of shape (rows, columns). A bad row's, and an empty row's, are NaN.
+        faults: Why each bad row is bad, by its position. An empty row is not bad.
+        optional: The optional columns that the table has, as numbers or words. An empty cell has
+            the column's default.
+    """
 
     lines: list[int]
     values: np.ndarray
-    faults: dict[int, str]
-
-
-def _loose(title: str) -> str:
-    return folded(re.sub(r"[\s_-]+", "", title))
-
-
-def find_columns(titles: Sequence[str], name: str) -> list[int]:
-    """The columns with this name: exactly; else but for case and spaces; else but for a unit."""
-    for same in (
-        lambda title: title == name,
-        lambda title: _loose(title) == _loose(name),
-        lambda title: _loose(_UNIT.sub("", title)) == _loose(name),
-    ):
-        if found := [at for at, title in enumerate(titles) if same(title)]:
-            return found
-    return []
-
-
-def place_columns(titles: Sequence[str], names: Collection[str], where: str) -> list[int]:
-    """The one column that each name has."""
-    found = {name: find_columns(titles, name) for name in names}
-    for name, places in found.items():
-        if not places:
-            taken = set(chain(*found.values()))
-            spare = [title[:60] for at, title in enumerate(titles) if title and at not in taken]
-            close = closest(name, spare)
-            hint = f"did you mean the column {close!r}? Rename it" if close else "add one"
-            raise UserError(f"{where}: there is no column {name!r}; {hint}")
-        if len(places) > 1 or list(found.values()).count(places) > 1:
-            raise UserError(f"{where}: which column is {name!r}? Give each a name of its own")
-    return [places[0] for places in found.values()]
+    faults: dict[int, Notice]
+    optional: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 @dataclass
 class Table:
-    """An open table: the `titles` of its columns, and the `rows` below them."""
+    """An open table, whose header has all the `names`.
 
-    name: str
-    where: str
-    titles: list[str]
-    rows: Iterator[Row]
-    delimiter: str = ""
-    _evidence: list[Line] = field(default_factory=list)  # a cell that showed the decimal mark
+    Fields:
+        units: As for `place_columns`.
+        decimal: The decimal mark, if the user has given it.
+    """
 
-    @classmethod
-    def of_file(cls, file: str, names: Collection[str]) -> "Table":
-        """The table whose header is the file's first row that has all these names."""
-        name, lines = source_name(file), (line for line in read_lines(file) if line[1].strip())
-        if not (head := list(islice(lines, _HEAD_LINES))):
-            raise UserError(f"{name}: is empty; it needs a header with {', '.join(names)}")
-        delimiter, (line, header) = _find_header(head, names)
-        titles, where = [cell.strip() for cell in header], f"{name}:{line}"
-        titles[0] = titles[0].lstrip("# ")
-        place_columns(titles, names, where)
-        below = split_rows(chain((each for each in head if each[0] >= line), lines), delimiter)
-        rows = (row for row in islice(below, 1, None) if _is_data(row[1], header))
-        return cls(name, where, titles, rows, delimiter)
+    sheet: Sheet
+    names: Collection[str]
+    units: Mapping[str, str] | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        self.places(self.names)
 
     @classmethod
-    def of_columns(cls, columns: Any, names: Collection[str]) -> "Table":
-        """A pandas table or a dict of columns."""
+    def of_file(
+        cls, file: str | os.PathLike, names: Collection[str], units: Mapping[str, str] | None = None
+    ) -> "Table":
+        """The table in a file, which may be given as a `TableFile`."""
+        path = os.fspath(file)
+        sheet = read_sheet(
+            read_lines(path),
+            source_name(path),
+            lambda cells: _has_columns(titles_of(cells), names),
+            delimiters=DELIMITERS + SPACES + UNSPLIT,
+        )
+        if not sheet.titles:
+            raise _no_header(sheet, names)
+        return cls(sheet, names, units, file.decimal if isinstance(file, TableFile) else None)
+
+    @classmethod
+    def of_columns(
+        cls, columns: Any, names: Collection[str], units: Mapping[str, str] | None = None
+    ) -> "Table":
+        """A pandas table or a dict of columns. A lone value stands for a whole column."""
         titles = list(map(str, columns.keys()))
-        place_columns(titles, names, "the table")
-        texts = [
-            [_text(cell) for cell in np.ravel(values).tolist()] for _, values in columns.items()
-        ]
-        if len(set(map(len, texts))) > 1:
-            raise UserError("the table's columns differ in length")
-        return cls("the table", "the table", titles, enumerate(map(list, zip(*texts, strict=True))))
+        texts = [_texts(key, values) for key, values in columns.items()]
+        count = max(map(len, texts), default=0)
+        for column, (key, values) in zip(texts, columns.items(), strict=True):
+            if np.isscalar(values):
+                column *= count
+            if len(column) != count:
+                raise UserError(
+                    f"the table's columns differ in length: {key!r} has {len(column):,} values, "
+                    f"and another {count:,}"
+                )
+        rows = enumerate(map(list, zip(*texts, strict=True)))
+        return cls(Sheet("the table", "", (0, []), titles, [], [], rows), names, units)
+
+    @property
+    def name(self) -> str:
+        """What messages call the table."""
+        return self.sheet.name
+
+    @property
+    def titles(self) -> list[str]:
+        """The heading of each column."""
+        return self.sheet.titles
+
+    @property
+    def where(self) -> str:
+        """What messages call the header."""
+        return self.place(self.sheet.header[0]) if self.sheet.delimiter else self.name
 
     def place(self, line: int) -> str:
         """What messages call a row."""
-        return f"{self.name}:{line}" if self.delimiter else f"row {line} of the table"
+        return f"{self.name}:{line}" if self.sheet.delimiter else f"row {line} of the table"
 
-    def read(self, ranges: Mapping[str, Range]) -> Iterator[Rows]:
-        """The columns with these names, in parts of bounded size."""
+    def places(self, names: Collection[str], optional: Collection[str] = ()) -> dict[str, int]:
+        """The column that each name has, and each optional name that has one."""
+        return place_columns(self.titles, names, self.where, self.units, optional)
+
+    def units_of(self, names: Collection[str]) -> dict[str, str]:
+        """The unit of each of these columns whose heading adds one to its name."""
+        titles = {name: self.titles[at] for name, at in self.places(names).items()}
+        units = {name: unit_of(title) for name, title in titles.items() if title != name}
+        return {name: unit for name, unit in units.items() if unit}
+
+    def warn_of_unknown_units(self) -> list[Notice]:
+        """Warn of the headings whose units there is nothing to check against."""
+        if self.units is None:
+            return []
+        places = self.places(self.names)
+        unknown = [
+            repr(self.titles[places[name]])
+            for name, unit in self.units_of(self.names).items()
+            if name not in self.units and not folded(name).endswith(f"_{folded(unit)}")
+        ]
+        if not unknown:
+            return []
+        text = (
+            f"The unit of {', '.join(unknown)} cannot be checked, since none is on record. "
+            "The numbers are used as they are."
+        )
+        return warn([Notice("unchecked-unit", text)])
+
+    def rows(self, keep_empty: bool = False) -> Iterator[Row]:
+        """The rows of data, without comments or repeats of the header.
+
+        Args:
+            keep_empty: Whether a row of empty cells, such as `,,`, keeps its place between others.
+        """
+        header = self.sheet.header[1]
+        empty_rows = 0
+        blank_line = None
+        has_warned = False
+        for row in self.sheet.rows:
+            line, cells = row
+            if is_blank(cells):
+                if keep_empty and (len(cells) > 1 or cells == [""]):
+                    empty_rows += 1
+                elif keep_empty and len(self.titles) == 1:
+                    blank_line = blank_line or line
+            elif cells != header and not ("#" in cells[0] and self._is_comment(cells)):
+                if empty_rows:
+                    yield from ((empty, []) for empty in range(line - empty_rows, line))
+                    empty_rows = 0
+                if blank_line and not has_warned:
+                    self._warn_of_blank_line(blank_line)
+                    has_warned = True
+                yield row
+
+    def _warn_of_blank_line(self, line: int) -> None:
+        """In a table of one column, a blank line may have been meant as an empty cell."""
+        text = f'{self.place(line)}: blank lines get no answer; to keep a row\'s place, write ""'
+        warn([Notice("blank-line", text)])
+
+    def _is_comment(self, cells: list[str]) -> bool:
+        """A row such as `#12,0.5` that fills the columns is data, with a label or a choice."""
+        if not (self.sheet.delimiter and is_comment(cells)):
+            return False
+        is_sentence = cells[0].lstrip().startswith("# ") or cells[0].strip() == "#"
+        is_alone = len(self.titles) > 1 and is_blank(cells[1:])
+        return is_sentence or is_alone or len(cells) != len(self.titles)
+
+    def read(
+        self, ranges: Mapping[str, Range], optional: Mapping[str, float | str] | None = None
+    ) -> Iterator[Rows]:
+        """The columns with these names, in parts of bounded size. Empty rows keep their places.
+
+        Args:
+            optional: The default of each column that the table need not have.
+        """
+        rows = self.rows(keep_empty=True)
         size = max(1, _CELLS_AT_ONCE // len(self.titles))
-        while rows := list(islice(self.rows, size)):
-            yield self.parse(rows, ranges)
+        while part := list(islice(rows, size)):
+            yield self.parse(part, ranges, optional)
 
-    def parse(self, rows: Sequence[Row], ranges: Mapping[str, Range]) -> Rows:
+    def parse(
+        self,
+        rows: Sequence[Row],
+        ranges: Mapping[str, Range],
+        optional: Mapping[str, float | str] | None = None,
+    ) -> Rows:
         """The numbers in these rows. A choice is its code."""
-        lines, width = [line for line, _ in rows], len(self.titles)
+        defaults = optional or {}
+        lines = [line for line, _ in rows]
         texts = {
             name: [cells[at] if at < len(cells) else "" for _, cells in rows]
-            for name, at in zip(ranges, place_columns(self.titles, ranges, self.where), strict=True)
+            for name, at in self.places(ranges, defaults).items()
         }
-        words = {name for name, each in ranges.items() if each.has_words}
-        found = self._numbers({n: t for n, t in texts.items() if n not in words}, lines)
-        for name in words:
-            codes = {text: ranges[name].code(text) for text in set(texts[name])}
-            found[name] = np.array([codes[text] for text in texts[name]])
-        faults = {}
+        extras = [name for name in texts if name not in ranges]
+        numeric = [name for name, each in ranges.items() if not each.has_words]
+        numeric += [name for name in extras if not isinstance(defaults[name], str)]
+        found = self._numbers({name: texts[name] for name in numeric}, lines)
+
+        faults: dict[int, Notice] = {}
+        for name in reversed(extras):
+            found[name] = _with_default(texts[name], found.get(name), defaults[name])
+            if name in numeric:
+                faults |= _faults(name, texts[name], found[name], Range())
         for name, each in reversed(list(ranges.items())):
-            bad = ~each.holds(found[name]) if each.choices else ~np.isfinite(found[name])
-            for row in np.flatnonzero(bad).tolist():
-                faults[row] = _fault(name, texts[name][row].strip()[:60], each)
-        usual = statistics.mode(len(cells) for _, cells in rows)  # each may end in a delimiter
+            if each.has_words:
+                found[name] = _codes(texts[name], each)
+            faults |= _faults(name, texts[name], found[name], each)
         for row, (_, cells) in enumerate(rows):
-            if len(cells) > width and (len(cells) > usual or any(map(str.strip, cells[width:]))):
-                faults[row] = "more cells than the header has; is a comma astray?"
+            if len(cells) != len(self.titles) and (cause := self.sheet.misfit(cells)):
+                faults[row] = Notice("misplaced-cells", cause)
+        self._refuse_another_header(rows[row] for row in faults)
+
         values = np.column_stack([found[name] for name in ranges])
         values[list(faults)] = np.nan
-        return Rows(lines, values, dict(sorted(faults.items())))
+        faults = {row: faults[row] for row in sorted(faults) if rows[row][1]}
+        return Rows(lines, values, faults, {name: found[name] for name in extras})
+
+    @cached_property
+    def _number_reader(self) -> NumberReader:
+        return self.sheet.number_reader(self.decimal)
 
     def _numbers(self, texts: dict[str, list[str]], lines: list[int]) -> dict[str, np.ndarray]:
-        """The whole table has one decimal mark, so all its columns and parts help to settle it."""
+        """The columns are read together, since each helps to show the table's decimal mark."""
         cells = list(chain(*texts.values()))
-        joined = "\n".join(cells)
-        commas = "," in joined or any("," in cell for _, cell in self._evidence)
-        numbers = None
-        if not commas and "_" not in joined:
-            numbers = _floats(cells)
-        elif self.delimiter == ";" and "." not in joined and "_" not in joined:
-            numbers = _floats([cell.replace(",", ".") for cell in cells])
-        if numbers is None:
-            placed = zip(lines * len(texts), (c.replace("−", "-") for c in cells), strict=True)
-            numbers = parse_numbers([*placed, *self._evidence], self.delimiter, self.name)
-            numbers = numbers[: len(cells)]
-        if not self._evidence:
-            telling = re.search(
-                r"^ *(-?\d+[.,](\d{1,2}|\d{4,})|-?0[.,]\d+) *$", joined, re.MULTILINE
-            )
-            self._evidence = [(lines[0], telling[0])] if telling else []
+        numbers = self._number_reader.read(cells, lambda at: self.place(lines[at % len(lines)]))
         return dict(zip(texts, np.reshape(numbers, (len(texts), len(lines))), strict=True))
 
-
-def _find_header(head: list[Line], names: Collection[str]) -> tuple[str, Row]:
-    """The delimiter and the first row with all the names; failing that, the row most like it."""
-
-    def titles(option: tuple[str, Row]) -> list[str]:
-        return [cell.strip().lstrip("# ") for cell in option[1][1]]
-
-    def found(option: tuple[str, Row]) -> int:
-        cells = titles(option)
-        return sum(bool(find_columns(cells, name)) for name in names)
-
-    def likeness(option: tuple[str, Row]) -> tuple[int, int]:
-        return found(option), sum(bool(closest(name, titles(option)[:200])) for name in names)
-
-    # With one column, a comma can only be part of a number; a tab comes first to allow that.
-    marks = sorted(DELIMITERS, key=lambda mark: mark != "\t")
-    options = [(mark, row) for mark in marks for row in split_rows(head, mark)]
-    options.sort(key=lambda option: option[1][0])
-    if not (whole := [each for each in options if found(each) == len(names)]):
-        return max(options, key=likeness)
-    # A title above the header may be one of the names, but it has no other cells.
-    return next((each for each in whole if sum(map(bool, titles(each))) > 1), whole[0])
+    def _refuse_another_header(self, bad_rows: Iterable[Row]) -> None:
+        """Below a header with another order or other units, every row would be misread."""
+        if not (self.sheet.delimiter and self.names):
+            return
+        own = list(map(folded, filter(None, self.titles)))
+        for line, cells in bad_rows:
+            titles = titles_of(cells, self.sheet.delimiter)
+            if _has_columns(titles, self.names) and list(map(folded, filter(None, titles))) != own:
+                raise UserError(
+                    f"{self.place(line)}: another header, unlike the first; give the tables the "
+                    "same columns, or a file each"
+                )
 
 
-def _is_data(cells: list[str], header: list[str]) -> bool:
-    is_comment = cells[0].startswith("# ") and not any(cells[1:])
-    return cells != header and any(map(str.strip, cells)) and not is_comment
+def _has_columns(titles: list[str], names: Collection[str]) -> bool:
+    return all(find_columns(titles, name) for name in names)
+
+
+def _no_header(sheet: Sheet, names: Collection[str]) -> UserError:
+    """What is wrong with the row that is most like a header."""
+
+    def likeness(row: Row) -> tuple[int, int]:
+        titles = titles_of(row[1], sheet.delimiter)[:_MOST_HEADINGS_COMPARED]
+        found = sum(bool(find_columns(titles, name)) for name in names)
+        return found, sum(bool(closest(name, titles)) for name in names)
+
+    if not sheet.head:
+        return UserError(f"{sheet.name}: is empty; it needs a header with {', '.join(names)}")
+    worded = [row for row in sheet.head if any(cell[:1].isalpha() for cell in row[1])]
+    line, cells = max(worded or sheet.head[:1], key=likeness)
+    try:
+        place_columns(titles_of(cells, sheet.delimiter), names, f"{sheet.name}:{line}")
+    except UserError as error:
+        return error
+    return UserError(
+        f"{sheet.name}:{line}: the header and its rows have different numbers of cells; put commas "
+        "between the columns"
+    )
+
+
+def _texts(key: Any, values: Any) -> list[str]:
+    """The cells of a column that is in memory, as a file would have them."""
+    try:
+        cells = as_column(key, np.ma.array(values, object)).tolist()
+    except ValueError as error:
+        raise UserError(f"the column {key!r} must have one value for each row: {error}") from None
+    return list(map(_text, cells))
 
 
 def _text(cell: Any) -> str:
@@ -194,16 +303,30 @@ def _text(cell: Any) -> str:
     return "" if is_missing else str(cell)
 
 
-def _floats(cells: list[str]) -> list[float] | None:
-    try:
-        return [float(cell) if cell else math.nan for cell in cells]
-    except ValueError:
-        return None
+def _codes(texts: list[str], allowed: Range) -> np.ndarray:
+    codes = {text: allowed.code(unescape(text.strip())) for text in set(texts)}
+    return np.array([codes[text] for text in texts])
 
 
-def _fault(name: str, text: str, allowed: Range) -> str:
+def _with_default(texts: list[str], numbers: np.ndarray | None, default: float | str) -> np.ndarray:
+    """An optional column: its numbers or else its words, with the default for each empty cell."""
+    if numbers is None:
+        return np.array([unescape(text.strip()) or default for text in texts], object)
+    return np.where([bool(text.strip()) for text in texts], numbers, default)
+
+
+def _faults(name: str, texts: list[str], values: np.ndarray, allowed: Range) -> dict[int, Notice]:
+    """What is wrong with each bad cell of a column, by row."""
+    is_bad = ~allowed.holds(values) if allowed.choices else ~np.isfinite(values)
+    bad = {row: texts[row].strip()[:60] for row in np.flatnonzero(is_bad).tolist()}
+    causes = {text: _fault(name, text, allowed) for text in set(bad.values())}
+    return {row: causes[text] for row, text in bad.items()}
+
+
+def _fault(name: str, text: str, allowed: Range) -> Notice:
     if not text:
-        return f"{name} is empty"
+        return Notice("empty-cell", f"{name} is empty")
     if allowed.choices:
-        return f"{name} cannot be {text!r}; {suggest(text, map(str, allowed.choices))}"
-    return f"{name} must be a number; got {text!r}"
+        hint = suggest(text, map(str, allowed.choices))
+        return Notice("unknown-choice", f"{name} cannot be {text!r}; {hint}")
+    return Notice("not-a-number", f"{name} must be a number; got {text!r}")

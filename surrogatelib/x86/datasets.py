@@ -14,7 +14,8 @@ from surrogatelib.core.downloads import download_data, git_blob_id
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, take
 from surrogatelib.core.store import check_format, data_folders, find_data
-from surrogatelib.core.tables import read_lines
+from surrogatelib.core.tables import cell_at, split_rows
+from surrogatelib.core.text import read_lines
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -207,11 +208,11 @@ def _load_bhive(cpu: str) -> BlockDataset:
 
 def _rows(path: Path) -> Iterator[tuple[int, bytes, str]]:
     """The line number, block and remaining text of each row of a BHive file that has a block."""
-    for line, row in read_lines(str(path)):
-        digits, _, value = row.partition(",")
+    for line, cells in split_rows(read_lines(str(path)), ","):
+        digits = cell_at(cells, 0)
         try:
             block = bytes.fromhex(digits)
         except ValueError:
             raise UserError(f"{path}:{line}: {digits[:40]!r} is not a block in hex") from None
         if block:
-            yield line, block, value
+            yield line, block, ",".join(cells[1:])

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from surrogatelib import Box
+from surrogatelib import Box, UserError, load
 
 pytestmark = pytest.mark.usefixtures("quick_candidates")
 
@@ -88,6 +88,116 @@ def test_compile_from_past_runs(cli, files, write):
     assert float(cli("predict", "out", "-", stdin=INPUTS).rows[0]["rate"]) == pytest.approx(0.13)
 
 
+@pytest.fixture
+def compile_runs(cli, write):
+    """Compile a table whose output is `y` into the folder `out`."""
+
+    def run(text, *flags, more=""):
+        write("runs.csv", text)
+        write("runs.toml", f"[program]\ntable = 'runs.csv'\noutputs = ['y']\n{more}")
+        return cli("compile", "runs.toml", *flags, "-o", "out")
+
+    return run
+
+
+def line(header, mark=",", rule=lambda x: 2 * x + 5):
+    """Runs at scattered values of one input."""
+    values = (Box({"x": (1, 900)}).sample(80)[:, 0]).round(2).tolist()
+    return header + "\n" + "".join(f"{x}{mark}{rule(x)}\n" for x in values)
+
+
+def answers(done):
+    return [float(row["y"]) if row["y"] else None for row in done.rows]
+
+
+@pytest.mark.parametrize("inputs", ["", "[inputs]\nlength = [1, 900]"])
+def test_a_unit_is_remembered_and_another_is_refused(inputs, cli, compile_runs, write):
+    compile_runs(line("length (mm),y (N)"), more=inputs)
+    for header in ("length (mm)", "length", "LENGTH [MM]"):
+        assert answers(cli("predict", "out", "-", stdin=f"{header}\n50\n")) == pytest.approx([105])
+        assert load("out").predict({header: [50]}) == pytest.approx([105])
+    for header in ("length (cm)", "length (log10)"):
+        done = cli("predict", "out", "-", stdin=f"{header}\n50\n")
+        assert (done.status, done.out, "must be in mm" in done.err) == (2, "", True)
+        with pytest.raises(UserError, match="must be in mm"):
+            load("out").predict({header: [50]})
+    for header, unit in [("length (cm),y", "mm"), ("length,y (kN)", "N")]:
+        done = cli("adapt", "out", write("m.csv", line(header)), "-o", "adapted")
+        assert (done.status, f"must be in {unit};" in done.err) == (2, True)
+
+
+def test_adapt_remembers_the_units_of_its_measurements(cli, compile_runs, write):
+    compile_runs(line("head,y"))
+    assert cli("predict", "out", "-", stdin="head (log10)\n2\n").status == 2
+    measured = write("m.csv", line("head (m),y", rule=lambda x: 3 * x))
+    assert cli("adapt", "out", measured, "-o", "adapted").status == 0
+    assert load("adapted").columns.units == {"head": "m"}
+    assert cli("predict", "adapted", "-", stdin="head (ft)\n2\n").status == 2
+
+
+def test_decimal_settles_an_ambiguous_table_for_each_command(cli, compile_runs, write):
+    text = "x;y\n" + "".join(f"{x:,};{2 * x:,}\n" for x in range(50, 3000, 37)).replace(",", ".")
+    write("model.py", "def y(x, gain):\n    return gain * x")
+    spec = "[program]\nfunction = 'model.py:y'\n[inputs]\nx = [1, 3000]\n[parameters]\n"
+    write("s.toml", spec + "gain = [1, 4]")
+    refused = compile_runs(text)
+    assert (refused.status, "runs.csv:28: '1.012' is ambiguous" in refused.err) == (2, True)
+    for flags, more in [(["--decimal", "comma"], ""), ([], "decimal = 'comma'")]:
+        compile_runs(text, *flags, more=more)
+        assert load("out").predict([[1200]]) == pytest.approx([2400])
+    for words in ("predict out runs.csv", "adapt out runs.csv -o a"):
+        assert "--decimal" in cli(*words.split()).err
+        assert cli(*words.split(), "--decimal", "comma").status == 0
+    words = ["optimize", "s.toml", "runs.csv", "--max-runs", "1", "-o", "p.json"]  # it only reads
+    assert "--decimal" in cli(*words).err
+    assert "--decimal" not in cli(*words, "--decimal", ",").err
+
+
+def test_predict_keeps_the_place_of_an_empty_row(cli, compile_runs):
+    compile_runs(line("x,y"))
+    done = cli("predict", "out", "-", stdin="x,note,z\n10,a,\n,,\n\n20,b,\n,,\n,,\n")
+    assert (done.status, answers(done)) == (0, pytest.approx([25, None, 45]))
+    assert done.rows[1]["out_of_range"] == ""
+
+
+def test_predict_prints_digits_that_round_trip(cli, compile_runs):
+    compile_runs(line("t,y", rule=lambda t: 9192631770 + 0.3 * t))
+    printed = answers(cli("predict", "out", "-", stdin="t\n10\n11\n"))
+    assert printed == load("out").predict([[10], [11]]).tolist()
+    assert printed[1] - printed[0] == pytest.approx(0.3, rel=0.01)
+
+
+def test_names_and_choices_that_look_like_formulas_stay_text(cli, write):
+    write("model.py", "def f(**inputs):\n    return {'@y': inputs['=x'] - len(inputs['k'])}")
+    spec = "[program]\nfunction = 'model.py:f'\n[inputs]\n'=x' = [-2, -1]\nk = ['=1+1', 'a']"
+    write("s.toml", spec)
+    best = cli("optimize", "s.toml", "--minimize", "@y", "--max-runs", "30", "-o", "p.json").out
+    assert best.splitlines()[0] == "'=x,k,'@y"
+    assert best.splitlines()[1].split(",")[1] == "'=1+1"
+    cli("compile", "s.toml", "-o", "out")
+    done = cli("predict", "out", "-", stdin=best + "5,a,\n")
+    assert [float(row["'@y"]) for row in done.rows] == pytest.approx([-6, 4], abs=0.1)
+    assert [row["out_of_range"] for row in done.rows] == ["", "'=x"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs a device that is always full")
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("x86 table >&-", "standard output is closed"),
+        ("x86 table >/dev/full", "standard output: No space left"),
+        ("--version >/dev/full", "standard output: No space left"),
+        ("predict nowhere - 2>&-", None),
+    ],
+)
+def test_a_closed_or_full_stream_gives_status_2_and_no_raw_error(words, cause, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    command = ["sh", "-c", f'"$0" -m surrogatelib {words}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert [cause in line for line in done.stderr.splitlines()] == ([True] if cause else [])
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -98,6 +208,7 @@ def test_compile_from_past_runs(cli, files, write):
         ("optimize s.toml m.csv -o m.csv", "was not written by optimize"),
         ("optimize s.toml s.toml -o p.json", "no column 'radius'"),
         ("optimize s.toml --minimize rat -o p.json", "did you mean 'rate'"),
+        ("compile s.toml -o out --decimal comma", "has no table of past runs"),
         ("predict . m.csv", "not a stored surrogate"),
     ],
 )

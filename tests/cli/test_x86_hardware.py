@@ -78,6 +78,7 @@ def test_both_formats_give_one_surrogate_that_predict_can_use(cli, timed, tmp_pa
     [
         ([], "<stdin>: 9 distinct timed blocks are too few"),
         (["--cpu", "haswel"], "no CPU called 'haswel'"),
+        (["--unit", "cycles_per_iteration", "--model", "nowhere"], "as cycles per iteration"),
         (["--drift-penalty", "nan"], "0 or more"),
         (["--model", "nowhere"], "not a shipped model"),
     ],

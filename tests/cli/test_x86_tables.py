@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -84,14 +85,17 @@ def timings(tmp_path, bundled):
 def test_optimize_writes_a_table_that_differs_only_where_asked(cli, timings, tmp_path, monkeypatch):
     monkeypatch.setattr("surrogatelib.techniques.rounds._STEPS_A_DESCENT", 20)
     output = tmp_path / "new" / "table.csv"
+    text = cli("x86", "table", "--cpu", "skylake").out.replace("renaming\n", "renaming,why\n")
+    move = re.search(r"\nMOV64rr,.*", text)[0]
+    (start := tmp_path / "start.csv").write_text(text.replace(move, f"\n# mine{move},too fast"))
     result = cli(
         "x86",
         "optimize",
         timings,
         "--only",
         "llvm-mca",
-        "--cpu",
-        "skylake",
+        "--table",
+        start,
         "--budget",
         25_000,
         "-o",
@@ -103,6 +107,7 @@ def test_optimize_writes_a_table_that_differs_only_where_asked(cli, timings, tmp
     assert errors["after"] < 0.02 < 0.2 < errors["before"]
     learned, default = load_table(output), load_table("default", "skylake")
     assert learned["MOV64rr.latency"] == 4
+    assert re.search(r"\n# mine\nMOV64rr,1,4,.*,too fast\n", output.read_text())
     changed = map(default.name_at, (learned.values != default.values).nonzero()[0])
     assert {name.rpartition(".")[2] for name in changed} <= {"latency", "dispatch_width"}
 

@@ -1,49 +1,22 @@
 import csv
 import io
-import random
+import math
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from surrogatelib import UserError
-from surrogatelib.core.tables import MAX_LINE_CHARACTERS, find_delimiter, read_lines, split_rows
+from surrogatelib import TableFile, UserError
+from surrogatelib.core.formulas import csv_text, unescape
+from surrogatelib.core.headings import is_same_unit, place_columns, unit_of
+from surrogatelib.core.numerals import parse_number
+from surrogatelib.core.tables import read_sheet, split_rows
 
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_encodings_and_line_endings(tmp_path, encoding, ending):
-    (tmp_path / "f").write_bytes(ending.join(["é", "", "b"]).encode(encoding))
-    assert list(read_lines(str(tmp_path / "f"))) == [(1, "é"), (2, ""), (3, "b")]
-
-
-def test_lines_are_whole_across_chunks(tmp_path):
-    lines = [str(number) * 9 for number in range(60000)]
-    (tmp_path / "f").write_text("\n".join(lines) + "\n")
-    assert list(read_lines(str(tmp_path / "f"))) == list(enumerate(lines, 1))
+CELLS = st.text('a1,;\t"\n ', max_size=6).map("x{}".format)
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"\x7fELF\x02", "x86 extract"),
-        (b"PK\x03\x04", "save it as CSV"),
-        (bytes(100), "not a text file"),
-        (b"90\n" + b"9" * (MAX_LINE_CHARACTERS + 1), "f:2: line longer"),
-    ],
-    ids=["elf", "zip", "zeros", "long"],
-)
-def test_what_is_not_text_is_refused(tmp_path, content, message):
-    (tmp_path / "f").write_bytes(content)
-    with pytest.raises(UserError, match=message):
-        list(read_lines(str(tmp_path / "f")))
-
-
-@pytest.mark.parametrize("delimiter", ",;\t")
-def test_reads_whatever_the_csv_module_writes(delimiter):
-    chance = random.Random(0)
-    rows = [
-        ["x" + "".join(chance.choices('a1,;\t"\n ', k=chance.randrange(6))) for _ in range(3)]
-        for _ in range(500)
-    ]
+@given(st.lists(st.lists(CELLS, min_size=1, max_size=4), max_size=20), st.sampled_from(",;\t"))
+def test_reads_whatever_the_csv_module_writes(rows, delimiter):
     csv.writer(file := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
     lines = enumerate(file.getvalue().split("\n")[:-1], 1)
     assert [[c.rstrip() for c in cells] for _, cells in split_rows(lines, delimiter)] == [
@@ -56,6 +29,74 @@ def test_an_unclosed_quote_swallows_nothing():
     assert list(rows) == [(1, ['"a', "1"]), (2, ["b", "2"]), (3, ["c", "3"])]
 
 
-def test_a_decimal_comma_is_no_delimiter():
-    assert find_delimiter(["90;1,5", "c3;2,5"]) == ";"
-    assert find_delimiter(['90,"a;b"']) == ","
+@pytest.mark.parametrize(
+    ("lines", "delimiter"),
+    [
+        (["90;1,5", "c3;2,5"], ";"),
+        (['90,"a;b"'], ","),
+        (["a;b", "a;b", "a;b", "x,y", "1,2"], ","),
+    ],
+)
+def test_the_header_shows_the_delimiter_or_else_most_lines_do(lines, delimiter):
+    assert read_sheet(enumerate(lines, 1), "f", lambda cells: "x" in cells).delimiter == delimiter
+
+
+@given(
+    st.integers(-(10**12), 10**12),
+    st.sampled_from([("", "."), (",", "."), ("", ","), (".", ","), (" ", ","), ("'", ".")]),
+)
+def test_numbers_survive_each_locale(hundredths, marks):
+    group, point = marks
+    text = f"{hundredths / 100:,.2f}".translate(str.maketrans({",": group, ".": point}))
+    assert parse_number(text, point) == hundredths / 100
+
+
+@pytest.mark.parametrize("text", ["", "inf", "1_0", "1.2.3", "1,23", "1 2", "1,234E+03", "5%"])
+def test_what_is_no_number_is_not_read_in_part(text):
+    assert math.isnan(parse_number(text, "."))
+
+
+def test_a_decimal_mark_is_checked_at_once():
+    with pytest.raises(UserError, match='"point" or "comma"'):
+        TableFile("t.csv", decimal="dot")
+
+
+@pytest.mark.parametrize(
+    ("header", "names", "places"),
+    [
+        ("T (K),t (s),y", ["t", "T"], [1, 0]),
+        ("t,T", ["T (K)", "t (s)"], [1, 0]),
+        ("t,T (K)", ["T"], [1]),
+        ("Pipe-Radius [m],Head (m)", ["head_m", "pipe_radius"], [1, 0]),
+        ("V(in),v(out)", ["V(out)"], [1]),
+        ("V(in) [mV],V(out) [mV]", ["V(out)", "V(in)"], [1, 0]),
+        ("x[1],x[0]", ["x[0]", "x[1]"], [1, 0]),
+        ("L [cm],L [mm]", ["L (mm)"], [1]),
+    ],
+)
+def test_each_name_finds_its_own_column(header, names, places):
+    assert list(place_columns(header.split(","), names, "f").values()) == places
+
+
+def test_one_column_does_not_serve_two_names():
+    with pytest.raises(UserError, match="no column 'T'"):
+        place_columns(["t (s)"], ["T", "t"], "f")
+
+
+def test_units_are_told_apart_but_not_their_spellings():
+    assert [unit_of(each) for each in ("k (W/(m K))", "x[0]", "(m)")] == ["W/(m K)", "", ""]
+    assert all(map(is_same_unit, ["kg", "m²", "µm", "℃", "mm"], ["KG", "m^2", "um", "°C", "MM"]))
+    assert not any(map(is_same_unit, ["mm", "mW", "MB", "°C"], ["cm", "MW", "Mb", "°F"]))
+
+
+@given(st.lists(st.lists(st.text("=+-@'1ae. ,\"\t\n", max_size=5), min_size=2, max_size=3)))
+def test_written_cells_are_no_formulas_and_read_back_the_same(rows):
+    written = list(csv.reader(io.StringIO(csv_text(rows))))
+    assert [list(map(unescape, row)) for row in written] == rows
+    for cell in (cell for row in written for cell in row):
+        if len(cell) > 1 and cell[0] in "=+-@":
+            assert not math.isnan(float(cell))
+
+
+def test_negative_numbers_stay_numbers():
+    assert csv_text([[-1.5, "-2e-07", "-O2", "=1+1"]]) == "-1.5,-2e-07,'-O2,'=1+1\n"

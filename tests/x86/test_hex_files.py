@@ -48,6 +48,8 @@ def read(tmp_path):
         'asm,hex\n"add rbx, rax",4801c3\n"push rax\npop rax",5058\n',
         "code,hex\n90,4801c3\n91,5058\n",
         "block,cycles\n4801c3,1\nblock,cycles\n5058,2\n",
+        '"block"\t"cycles"\n"a"\t"4801c3"\t1\n"b"\t"5058"\t2\n',
+        "id,block\n1,4801c3\n#2,90\n3,5058\n",
         "block,cycles_per_iteration,unseen\n4801c3,1.030,\n5058,1.080,\n",
     ],
 )
@@ -82,6 +84,11 @@ def test_cycles_are_never_taken_for_blocks(read):
 
 def test_a_stray_comma_does_not_shorten_a_block(read):
     assert read("4801c3\n5058\n50,58\n")[2] == (3, "not hex")
+
+
+def test_tables_joined_in_another_order_are_refused(read):
+    with pytest.raises(UserError, match="blocks:3: another header"):
+        read("block,cycles\n4801c3,1\ncycles,block\n50,5058\n")
 
 
 def test_two_columns_of_hex_need_a_header(read):

@@ -1,24 +1,18 @@
 """A table as a CSV file: some settings, and then a row for each opcode."""
 
-import csv
-import io
 import re
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.formulas import csv_text, unescape
 from surrogatelib.core.store import atomic_file, check_format
-from surrogatelib.core.tables import (
-    Row,
-    cell_at,
-    find_delimiter,
-    read_lines,
-    source_name,
-    split_rows,
-)
+from surrogatelib.core.tables import Row, cell_at, is_blank, is_comment, read_sheet
+from surrogatelib.core.text import Line, read_lines, source_name
 from surrogatelib.x86.simulator.instruction_set import known_opcodes
 from surrogatelib.x86.simulator.table import (
     FIELDS,
@@ -31,6 +25,7 @@ from surrogatelib.x86.simulator.table import (
     out_of_range,
     unknown,
 )
+from surrogatelib.x86.simulator.table_notes import Notes
 
 FORMAT_VERSION = 1
 MAX_LINES = 100_000
@@ -42,71 +37,129 @@ _REQUIRED = ("format_version", "cpu", *MACHINE, "partial_writes", "ports")
 _SETTINGS = (*_REQUIRED, "source", "group", "scheduler")
 _PARTIAL_WRITES = ("separate", "merged")
 _WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,9})([.,]0{1,2})?")
+_HEAD_LINES = 1000  # room for the most settings that a table can have
 
 
-def table_text(table: Table) -> str:
-    """The table as its file has it."""
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerows(
-        [("format_version", FORMAT_VERSION), ("cpu", table.cpu), ("source", table.source)]
-    )
-    writer.writerows((name, table[name]) for name in MACHINE)
-    writer.writerow(("partial_writes", _PARTIAL_WRITES[table.merges_partial_writes]))
-    writer.writerow(("ports", " ".join(table.ports)))
-    writer.writerows(("group", name, " ".join(ports)) for name, ports in table.groups.items())
-    writer.writerows(("scheduler", *pair) for pair in table.schedulers.items())
-    writer.writerows([(), _HEADER])
+def table_text(table: Table, notes: Notes | None = None) -> str:
+    """The table as its file has it, with any notes of the user's."""
+    settings: list[list[Any]] = [
+        ["format_version", FORMAT_VERSION],
+        ["cpu", table.cpu],
+        ["source", table.source],
+        *([name, table[name]] for name in MACHINE),
+        ["partial_writes", _PARTIAL_WRITES[table.merges_partial_writes]],
+        ["ports", " ".join(table.ports)],
+        *(["group", name, " ".join(ports)] for name, ports in table.groups.items()),
+        *(["scheduler", *pair] for pair in table.schedulers.items()),
+    ]
+    opcodes = []
     for opcode, row, renaming in zip(
         table.opcodes, table.rows.tolist(), table.renamings, strict=True
     ):
         uses = zip(table.resources, row[FIRST_USE:], strict=True)
-        ports = " ".join(name + f"*{cycles}" * (cycles > 1) for name, cycles in uses if cycles)
-        writer.writerow((opcode, *row[:FIRST_USE], ports, RENAMINGS[renaming]))
-    return text.getvalue()
+        ports = [name if cycles == 1 else f"{name}*{cycles}" for name, cycles in uses if cycles]
+        opcodes.append([opcode, *row[:FIRST_USE], " ".join(ports), RENAMINGS[renaming]])
+    rows = [*settings, [], list(_HEADER), *opcodes]
+    if not notes:
+        return csv_text(rows)
+    return notes.written_into({_subject(row): row for row in rows})
 
 
-def write_table(table: Table, path: str | Path) -> None:
-    """Write the whole file, or nothing."""
+def write_table(table: Table, path: str | Path, notes: Notes | None = None) -> None:
+    """Write the whole file, or nothing.
+
+    If it replaces a table that has comments or columns of the user's, it keeps those. Otherwise it
+    has the `notes`.
+    """
+    text = table_text(table, notes_to_keep(table, path) or notes)
     try:
         with atomic_file(Path(path)) as temporary:
-            temporary.write_bytes(table_text(table).encode(errors="replace"))
+            temporary.write_bytes(text.encode(errors="backslashreplace"))
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
 
 
+def notes_to_keep(table: Table, path: str | Path) -> Notes:
+    """The user's notes in any table at `path`. It is an error if `table` has no row for one."""
+    try:
+        notes = parse_with_notes(str(path))[1] if Path(path).is_file() else Notes()
+    except UserError:
+        return Notes()
+    subjects = {_subject([opcode]) for opcode in (*table.opcodes, _HEADER[0])}
+    if lost := [subject for subject in notes.cells if subject not in subjects]:
+        raise UserError(
+            f"{path}: has a note of yours on {lost[0]}, which the {table.cpu} table that would "
+            "replace it has no row for; choose another name"
+        )
+    return notes
+
+
 def parse_table(file: str) -> Table:
     """Read a table's file. Anything wrong with it is an error that names the line."""
+    return parse_with_notes(file)[0]
+
+
+def parse_with_notes(file: str) -> tuple[Table, Notes]:
+    """A file's table, and the titles, comments and columns that its user has added."""
     name = source_name(file)
     lines = list(islice(read_lines(file), MAX_LINES + 1))
     if len(lines) > MAX_LINES:
         raise UserError(f"{name}: more than {MAX_LINES:,} lines")
-    lines = [line for line in lines if not line[1].lstrip('" ').startswith("#")]
-    rows = [
-        (line, [cell.strip() for cell in cells])
-        for line, cells in split_rows(lines, find_delimiter([text for _, text in lines[:200]]))
-        if any(cell.strip('" \t') for cell in cells)
-    ]
-    keys = [_key(cells[0]) for _, cells in rows]
+    comments = {line for line, text in lines if is_comment([text.lstrip('" ')])}
+    others = (line for line in lines if line[0] not in comments)
+    sheet = read_sheet(others, name, _is_header, head_lines=_HEAD_LINES)
+    above = _filled(sheet.above if sheet.titles else sheet.head)
+    keys = [_key(cells[0]) for _, cells in above]
     if "format_version" not in keys:
         raise UserError(f"{name}: is not a table of parameters: no row gives its format_version")
     reader = _Reader(name)
-    version = rows[keys.index("format_version")]
-    reader.line = version[0]
-    check_format(
-        {"format_version": reader.number(cell_at(version[1], 1), "format_version")},
-        FORMAT_VERSION,
-        name,
-    )
-    headers = (at for at, (_, cells) in enumerate(rows) if "opcode" in map(_key, cells))
-    if (header := next(headers, None)) is None:
+    reader.check_version(above[keys.index("format_version")])
+    if not sheet.titles:
         raise UserError(f"{name}: no header row `{','.join(_HEADER)}`; is the file cut short?")
-    first = next(at for at, key in enumerate(keys) if key in _SETTINGS)  # a title may come before
-    reader.read_settings(rows[first:header])
-    return reader.read_opcodes(rows[header], rows[header + 1 :])
+
+    first = next(at for at, key in enumerate(keys) if key in _SETTINGS)
+    settings = above[first:]
+    header = (sheet.header[0], sheet.titles)
+    opcodes = _filled(list(sheet.rows))
+    reader.read_settings(settings)
+    table = reader.read_opcodes(header, opcodes)
+    title_lines = {line for line, _ in above[:first]}
+    remarks = [line for line in lines if line[0] in comments or line[0] in title_lines]
+    return table, _notes(remarks, settings, [header, *opcodes])
+
+
+def _is_header(cells: list[str]) -> bool:
+    return _HEADER[0] in map(_key, cells)
+
+
+def _filled(rows: list[Row]) -> list[Row]:
+    """The rows that are not blank, without the spaces around their cells."""
+    return [(line, list(map(str.strip, cells))) for line, cells in rows if not is_blank(cells)]
+
+
+def _subject(cells: list[Any]) -> str:
+    """What a row is about, which is the same in any table that has the row."""
+    key = _key(cells[0]) if cells else ""
+    return f"{key} {_key(cells[1])}" if key in ("group", "scheduler") else key
+
+
+def _notes(remarks: list[Line], settings: list[Row], columns: list[Row]) -> Notes:
+    """The notes in a file. `columns` is the header, and then the rows below it."""
+    titles = [_key(title) for title in columns[0][1]]
+    own = [at for at, title in enumerate(titles) if title not in _HEADER]
+    own = [at for at in own if any(cell_at(cells, at) for _, cells in columns)]
+    remarks = [(line, text) for line, text in remarks if not text.startswith("sep=")]
+    if not (own or remarks):
+        return Notes()
+    opcode = titles.index(_HEADER[0])
+    subjects = {line: _subject(cells) for line, cells in settings}
+    subjects |= {line: _subject([cells[opcode]]) for line, cells in columns}
+    cells = {subjects[line]: [unescape(cell_at(row, at)) for at in own] for line, row in columns}
+    return Notes.of(remarks, subjects, cells)
 
 
 def _key(cell: str) -> str:
-    return re.sub(r"[ -]", "_", cell.lower())
+    return re.sub(r"[ -]", "_", cell.strip().lower())
 
 
 @dataclass
@@ -146,6 +199,11 @@ class _Reader:
         self.resources[name.lower()] = name
         return name
 
+    def check_version(self, row: Row) -> None:
+        self.line = row[0]
+        version = self.number(cell_at(row[1], 1), "format_version")
+        check_format({"format_version": version}, FORMAT_VERSION, self.file)
+
     def read_settings(self, rows: list[Row]) -> None:
         for self.line, cells in rows:
             key, value, more = _key(cells[0]), cell_at(cells, 1), cell_at(cells, 2)
@@ -158,7 +216,7 @@ class _Reader:
             elif key == "scheduler":
                 self._scheduler(self.resource(value), more)
             else:
-                self._setting(key, value)
+                self._setting(key, unescape(value))
         if missing := [key for key in _REQUIRED if key not in self.settings]:
             raise UserError(f"{self.file}: no row gives the setting {missing[0]}")
 
@@ -191,7 +249,8 @@ class _Reader:
         self.schedulers[name] = self.number(entries, "a scheduler's entries", 1)
 
     def read_opcodes(self, header: Row, rows: list[Row]) -> Table:
-        self.line, titles = header[0], [_key(title) for title in header[1]]
+        self.line = header[0]
+        titles = [_key(title) for title in header[1]]
         if any(titles.count(title) != 1 for title in _HEADER):
             raise self.error(f"expected the columns {', '.join(_HEADER)}")
         if not rows:

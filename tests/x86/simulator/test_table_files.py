@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -138,3 +139,32 @@ def test_a_table_is_for_one_cpu(parse, tmp_path):
         load_table(tmp_path / "t.csv", "haswell")
     with pytest.raises(UserError, match="x86 optimize` makes one for skylake"):
         load_table("learned", "skylake")
+
+
+ANNOTATED = (
+    "Tuned in May\n"
+    + SMALL.replace("dispatch_width", '# the "manual" says 4, but see below\ndispatch_width')
+    .replace("renaming", "renaming,why")
+    .replace("A*5 Both,", 'A*5 Both,,"slow, \'=1+1"')
+    .replace("XOR32rr", "# idioms\nXOR32rr")
+    + "# the end\n"
+)
+
+
+def test_saving_over_a_table_keeps_the_users_comments_and_columns(parse, tmp_path):
+    parse(ANNOTATED).with_parameters({"IMUL64rr.latency": 9}).save(tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == ANNOTATED.replace("IMUL64rr,1,3", "IMUL64rr,1,9")
+
+
+def test_a_note_with_no_row_to_go_in_is_refused_and_not_lost(parse, tmp_path):
+    smaller = parse(SMALL.replace("IMUL64rr,1,3,0,A*5 Both,\n", ""))
+    parse(ANNOTATED)
+    with pytest.raises(UserError, match="a note of yours on imul64rr"):
+        smaller.save(tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == ANNOTATED
+
+
+def test_a_source_that_looks_like_a_formula_stays_text_and_reads_back(parse):
+    text = table_text(replace(parse(SMALL), source="=1+1"))
+    assert "source,'=1+1\n" in text
+    assert parse(text).source == "=1+1"

@@ -183,7 +183,7 @@ def trial(number: int, seed: int) -> list[dict[str, Any]]:
                 return metric.on(truth[kept]).error(surrogate.predict(inputs[kept]), truth[kept])
         return math.nan
 
-    read = runs.read_with_constants()[0]
+    read = runs.read()
     candidates = [Remembered(each) for each in with_columns(DEFAULTS, read.columns, metric.name)]
     examples = read.examples
     fold = folds(examples.inputs, FOLDS, seed=0)

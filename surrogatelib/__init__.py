@@ -20,6 +20,7 @@ _HOMES = {
     "Outputs": ".core.program",
     "Examples": ".core.examples",
     "Box": ".core.boxes",
+    "TableFile": ".core.tables",
     "ParameterSpace": ".core.spaces",
     "UserError": ".core.errors",
     "Notice": ".core.errors",

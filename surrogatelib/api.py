@@ -82,11 +82,14 @@ def compile(
     compilation.check_task(candidates, max_error, max_runs, max_seconds, seed)
     source: Any = Box(inputs) if isinstance(inputs, Mapping) else inputs
     bad_rows: list[str] = []
+    warnings: Sequence[str] = ()
     box = constants = None
     with ExitStack() as stack:
         if isinstance(program, PastRuns):
-            read, constants = program.read_with_constants()
+            read = program.read()
             box = read.columns.inputs
+            constants = read.constants
+            warnings = read.warnings
             candidates = tasks.with_columns(candidates, read.columns, metric)
             program, source, bad_rows = None, read.examples, read.bad
         elif isinstance(program, NumericProgram):
@@ -122,7 +125,8 @@ def compile(
     surrogates = {
         n: replace(each, spec=each.spec | written) for n, each in result.surrogates.items()
     }
-    return replace(result, surrogates=surrogates, bad_rows=bad_rows)
+    warnings = [*warnings, *result.warnings]
+    return replace(result, surrogates=surrogates, bad_rows=bad_rows, warnings=warnings)
 
 
 def adapt(
@@ -167,12 +171,16 @@ def adapt(
         program = _spec(program).program
         program = Function(program, columns.inputs) if tasks.is_plain(program) else program
     read = fitting.measured(measurements, columns)
+    columns = replace(columns, units=read.columns.units)
+    if columns.units:
+        space = surrogate.input_space | {"units": dict(columns.units)}
+        surrogate = replace(surrogate, input_space=space)
     result = run(
         surrogate,
         read.examples,
         program=program,
         test=test if test is None else fitting.measured(test, columns).examples,
-        remember=remember if remember is None else columns.inputs.rows(remember),
+        remember=remember if remember is None else columns.rows(remember),
     )
     warnings = warn(fitting.uncovered(read) if result.improved else [])
     bad_rows = fitting.bad_rows(read, result.failures)
@@ -254,7 +262,7 @@ def optimize(
             if tasks.is_plain(spec.program):
                 columns = fitting.as_in_table(columns, measurements)
         read = fitting.measured(measurements, columns)
-        test = test if test is None else fitting.measured(test, columns).examples
+        test = test if test is None else fitting.measured(test, read.columns).examples
         (kind,) = tasks.with_columns([kind], columns, metric)
         result = fit(runs, read.examples, space, kind, test=test)
     return replace(

@@ -172,7 +172,7 @@ def _predict(options: argparse.Namespace) -> int:
     file = TableFile(options.file, options.decimal)
     table = Table.of_file(file, columns.inputs.ranges, columns.units)
     table.warn_of_unknown_units()
-    parts = table.read(columns.inputs.ranges)
+    parts = table.read(columns.inputs.ranges, surrogate.constants)
     first = next(parts, None)  # a table that is refused outright leaves no header behind
     print_rows([[*columns.outputs, _FLAG_COLUMN]])
     bad = 0
@@ -190,9 +190,7 @@ def _predict(options: argparse.Namespace) -> int:
     if bad > _MOST_REPORTED:
         say(f"{table.name}: {bad - _MOST_REPORTED:,} more bad rows")
     if flagged:
-        say(
-            f"{flagged:,} rows are outside the trained range; the column {_FLAG_COLUMN} says where."
-        )
+        say(f"{flagged:,} rows are only guesses; the column {_FLAG_COLUMN} says why.")
     return 2 if bad else 0
 
 
@@ -202,21 +200,9 @@ def _answers(surrogate: "NumericSurrogate", rows: "Rows") -> list[list[str]]:
 
     values = surrogate.predict(rows.values).reshape(len(rows.lines), -1)
     columns = [list(map(repr, column)) for column in values.T.tolist()]  # digits that round-trip
-    columns.append(_flags(surrogate, rows))
+    inputs = dict(zip(surrogate.columns.inputs.ranges, rows.values.T, strict=True))
+    columns.append(surrogate.flags(inputs | rows.optional))
     for row in np.flatnonzero(np.isnan(rows.values).any(1)).tolist():
         for column in columns:
             column[row] = ""
     return columns
-
-
-def _flags(surrogate: "NumericSurrogate", rows: "Rows") -> list[str]:
-    """For each row, the inputs that the surrogate does not vouch for."""
-    import numpy as np
-
-    box = surrogate.columns.inputs
-    names = np.array(list(box.ranges))
-    outside = box.outside(rows.values)
-    flags = [""] * len(outside)
-    for row in np.flatnonzero(outside.any(1)).tolist():
-        flags[row] = " ".join(names[outside[row]])
-    return flags

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from surrogatelib.cli.messages import print_rows, say
 from surrogatelib.core.progress import progress
-from surrogatelib.core.tables import source_name
+from surrogatelib.core.text import source_name
 from surrogatelib.x86.answers import Answers
 from surrogatelib.x86.batch import BadRow, Batch
 

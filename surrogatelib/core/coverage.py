@@ -188,10 +188,10 @@ class Coverage:
             outside[FAR][passed] = ~self.neighbourhood.holds(box, rows[passed])
         return outside
 
-    def moved_constants(self, columns: Any) -> dict[str, np.ndarray]:
-        """For each constant that this table or dict has a column for, the rows where it differs."""
+    def moved_constants(self, columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """For each constant that has one of these columns, the rows where it differs."""
         return {
-            name: ~_equals(np.atleast_1d(columns[name]), value)
+            name: ~_equals(np.ravel(columns[name]), value)
             for name, value in self.constants.items()
             if name in columns
         }

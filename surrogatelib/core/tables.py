@@ -16,9 +16,7 @@ from itertools import chain, dropwhile, islice
 
 from surrogatelib.core.formulas import unescape
 from surrogatelib.core.numerals import NumberReader, decimal_mark, is_numeral
-from surrogatelib.core.text import Line as Line
-from surrogatelib.core.text import read_lines as read_lines
-from surrogatelib.core.text import source_name as source_name
+from surrogatelib.core.text import Line
 
 DELIMITERS = ",;\t|"
 SPACES = " "  # as a delimiter, any run of spaces and tabs

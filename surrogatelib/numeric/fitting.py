@@ -28,15 +28,16 @@ _log = logging.getLogger("surrogatelib")
 def measured(measurements: Any, columns: Columns) -> Measured:
     """The measurements, from a table by these names or from examples."""
     if is_table(measurements):
-        read = read_measured(measurements, columns.inputs, columns.outputs)
+        read = read_measured(measurements, columns.inputs, columns.outputs, units=columns.units)
         if (outside := np.flatnonzero(columns.inputs.outside(read.examples.inputs).any(1))).size:
             first = read.places[outside[0]]
             _log.warning("%s rows are out of range, the first at %s.", len(outside), first)
         return read
     plain, given = as_examples(measurements), measurements.inputs
-    by_name = hasattr(given, "keys") and all(name in given for name in columns.inputs.ranges)
+    titles = list(map(str, given.keys())) if hasattr(given, "keys") else []
+    by_name = all(find_columns(titles, name) for name in columns.inputs.ranges)
     labels = plain.labels[:, 0] if plain.labels.shape[1:] == (1,) else plain.labels
-    rows = columns.inputs.rows(given if by_name else plain.inputs)
+    rows = columns.rows(given if by_name else plain.inputs)
     return Measured(Examples(rows, labels), columns, [], [])
 
 

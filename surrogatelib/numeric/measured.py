@@ -30,21 +30,17 @@ _log = logging.getLogger("surrogatelib")
 
 @dataclass(frozen=True)
 class Measured:
-    """The good rows of a table, where each came from, and a message for each bad one."""
+    """The good rows of a table, where each came from, and a message for each bad one.
+
+    For past runs, `constants` has the value of each input that never varied.
+    """
 
     examples: Examples
     columns: Columns
     places: list[str]
     bad: list[str]
     warnings: list[Notice] = field(default_factory=list)
-
-    @property
-    def constants(self) -> dict[str, float | str]:
-        """The value of each input that is the same in every row. A choice is given as itself."""
-        rows = np.asarray(self.examples.inputs)
-        first = self.columns.inputs.arguments(rows[0])
-        is_constant = np.ptp(rows, 0) == 0
-        return {name: first[name] for name, same in zip(first, is_constant, strict=True) if same}
+    constants: dict[str, float | str] = field(default_factory=dict)
 
 
 def is_table(source: Any) -> bool:

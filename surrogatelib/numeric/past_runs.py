@@ -10,6 +10,7 @@ import numpy as np
 from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
+from surrogatelib.core.ranges import Range
 from surrogatelib.numeric.measured import Measured, read_measured, spanning
 from surrogatelib.numeric.program import check_outputs
 
@@ -30,31 +31,38 @@ class PastRuns:
     outputs: Sequence[str]
     inputs: Any = None
 
-    def read_with_constants(self) -> tuple[Measured, dict[str, float | str]]:
-        """The runs, and the value of each input that never varies in them.
-
-        Each other input's range is what the table covers.
-        """
+    def read(self) -> Measured:
+        """The runs. Each input's range is what the table covers."""
         if not (outputs := check_outputs(self.outputs)):
             raise UserError('past runs need the names of their outputs, such as outputs = ["rate"]')
         given = Box(self.inputs) if hasattr(self.inputs, "keys") else self.inputs
         read = read_measured(self.table, given, outputs)
-        rows, ranges = np.asarray(read.examples.inputs), read.columns.inputs.ranges
-        if not (varied := np.ptp(rows, 0) > 0).any():
+        rows = np.asarray(read.examples.inputs)
+        varies = np.ptp(rows, axis=0) > 0
+        if not varies.any():
             raise UserError("no input varies in the table")
-        first = read.columns.inputs.arguments(rows[0])
-        constants = {name: first[name] for at, name in enumerate(first) if not varied[at]}
-        ranges = dict(pair for pair, keep in zip(ranges.items(), varied, strict=True) if keep)
-        rows = rows[:, varied]
-        for (name, each), values in zip(ranges.items(), rows.T, strict=True):
-            for code in set(each.codes) - set(values):
-                raise UserError(
-                    f"input {name}: no usable run has {each.argument(code)!r}; remove it"
-                )
-        listed = (
-            name + f" {list(each.choices)}" * bool(each.choices) for name, each in ranges.items()
-        )
+
+        first_run = read.columns.inputs.arguments(rows[0])
+        ranges = {}
+        constants = {}
+        for at, (name, each) in enumerate(read.columns.inputs.ranges.items()):
+            if varies[at]:
+                _check_choices(name, each, rows[:, at])
+                ranges[name] = each
+            else:
+                constants[name] = first_run[name]
+        listed = [f"{n} {list(each.choices)}" if each.choices else n for n, each in ranges.items()]
         logging.getLogger("surrogatelib").info("The inputs are %s.", ", ".join(listed))
-        columns = Columns(spanning(ranges, rows), outputs, read.columns.units)
-        examples = Examples(rows, read.examples.labels)
-        return replace(read, examples=examples, columns=columns), constants
+        return replace(
+            read,
+            examples=Examples(rows[:, varies], read.examples.labels),
+            columns=Columns(spanning(ranges, rows[:, varies]), outputs, read.columns.units),
+            constants=constants,
+        )
+
+
+def _check_choices(name: str, allowed: Range, values: np.ndarray) -> None:
+    unused = set(allowed.codes) - set(values)
+    if unused:
+        choice = allowed.argument(min(unused))
+        raise UserError(f"input {name}: no usable run has {choice!r}; remove it")

@@ -12,7 +12,8 @@ from typing import Any
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.spaces import ParameterSpace, Setting
-from surrogatelib.core.tables import read_lines
+from surrogatelib.core.tables import TableFile
+from surrogatelib.core.text import read_lines
 from surrogatelib.numeric.c_function import CFunction
 from surrogatelib.numeric.command import Command
 from surrogatelib.numeric.function import Function
@@ -26,7 +27,7 @@ _KEYS = {
     "command": (*_RUN_KEYS, "template", "read"),
     "function": _RUN_KEYS,
     "c": _RUN_KEYS,
-    "table": ("outputs",),
+    "table": ("outputs", "decimal"),
 }
 
 
@@ -72,7 +73,7 @@ def _spec(written: dict[str, Any], folder: Path) -> Spec:
     for section in (name for name, value in written.items() if not isinstance(value, dict)):
         raise UserError(f"{section} must be a section: write [{section}] on a line of its own")
     given, inputs = dict(written.get("program", {})), written.get("inputs")
-    _check_keys(given, {*_KEYS, *_KEYS["command"]}, "key", " in [program]")
+    _check_keys(given, {*_KEYS, *_KEYS["command"], *_KEYS["table"]}, "key", " in [program]")
     if len(kinds := [kind for kind in _KEYS if kind in given]) != 1:
         raise UserError("[program] needs exactly one of command, function, c and table")
     kind, target = kinds[0], given.pop(kinds[0])
@@ -81,7 +82,8 @@ def _spec(written: dict[str, Any], folder: Path) -> Spec:
         raise UserError(f"{kind} must be text in quotes; got {target!r}")
     space = ParameterSpace.of(written["parameters"]) if written.get("parameters") else None
     if kind == "table":
-        runs = PastRuns(folder / target, given.get("outputs", ()), Box(inputs) if inputs else None)
+        table = TableFile(folder / target, given.get("decimal"))
+        runs = PastRuns(table, given.get("outputs", ()), Box(inputs) if inputs else None)
         return Spec(runs, space, written)
     if not inputs:
         raise UserError("[inputs] needs a line such as: radius = { low = 0.05, high = 0.15 }")

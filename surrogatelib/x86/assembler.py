@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import accumulate, chain, filterfalse, islice
 
 from surrogatelib.core.errors import Notice, UserError
-from surrogatelib.core.tables import Line
+from surrogatelib.core.text import Line
 from surrogatelib.x86.batch import BadRow, Batch
 from surrogatelib.x86.branching import check_control_flow, trim_padding
 from surrogatelib.x86.decoding import fault

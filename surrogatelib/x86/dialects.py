@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from surrogatelib.core.tables import Line
+from surrogatelib.core.text import Line
 from surrogatelib.x86.statements import PREFIXES, REGISTER
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")

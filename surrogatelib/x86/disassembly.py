@@ -16,7 +16,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from surrogatelib.core.tables import Line
+from surrogatelib.core.text import Line
 from surrogatelib.x86.statements import PREFIXES, REGISTER, is_mnemonic, split_labels
 
 _HEX = "[0-9a-fA-F]"

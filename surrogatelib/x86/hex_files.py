@@ -15,7 +15,6 @@ from surrogatelib.core.tables import (
     is_filler,
     read_sheet,
 )
-from surrogatelib.core.tables import HEAD_LINES as HEAD_LINES
 from surrogatelib.core.text import Line
 from surrogatelib.x86.batch import BadRow, Batch
 from surrogatelib.x86.decoding import fault

@@ -6,9 +6,10 @@ from itertools import chain
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.tables import DELIMITERS, Line, read_lines, source_name
+from surrogatelib.core.tables import DELIMITERS, HEAD_LINES
+from surrogatelib.core.text import Line, read_lines, source_name
 from surrogatelib.x86.batch import Batch
-from surrogatelib.x86.hex_files import HEAD_LINES, as_block, is_heading, read_hex
+from surrogatelib.x86.hex_files import as_block, is_heading, read_hex
 from surrogatelib.x86.statements import is_mnemonic
 
 _BATCH_BYTES = 300_000

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from surrogatelib.core.errors import Notice, warn
-from surrogatelib.core.tables import Line
+from surrogatelib.core.text import Line
 from surrogatelib.x86.batch import BadRow
 from surrogatelib.x86.statements import needs_lexing, split_comments, split_statements
 

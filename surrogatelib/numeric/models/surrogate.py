@@ -10,6 +10,7 @@ import numpy as np
 from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.core.coverage import Coverage
 from surrogatelib.core.examples import Examples
+from surrogatelib.core.headings import place_columns
 from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.numeric.models.parts import Part, make_graph
 from surrogatelib.numeric.models.scaling import Link
@@ -86,7 +87,7 @@ class NumericSurrogate(Surrogate):
         where an input is no number, or none of its choices.
         """
         box, count, size = self.columns.inputs, len(self.columns.outputs), self._rows_at_once
-        if not len(rows := box.rows(inputs)):
+        if not len(rows := self.columns.rows(inputs)):
             return np.empty((0, count) if count > 1 else 0)
         batches = [self._run_graph(rows[at : at + size]) for at in range(0, len(rows), size)]
         outputs = np.concatenate(batches)
@@ -126,10 +127,15 @@ class NumericSurrogate(Surrogate):
         return flags
 
     def _unvouched(self, inputs: Any) -> dict[str, np.ndarray]:
-        box = self.columns.inputs
-        unvouched = self._coverage.unvouched(box, box.rows(inputs))
-        if hasattr(inputs, "keys"):
-            unvouched |= self._coverage.moved_constants(inputs)
+        unvouched = self._coverage.unvouched(self.columns.inputs, self.columns.rows(inputs))
+        if self.constants and hasattr(inputs, "keys"):
+            columns = {str(title): values for title, values in inputs.items()}
+            titles = list(columns)
+            places = place_columns(
+                titles, self.columns.inputs.ranges, "the table", self.columns.units, self.constants
+            )
+            given = {name: columns[titles[at]] for name, at in places.items()}
+            unvouched |= self._coverage.moved_constants(given)
         return dict(zip(unvouched, np.broadcast_arrays(*unvouched.values()), strict=True))
 
     def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:

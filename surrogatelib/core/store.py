@@ -72,6 +72,13 @@ def cached_array(kind: str, key: Iterable[Any], make: Callable[[], np.ndarray]) 
     return array
 
 
+def array_bytes(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """The arrays as a safetensors file. That library would scramble a transposed or sliced one."""
+    import safetensors.numpy
+
+    return safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()})
+
+
 def _beside(path: Path) -> Path:
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
 
@@ -106,19 +113,25 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(leftover, ignore_errors=True)
 
 
-def check_replaceable(folder: Path, own: set[str], kind: str) -> None:
-    """Refuse a place that holds anything but the `own` files of this `kind` of stored thing."""
-    if not folder.exists():
-        if not (parent := next(p for p in folder.resolve().parents if p.exists())).is_dir():
-            raise UserError(f"{folder}: {parent} is a file, not a folder")
-    elif not folder.is_dir():
-        raise UserError(f"{folder}: is a file; a {kind} is saved as a folder")
-    elif folder.samefile(Path.cwd()):
-        raise UserError(f"{folder}: the working folder cannot be replaced; name one inside it")
-    elif others := {path.name for path in folder.iterdir()} - own:
-        raise UserError(
-            f"{folder}: holds {min(others)}, which is no part of a {kind}; choose another folder"
-        )
+def check_writable(path: Path) -> None:
+    """Refuse, before any long work, a place that an atomic write could not fill.
+
+    It makes and removes a folder where that write would, so it finds whatever would stop one.
+    """
+    try:
+        place = path.resolve()
+        parent = next((each for each in place.parents if each.exists()), place)
+        if not parent.is_dir():
+            raise UserError(f"{path}: {parent} is a file, not a folder")
+        probe = _beside(parent / (place.name or "root"))
+        probe.mkdir()
+        probe.rmdir()
+    except OSError as error:
+        raise UserError(f"{path}: cannot be written ({error.strerror})") from error
+    except RuntimeError as error:  # how `resolve` reports a loop of links, before Python 3.13
+        raise UserError(f"{path}: cannot be written ({error})") from error
+    if path.exists() and not os.access(path, os.W_OK):
+        raise UserError(f"{path}: cannot be written (it is read-only)")
 
 
 @contextmanager

@@ -17,7 +17,8 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.graphs import load_graph
 from surrogatelib.core.program import Inputs
-from surrogatelib.core.store import atomic_folder, check_format, check_replaceable, reading
+from surrogatelib.core.replacing import FolderFormat
+from surrogatelib.core.store import array_bytes, check_format, reading
 
 FORMAT_VERSION = 1
 _HEADER, _WEIGHTS, _GRAPH = "surrogate.json", "weights.safetensors", "network.onnx"
@@ -67,6 +68,14 @@ class Surrogate(ABC):
     def __repr__(self) -> str:
         return f"<surrogate: {self.encoder} → {self.network}, {self.size:,} weights>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """What a copy or a pickle holds. Cached values, such as an ONNX session, are made again."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(type(self), name, None), cached_property)
+        }
+
     @property
     def size(self) -> int:
         """The number of weights."""
@@ -101,12 +110,11 @@ class Surrogate(ABC):
         """
 
     def save(self, folder: str | Path, report: str = "", c_source: str = "") -> None:
-        """Write the surrogate as a folder, all at once. Only another surrogate is replaced.
+        """Write the surrogate as a folder, all at once. Only an unedited surrogate is replaced.
 
         A `report` is a page of HTML to keep beside it, and `c_source` the same network in C.
         """
-        check_destination(Path(folder))
-        files = {_WEIGHTS: safetensors.numpy.save(self.weights)}
+        files = {_WEIGHTS: array_bytes(self.weights)}
         if self.graph:
             files[_GRAPH] = self.graph
         header = {
@@ -117,10 +125,11 @@ class Surrogate(ABC):
         } | {name: getattr(self, name) for name in _HEADER_FIELDS}
         # A seed or a width that came from a NumPy array is no number to `json`.
         files[_HEADER] = json.dumps(header, indent=1, default=np.generic.item).encode() + b"\n"
-        files |= {
-            n: text.encode() for n, text in {REPORT: report, C_SOURCE: c_source}.items() if text
-        }
-        with atomic_folder(Path(folder)) as temporary:
+        if report:
+            files[REPORT] = report.encode()
+        if c_source:
+            files[C_SOURCE] = c_source.encode()
+        with _FORMAT.replacing(Path(folder)) as temporary:
             for name, data in files.items():
                 (temporary / name).write_bytes(data)
 
@@ -136,32 +145,51 @@ class Candidate(Protocol):
         """Train on `training`. `validation` has examples to stop by, or is None among folds."""
 
 
-def check_destination(folder: Path) -> None:
-    """Refuse a place where saving a surrogate would destroy something else."""
-    extras = [REPORT, C_SOURCE] * (folder / _HEADER).exists()
-    check_replaceable(folder, {_HEADER, _WEIGHTS, _GRAPH, *extras}, "surrogate")
-
-
 Kind = TypeVar("Kind", bound=Surrogate)
+
+
+def stored_encoder(folder: Path) -> str:
+    """The name of a stored surrogate's encoder, which tells its domain."""
+    with reading(folder / _HEADER, "stored surrogate"):
+        return str(_read_header(folder)["encoder"])
 
 
 def read_surrogate(folder: Path, kinds: Iterable[type[Kind]]) -> Kind:
     """Open a stored surrogate, which must be of one of these kinds. No stored code is run."""
-    path = folder / _HEADER
-    with reading(path, "stored surrogate"):
-        header = json.loads(path.read_bytes())
-        check_format(header, FORMAT_VERSION, path)
+    header, files = _read_files(folder)
+    with reading(folder / _HEADER, "stored surrogate"):
         names = header["encoder"], header["network"]
         kind = next((kind for kind in kinds if (kind.encoder, kind.network) == names), None)
         if kind is None:
             raise UserError(f"{folder}: a surrogate of kind {'/'.join(names)} cannot be used here")
-        files = {}
-        for name in {_WEIGHTS, _GRAPH} & set(header["sha256"]):
-            files[name] = (folder / name).read_bytes()
-            if hashlib.sha256(files[name]).hexdigest() != header["sha256"][name]:
-                raise UserError(f"{folder / name}: damaged; it is not the file that was saved")
         return kind(
             weights=safetensors.numpy.load(files[_WEIGHTS]),
             graph=files.get(_GRAPH),
             **{name: header[name] for name in _HEADER_FIELDS},
         )
+
+
+def _read_header(folder: Path) -> dict[str, Any]:
+    header = json.loads((folder / _HEADER).read_bytes())
+    check_format(header, FORMAT_VERSION, folder / _HEADER)
+    return header
+
+
+def _read_files(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The header, and the weights and graph that it vouches for."""
+    with reading(folder / _HEADER, "stored surrogate"):
+        header = _read_header(folder)
+        files = {}
+        for name in sorted({_WEIGHTS, _GRAPH} & set(header["sha256"])):
+            files[name] = (folder / name).read_bytes()
+            if hashlib.sha256(files[name]).hexdigest() != header["sha256"][name]:
+                raise UserError(f"{folder / name}: damaged; it is not the file that was saved")
+        return header, files
+
+
+_FORMAT = FolderFormat("surrogate", _HEADER, (_WEIGHTS, _GRAPH, REPORT, C_SOURCE), _read_files)
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place where a surrogate cannot be saved, or would destroy something else."""
+    _FORMAT.check(folder)

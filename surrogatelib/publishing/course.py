@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from itertools import count
@@ -15,7 +16,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from pybtex.database import Entry, parse_file
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.store import atomic_file
+from surrogatelib.core.store import atomic_file, check_writable
 from surrogatelib.publishing.chapters import Chapter, read_chapters, tags_of
 from surrogatelib.publishing.exercises import Check
 from surrogatelib.publishing.plain import PlainText, as_caption
@@ -94,11 +95,12 @@ def write_files(folder: Path, files: Mapping[str, str]) -> None:
         path = folder / name
         if not (parent := next(each for each in path.absolute().parents if each.exists())).is_dir():
             raise UserError(f"{parent}: is a file, where the course needs a folder")
-        if path.exists() and path.read_bytes() != text.encode():
+        if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == text.encode()):
             raise UserError(
                 f"{path}: differs from the course's, and may hold someone's work; "
                 "remove it, or choose another folder"
             )
+        check_writable(path)
     for name, text in files.items():
         with atomic_file(folder / name) as temporary:
             temporary.write_bytes(text.encode())

@@ -17,16 +17,25 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 
 
 def _fetch(options: argparse.Namespace) -> int:
-    from surrogatelib.compnet.corpus.sources import fetch_sources
-    from surrogatelib.compnet.starts.bert_tiny import fetch_bert_tiny
-    from surrogatelib.tensor.tpugraphs import fetch_tpugraphs
-    from surrogatelib.x86.datasets import fetch_bhive
-
-    fetch: dict[str, Callable[..., Path]] = {
-        "bhive": fetch_bhive,
-        "c-sources": fetch_sources,
-        "bert-tiny": fetch_bert_tiny,
-        "tpugraphs": fetch_tpugraphs,
-    }
-    print(fetch[options.name](*[options.mirror] * bool(options.mirror)))
+    fetch = _fetcher(options.name)
+    print(fetch(options.mirror) if options.mirror else fetch())
     return 0
+
+
+def _fetcher(name: str) -> Callable[..., Path]:
+    """Only the dataset's own domain is imported, since x86 may not be installed."""
+    if name == "bhive":
+        from surrogatelib.x86.datasets import fetch_bhive
+
+        return fetch_bhive
+    if name == "c-sources":
+        from surrogatelib.compnet.corpus.sources import fetch_sources
+
+        return fetch_sources
+    if name == "bert-tiny":
+        from surrogatelib.compnet.starts.bert_tiny import fetch_bert_tiny
+
+        return fetch_bert_tiny
+    from surrogatelib.tensor.tpugraphs import fetch_tpugraphs
+
+    return fetch_tpugraphs

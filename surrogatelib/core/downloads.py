@@ -1,15 +1,22 @@
 """Downloads that are verified before they take their place."""
 
 import hashlib
-import urllib.error
-import urllib.request
+import re
 from collections.abc import Iterator, Mapping
-from http.client import HTTPException
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.progress import progress
 from surrogatelib.core.store import atomic_file, download_folder
+
+
+def masked(url: str) -> str:
+    """The address as a message may show it: without a user's name, password or token.
+
+    It reads the address loosely, since a password that was not percent-encoded may hold anything.
+    """
+    scheme, rest = re.findall(r"^(\w+:/+)?(.*)$", url, re.DOTALL)[0]
+    return scheme + re.sub(r"^([^/]*:.*|[^/]*)@", "****@", rest, flags=re.DOTALL)
 
 
 def git_blob_id(path: Path) -> str:
@@ -30,6 +37,7 @@ def download(
     """Fetch `url` to `path`, unless that already has the git blob id `blob_id`. Return `path`.
 
     Without a `blob_id` it is always fetched, and the caller must check it.
+    The address may have a `user:password@`. A busy server is asked again, when it says to.
     `timeout_seconds` bounds each wait for the server. A failure leaves `path` as it was.
     """
     try:
@@ -39,7 +47,9 @@ def download(
             with temporary.open("wb") as stream:
                 stream.writelines(_chunks(url, path.name, max_bytes, timeout_seconds))
             if blob_id and (found := git_blob_id(temporary)) != blob_id:
-                raise UserError(f"{url}: not the expected file (blob id {found}, not {blob_id})")
+                raise UserError(
+                    f"{masked(url)}: not the expected file (blob id {found}, not {blob_id})"
+                )
     except OSError as error:
         raise UserError(f"{path}: cannot be written ({error.strerror})") from error
     return path
@@ -55,27 +65,25 @@ def download_data(name: str, base_url: str, blob_ids: Mapping[str, str]) -> Path
 
 def read_page(url: str, max_bytes: int = 2**25, timeout_seconds: float = 30) -> str:
     """The text of a web page."""
-    return b"".join(_chunks(url, url, max_bytes, timeout_seconds)).decode(errors="replace")
+    return b"".join(_chunks(url, masked(url), max_bytes, timeout_seconds)).decode(errors="replace")
 
 
 def _chunks(url: str, label: str, max_bytes: int, timeout_seconds: float) -> Iterator[bytes]:
-    if not url.startswith(("http://", "https://")):
-        raise UserError(f"{url}: not an http or https address")
+    """The file in pieces. The HTTP library is slow to import, so it waits until here."""
+    from surrogatelib.core.web import WebError, get
+
     try:
-        with urllib.request.urlopen(url, timeout=timeout_seconds) as response:
-            promised, received = response.length, 0
+        with get(url, timeout_seconds) as (promised, chunks):
+            received = 0
             with progress(label, promised, "bytes") as advance:
-                while chunk := response.read(2**16):
+                for chunk in chunks:
                     received += len(chunk)
                     if max(received, promised or 0) > max_bytes:
-                        raise UserError(f"{url}: larger than the limit of {max_bytes:,} bytes")
+                        raise WebError(f"larger than the limit of {max_bytes:,} bytes")
                     advance(len(chunk))
                     yield chunk
         if promised and received < promised:
-            raise UserError(f"{url}: cut off after {received:,} of {promised:,} bytes; try again")
-    except urllib.error.HTTPError as error:
-        error.close()
-        raise UserError(f"{url}: the server answered {error.code} {error.reason}") from error
-    except (OSError, HTTPException, ValueError) as error:
-        reason = getattr(error, "reason", error)
-        raise UserError(f"{url}: download failed ({reason}); check your connection") from error
+            raise WebError(f"cut off after {received:,} of {promised:,} bytes; try again")
+    except WebError as error:
+        # The causes are dropped, since their text may hold a part of the address.
+        raise UserError(f"{masked(url)}: {error}") from None

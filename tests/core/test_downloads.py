@@ -1,8 +1,15 @@
+import base64
+import gzip
+import re
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 
+from surrogatelib.compnet.corpus import sources
+from surrogatelib.compnet.starts import bert_tiny
 from surrogatelib.core.downloads import download, git_blob_id
 from surrogatelib.core.errors import UserError
 
@@ -14,32 +21,70 @@ class Handler(BaseHTTPRequestHandler):
     """Serves CONTENT, well or badly as the path asks."""
 
     def do_GET(self):
-        self.server.requests.append(self.path)
-        if self.path == "/stalled":
-            self.server.closing.wait()
-        if self.path in ("/stalled", "/dropped"):
+        server, route = self.server, self.path.split("/")[1]
+        server.requests.append(self.path)
+        server.credentials.append(self.headers["Authorization"])
+        if route == "stalled":
+            server.closing.wait()
+        if route in ("stalled", "dropped"):
             return
-        self.send_response({"/absent": 404, "/moved": 302}.get(self.path, 200))
-        self.send_header("Location", "/file")
-        if self.path != "/unsized":
-            self.send_header("Content-Length", "100" if self.path == "/cut" else str(len(CONTENT)))
+        body = {
+            "changed": CONTENT.upper(),
+            "gz": gzip.compress(CONTENT),
+            "simple": f'<a href="{server.url}/tiny-1.tar.gz#sha256=0">'.encode(),
+        }.get(route, CONTENT)
+        if server.refusals:
+            status, retry_after = server.refusals.pop()
+            self.send_response(status)
+            self.send_header("Retry-After", retry_after)
+        else:
+            self.send_response({"absent": 404, "moved": 302}.get(route, 200))
+        self.send_header("Location", server.moved_to)
+        if route == "gz":
+            self.send_header("Content-Encoding", "gzip")
+        if route != "unsized":
+            self.send_header("Content-Length", "100" if route == "cut" else str(len(body)))
         self.end_headers()
-        self.wfile.write(CONTENT.upper() if self.path == "/changed" else CONTENT)
+        self.wfile.write(body)
 
     def log_message(self, *_):
         pass
 
 
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+@contextmanager
+def serving():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
-        server.requests, server.closing = [], threading.Event()
+        server.requests = []
+        server.credentials = []
+        server.refusals = []  # a status and a Retry-After, for each of the next requests
+        server.moved_to = "/file"
+        server.closing = threading.Event()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.closing.set()
         server.shutdown()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture
+def other_server():
+    with serving() as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The seconds of each wait before a retry, none of which really passes."""
+    waits = []
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=waits.append))
+    return waits
 
 
 @pytest.mark.parametrize(
@@ -97,3 +142,80 @@ def test_names_a_destination_that_cannot_be_written(server, tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(UserError, match="taken/file: cannot be written"):
         download(f"{server.url}/file", tmp_path / "taken" / "file", BLOB_ID)
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after", "waited"),
+    [(429, "7", [7, 7]), (503, "86400", [300, 300]), (502, "soon", [2])],
+)
+def test_a_busy_server_is_asked_again_when_it_says(
+    server, waits, tmp_path, status, retry_after, waited
+):
+    server.refusals = [(status, retry_after)] * 2
+    assert download(f"{server.url}/file", tmp_path / "file", BLOB_ID).read_bytes() == CONTENT
+    assert (len(server.requests), waits) == (3, waited)
+
+
+@pytest.mark.parametrize(("status", "asked"), [(429, 6), (404, 1)])
+def test_it_gives_up_in_the_end(server, tmp_path, status, asked):
+    server.refusals = [(status, "1")] * 10
+    with pytest.raises(UserError, match=f"answered {status}"):
+        download(f"{server.url}/file", tmp_path / "file", BLOB_ID)
+    assert len(server.requests) == asked
+
+
+def test_an_archive_is_not_unpacked_on_its_way(server, tmp_path):
+    assert gzip.decompress(download(f"{server.url}/gz", tmp_path / "a", None).read_bytes())
+
+
+@pytest.mark.parametrize(("written", "meant"), [("s3cret",) * 2, ("p@s:%2F%C3%A9", "p@s:/é")])
+def test_a_password_in_the_address_is_sent(server, tmp_path, written, meant):
+    download(server.url.replace("//", f"//ann:{written}@") + "/moved", tmp_path / "file", BLOB_ID)
+    assert server.credentials == ["Basic " + base64.b64encode(f"ann:{meant}".encode()).decode()] * 2
+
+
+def test_a_password_does_not_follow_a_redirect_to_another_server(server, other_server, tmp_path):
+    server.moved_to = f"{other_server.url}/file"
+    download(server.url.replace("//", "//ann:s3cret@") + "/moved", tmp_path / "file", BLOB_ID)
+    assert other_server.credentials == [None]
+
+
+@pytest.mark.parametrize("dataset", ["bhive", "c-sources", "bert-tiny", "tpugraphs"])
+@pytest.mark.parametrize(
+    "mirror",
+    [
+        "http://ann:s3cret@{}/absent",
+        "http://ann:s3cret@{}/changed",
+        "http://ann:s3cret@{}/cut",
+        "http://ann:s3cret@{}/dropped",
+        "http://s3cret@{}/absent",
+        "http://ann:s3cret/s3cret#@{}",
+        "ftp://ann:s3cret@{}",
+        "ann:s3cret@{}",
+    ],
+)
+def test_no_failure_shows_the_password(server, cli, caplog, monkeypatch, tmp_path, dataset, mirror):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    caplog.set_level("DEBUG")
+    host = server.url.removeprefix("http://")
+    result = cli("data", "fetch", dataset, "--mirror", mirror.format(host))
+    assert (result.status, f"****@{host}" in result.err) == (2, True)
+    assert "s3cret" not in result.out + result.err + caplog.text
+
+
+@pytest.mark.parametrize("section", ["global", "download"])
+def test_pips_index_is_read_from_its_configuration_with_its_password(
+    server, write, monkeypatch, section
+):
+    index = server.url.replace("//", "//ann:s3cret@") + "/simple"
+    monkeypatch.delenv("PIP_INDEX_URL", raising=False)
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(write("pip.ini", f"[{section}]\nindex-url={index}/")))
+    assert sources._pip_index() == index
+    source = sources.Source("tiny", "tiny-1.tar.gz", "MIT", BLOB_ID)
+    download(sources._pip_address(source, index), write("tiny", ""), BLOB_ID)
+    assert server.requests == ["/simple/tiny/", "/tiny-1.tar.gz"]
+    assert None not in server.credentials
+
+
+def test_bert_tiny_is_fetched_from_one_commit():
+    assert re.fullmatch(r".*/resolve/[0-9a-f]{40}", bert_tiny.URL)

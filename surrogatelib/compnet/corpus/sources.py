@@ -1,5 +1,6 @@
 """Real, openly licensed C to mine: published source archives, each at a fixed version."""
 
+import ast
 import html
 import re
 import shutil
@@ -7,15 +8,17 @@ import sys
 import tarfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
-from surrogatelib.core.downloads import download, read_page
+from surrogatelib.core.downloads import download, masked, read_page
 from surrogatelib.core.errors import MissingToolError, UserError
 from surrogatelib.core.processes import run_tool
 from surrogatelib.core.store import atomic_folder, download_folder, find_data
 
 _NOTICE = re.compile(r"licen[sc]e|copying|notice", re.IGNORECASE)
 _NOT_THE_LIBRARY = {"benchmark", "examples", "addon.c"}
+_PIP_DEFAULT_INDEX = "https://pypi.org/simple"
+_PIP_SECTIONS = (":env:", "download", "global")  # in the order that `pip download` heeds them
 
 
 @dataclass(frozen=True)
@@ -53,23 +56,46 @@ scipy scipy-1.9.3.tar.gz BSD-3-Clause d4bcccf21c76bacd8e5315a8fb0faa4d5394520f
 SOURCES = [Source(*row.split()) for row in _ROWS.strip().splitlines()]
 
 
-def _address(source: Source) -> str:
-    """Where the user's own pip or npm would get it, so that their mirrors are honoured."""
-    if source.archive.endswith(".tgz"):
-        if not (npm := shutil.which("npm")):
-            raise MissingToolError(
-                f"{source.package} comes from npm; install that, or use --mirror"
-            )
-        index = run_tool([npm, "config", "get", "registry"]).stdout.strip().rstrip("/")
-        return f"{index}/{source.package}/-/{source.archive.removeprefix('stdlib-')}"
-    command = [sys.executable, "-m", "pip", "download", "--help"]
-    usage = run_tool(command, environment={"COLUMNS": "1000"}).stdout
-    if not (default := re.search(r"--index-url.*?\(default:?\s+(\S+?)\)", usage, re.DOTALL)):
-        raise MissingToolError(f"{source.package} comes from pip; install that, or use --mirror")
-    page = f"{default[1].rstrip('/')}/{source.package}/"
+def _pip_index() -> str:
+    """The index in pip's configuration files or variables, or else pip's default."""
+    listed = run_tool([sys.executable, "-m", "pip", "config", "list"]).stdout
+    configured = dict(re.findall(r"^(.+?)\.index-url=(.+)$", listed, re.MULTILINE))
+    for section in _PIP_SECTIONS:
+        if section in configured:
+            return ast.literal_eval(configured[section]).rstrip("/")
+    return _PIP_DEFAULT_INDEX
+
+
+def _pip_address(source: Source, index: str) -> str:
+    """The archive's link on the package's page of a simple index (PEP 503)."""
+    page = f"{index}/{source.package}/"
     if not (link := re.search(rf'href="([^"#]*{re.escape(source.archive)})[#"]', read_page(page))):
-        raise UserError(f"{page}: does not list {source.archive}")
-    return urljoin(page, html.unescape(link[1]))
+        raise UserError(f"{masked(page)}: does not list {source.archive}")
+    home = urlsplit(page)
+    address = urlsplit(urljoin(page, html.unescape(link[1])))
+    # The index's password goes with a link to the same server, and to no other.
+    if (address.scheme, address.hostname, address.port) == (home.scheme, home.hostname, home.port):
+        address = address._replace(netloc=home.netloc)
+    return address.geturl()
+
+
+def _npm_address(source: Source) -> str:
+    npm = shutil.which("npm")
+    registry = run_tool([npm, "config", "get", "registry"]).stdout.strip() if npm else ""
+    if not registry:
+        raise MissingToolError(f"{source.package} comes from npm; set that up, or use --mirror")
+    return f"{registry.rstrip('/')}/{source.package}/-/{source.archive.removeprefix('stdlib-')}"
+
+
+def _addresses(sources: list[Source], mirror: str) -> list[str]:
+    """Without a `mirror`, where the user's own pip or npm would get each archive."""
+    if mirror:
+        return [f"{mirror.rstrip('/')}/{each.archive}" for each in sources]
+    index = _pip_index()
+    return [
+        _npm_address(each) if each.archive.endswith(".tgz") else _pip_address(each, index)
+        for each in sources
+    ]
 
 
 def _unpack(archive: Path, folder: Path) -> None:
@@ -91,8 +117,7 @@ def fetch_sources(mirror: str = "") -> Path:
     """
     folder = download_folder() / "c-sources"
     missing = [each for each in SOURCES if not (folder / each.folder).is_dir()]
-    addresses = [f"{mirror.rstrip('/')}/{e.archive}" if mirror else _address(e) for e in missing]
-    for source, address in zip(missing, addresses, strict=True):
+    for source, address in zip(missing, _addresses(missing, mirror), strict=True):
         archive = download(address, folder / source.archive, source.blob_id)
         _unpack(archive, folder / source.folder)
         archive.unlink()

@@ -8,7 +8,8 @@ from safetensors.numpy import load_file
 from surrogatelib.core.downloads import download_data
 from surrogatelib.core.store import find_data
 
-URL = "https://huggingface.co/google/bert_uncased_L-2_H-128_A-2/resolve/main"
+REVISION = "30b0a37ccaaa32f332884b96992754e246e48c5f"
+URL = f"https://huggingface.co/google/bert_uncased_L-2_H-128_A-2/resolve/{REVISION}"
 BLOB_IDS = {
     "model.safetensors": "32edeb0fd4a531f4f09aa6f5fb31cac6807cbcae",
     "vocab.txt": "fb140275c155a9c7c5a3b3e0e77a9e839594a938",

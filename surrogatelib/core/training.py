@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from surrogatelib.core.checkpoints import Checkpoint
+from surrogatelib.core.devices import training_device
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.progress import progress
@@ -49,7 +50,7 @@ def train(
     regulariser: Callable[[Any], torch.Tensor] | None = None,
     metric: Metric = MAPE,
 ) -> Trained:
-    """Minimise the metric, on a GPU if there is one, and keep the epoch that validates best.
+    """Minimise the metric, on a GPU if one works, and keep the epoch that validates best.
 
     Without `validation` the last epoch is kept. A `penalty` adds that multiple of the loss on
     further data to the loss. A `regulariser` adds a function of the network, whose settings must
@@ -72,7 +73,7 @@ def train(
             for part in (x.values, x.starts, y)
         ),
     )
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = training_device()
     network.to(device)
     optimizer = torch.optim.AdamW(
         network.parameters(), weight_decay=schedule.weight_decay, fused=True

@@ -1,6 +1,20 @@
 """x86 basic blocks, llvm-mca and its surrogates."""
 
+import importlib.util
+
+from surrogatelib.core.errors import MissingToolError
 from surrogatelib.core.exports import lazy_exports
+
+
+class MissingDecoderError(MissingToolError, ImportError):
+    """iced-x86 is not installed. To a program that tries an import, this is an `ImportError`."""
+
+
+if importlib.util.find_spec("iced_x86") is None:
+    raise MissingDecoderError(
+        "x86 blocks need the package iced-x86, which has no wheel for Arm. Install Rust, which "
+        "builds it, and then run `pip install iced-x86==1.21.0`"
+    )
 
 _HOMES = {
     "LlvmMca": ".mca",

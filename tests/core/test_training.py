@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
-from surrogatelib.core import training
+from surrogatelib.core import devices, training
+from surrogatelib.core.errors import UserError
 from surrogatelib.core.ragged import Ragged
 from surrogatelib.core.schedules import Schedule, for_rows
 from surrogatelib.core.training import train
@@ -88,3 +91,40 @@ def test_one_very_long_sequence_does_not_pad_a_whole_batch():
     )
     assert sorted(np.concatenate(batches)) == list(range(256))
     assert max(len(rows) * lengths[rows].max() for rows in batches) < 400_000
+
+
+@pytest.fixture
+def unusable_gpu(monkeypatch):
+    """CUDA is said to be there, but nothing runs on it, as when the wheel lacks the card."""
+    ones = torch.ones
+
+    def ones_on_the_cpu_only(*shape, device="cpu", **options):
+        if str(device).startswith("cuda"):
+            raise RuntimeError("CUDA error: no kernel image is available\nMore advice")
+        return ones(*shape, device=device, **options)
+
+    cuda = SimpleNamespace(is_available=lambda: True)
+    stand_in = SimpleNamespace(cuda=cuda, ones=ones_on_the_cpu_only, device=torch.device)
+    monkeypatch.setattr(devices, "torch", stand_in)
+    monkeypatch.delenv("SURROGATELIB_DEVICE", raising=False)
+    devices._choose.cache_clear()
+    yield
+    devices._choose.cache_clear()
+
+
+def test_a_gpu_that_cannot_be_used_gives_way_to_the_cpu_with_one_warning(unusable_gpu, caplog):
+    assert len(fit(2).history) == 2
+    assert devices.training_device().type == "cpu"
+    assert [record.args[0].kind for record in caplog.records] == ["unusable-gpu"]
+
+
+def test_the_cpu_can_be_asked_for(unusable_gpu, caplog, monkeypatch):
+    monkeypatch.setenv("SURROGATELIB_DEVICE", "cpu")
+    assert (devices.training_device().type, caplog.records) == ("cpu", [])
+
+
+@pytest.mark.parametrize("name", ["cuda:1", "gpu"])
+def test_a_device_that_was_asked_for_is_not_silently_swapped(unusable_gpu, monkeypatch, name):
+    monkeypatch.setenv("SURROGATELIB_DEVICE", name)
+    with pytest.raises(UserError, match=f"SURROGATELIB_DEVICE is '{name}'"):
+        fit(2)

@@ -11,6 +11,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
+from requests.auth import HTTPBasicAuth
 
 _BUSY = (429, 500, 502, 503, 504)
 _LONGEST_WAIT_SECONDS = 300
@@ -80,7 +81,7 @@ def get(url: str, timeout_seconds: float) -> Iterator[tuple[int | None, Iterator
         raise WebError(f"download failed ({_root_cause(error)}); check your connection") from None
 
 
-def _split_credentials(url: str) -> tuple[str, tuple[bytes, bytes] | None]:
+def _split_credentials(url: str) -> tuple[str, HTTPBasicAuth | None]:
     """The address without its `user:password@`, and those two for basic authentication."""
     try:
         parts = urlsplit(url)
@@ -93,7 +94,8 @@ def _split_credentials(url: str) -> tuple[str, tuple[bytes, bytes] | None]:
     if parts.username is None:
         return url, None
     address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    return address, (unquote_to_bytes(parts.username), unquote_to_bytes(parts.password or ""))
+    name, password = map(unquote_to_bytes, (parts.username, parts.password or ""))
+    return address, HTTPBasicAuth(name, password)
 
 
 def _refusal(response: requests.Response) -> str:

@@ -1,6 +1,7 @@
 """The package works from a wheel and from a git URL, away from the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 import sysconfig
@@ -24,8 +25,12 @@ def test_predicts_straight_after_installation(source, tmp_path):
     python = tmp_path / "env" / "bin" / "python"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
-        # Every dependency comes from the wheel's own list.
-        run(python, "-m", "pip", "install", "--quiet", "--no-compile", *tmp_path.glob("*.whl"))
+        # Every dependency comes from the wheel's own list. Only torch is held to the locked
+        # release, so that a build without CUDA's gigabytes is used if pip knows of one.
+        pin = re.search(r"^torch==.*", (ROOT / "requirements.lock").read_text(), re.MULTILINE)[0]
+        (tmp_path / "torch.txt").write_text(pin)
+        options = ["--quiet", "--no-compile", "--constraint", tmp_path / "torch.txt"]
+        run(python, "-m", "pip", "install", *options, *tmp_path.glob("*.whl"))
     else:
         # The same list again would only be slow, so this one borrows our packages. A folder named
         # in a .pth file does not have its own .pth files read, so the checkout stays out of sight.

@@ -1,4 +1,5 @@
 import csv
+import importlib.util
 import io
 import sys
 from types import SimpleNamespace
@@ -20,6 +21,15 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def skip_for_want_of_halide():
+    """Where Halide has no wheel, a test is skipped at the point where it would be asked for."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not importlib.util.find_spec("halide"):
+            patch.setattr("surrogatelib.tensor.measuring.MissingToolError", pytest.skip.Exception)
+        yield
 
 
 @pytest.fixture(autouse=True)

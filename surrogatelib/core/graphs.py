@@ -68,7 +68,7 @@ def _by_torch_export(
     )
     assert program is not None
     model = program.model_proto
-    # Each node's notes hold a stack trace, with the paths of this machine.
+    # Each node's notes hold a stack trace, with the user's paths.
     for node in model.graph.node:
         node.ClearField("metadata_props")
     return model.SerializeToString()

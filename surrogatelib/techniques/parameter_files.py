@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core import replacing
 from surrogatelib.core.store import atomic_file
-from surrogatelib.techniques.reports import MARK
 
 FORMAT_VERSION = 1
 
@@ -19,15 +18,8 @@ def report_path(path: Path) -> Path:
 
 def check_destination(path: Path) -> None:
     """Refuse a place where the file or its report would destroy something else."""
-    if not (parent := next(p for p in path.resolve().parents if p.exists())).is_dir():
-        raise UserError(f"{path}: {parent} is a file, not a folder")
-    for place, mark in ((path, '"technique": "optimization"'), (report_path(path), MARK)):
-        if place.is_dir():
-            raise UserError(f"{place}: is a folder; name a file, such as parameters.json")
-        if place.exists() and place.stat().st_size:
-            with place.open("rb") as file:
-                if mark.encode() not in file.read(1000):
-                    raise UserError(f"{place}: was not written by optimize; choose another name")
+    replacing.check_json(path, {"technique": "optimization"}, "optimize")
+    replacing.check_page(report_path(path), "optimize")
 
 
 def write_parameters(path: Path, content: Mapping[str, Any], report: str) -> None:
@@ -35,6 +27,11 @@ def write_parameters(path: Path, content: Mapping[str, Any], report: str) -> Non
     check_destination(path)
     header = {"format_version": FORMAT_VERSION, "technique": "optimization"}
     text = json.dumps(header | dict(content), indent=1) + "\n"
-    for place, written in ((path, text), (report_path(path), report)):
+    files = {
+        path: replacing.json_with_checksums(text),
+        report_path(path): replacing.page_with_checksum(report),
+    }
+    replacing.keep_copies_if_unchecked(files)
+    for place, written in files.items():
         with atomic_file(place) as temporary:
-            temporary.write_text(written, encoding="utf-8")
+            temporary.write_bytes(written)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from surrogatelib.core.downloads import download
+from surrogatelib.core.downloads import download, masked
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.progress import progress
 from surrogatelib.core.store import atomic_folder, data_folders, download_folder
@@ -105,9 +105,9 @@ def fetch_tpugraphs(mirror: str = PUBLISHED) -> Path:
                         (target / name).write_bytes(file.read())
                         read_kernel(target / name)
                 if not any(target.iterdir()):
-                    raise UserError(f"{url}: holds no .npz file")
+                    raise UserError(f"{masked(url)}: holds no .npz file")
         except tarfile.TarError as error:
-            raise UserError(f"{url}: not a whole tar archive ({error})") from None
+            raise UserError(f"{masked(url)}: not a whole tar archive ({error})") from None
         finally:
             archive.unlink()
     return folder

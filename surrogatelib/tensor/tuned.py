@@ -12,7 +12,8 @@ import numpy as np
 import safetensors.numpy
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.store import atomic_folder, check_format, check_replaceable, reading
+from surrogatelib.core.replacing import FolderFormat
+from surrogatelib.core.store import check_format, reading
 from surrogatelib.core.surrogate import REPORT
 from surrogatelib.tensor.graph import Graph, TensorProgram, compact
 from surrogatelib.tensor.kernels import Configuration
@@ -37,6 +38,10 @@ class TunedProgram:
     _configuration: Configuration
     _provenance: dict[str, Any] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        """A copy or a pickle has a lock of its own, and compiles afresh."""
+        return type(self), (self._program, self._configuration, self._provenance)
 
     def __repr__(self) -> str:
         shapes = ", ".join(map(str, self._program.arguments.values()))
@@ -75,7 +80,6 @@ class TunedProgram:
 
 def save_tuned(tuned: TunedProgram, folder: Path, report: str) -> None:
     """Write the folder, all at once. Only another tuned program is replaced."""
-    check_destination(folder)
     program = tuned._program
     weights = safetensors.numpy.save({str(at): array for at, array in program.weights.items()})
     content = {
@@ -87,7 +91,7 @@ def save_tuned(tuned: TunedProgram, folder: Path, report: str) -> None:
     header = {"format_version": FORMAT_VERSION, "provenance": tuned._provenance}
     header |= {"sha256": _digest(content, weights), **content}
     lines = ",\n".join(f" {compact(key)}: {compact(value)}" for key, value in header.items())
-    with atomic_folder(folder) as temporary:
+    with _FORMAT.replacing(folder) as temporary:
         (temporary / _HEADER).write_text(f"{{\n{lines}\n}}\n")
         (temporary / _WEIGHTS).write_bytes(weights)
         (temporary / REPORT).write_text(report, encoding="utf-8")
@@ -101,8 +105,7 @@ def _digest(content: dict[str, Any], weights: bytes) -> str:
 
 def check_destination(folder: Path) -> None:
     """Refuse a place where saving a tuned program would destroy something else."""
-    own = {_HEADER, _WEIGHTS, REPORT} if (folder / _HEADER).exists() else set()
-    check_replaceable(folder, own, "tuned program")
+    _FORMAT.check(folder)
 
 
 def load_tuned(folder: str | Path) -> TunedProgram:
@@ -121,3 +124,6 @@ def load_tuned(folder: str | Path) -> TunedProgram:
         )
         configuration = Configuration.from_json(header["configuration"])
         return TunedProgram(program, configuration, header["provenance"])
+
+
+_FORMAT = FolderFormat("tuned program", _HEADER, (_WEIGHTS, REPORT), load_tuned)

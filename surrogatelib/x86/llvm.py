@@ -14,6 +14,7 @@ from surrogatelib.core.provenance import cpu_name
 
 OLDEST_MAJOR = 14
 TRIPLE = "x86_64-unknown-unknown"
+_HOMEBREW_PREFIXES = ["/opt/homebrew", "/usr/local", "/home/linuxbrew/.linuxbrew"]
 
 # Printed between blocks. It is an instruction that no real block holds: `movabs` of these digits.
 _MARK = 0x5EA7_C0DE_B10C_0E2D
@@ -57,8 +58,16 @@ def _installed(search_path: str) -> list[Llvm]:
 
 
 def installed_llvms() -> list[Llvm]:
-    """Every version of llvm-mca beside this Python or on PATH, oldest first."""
-    return _installed(os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]))
+    """Every version of llvm-mca beside this Python, on PATH or from Homebrew, oldest first."""
+    folders = [Path(sys.executable).parent, *os.get_exec_path(), *_homebrew_folders()]
+    return _installed(os.pathsep.join(map(str, folders)))
+
+
+def _homebrew_folders() -> list[Path]:
+    """Homebrew keeps its LLVM off PATH, so that it does not hide Apple's tools."""
+    given = os.environ.get("HOMEBREW_PREFIX")
+    prefixes = [given] if given else _HOMEBREW_PREFIXES
+    return [folder for each in prefixes for folder in sorted(Path(each).glob("opt/llvm*/bin"))]
 
 
 def find_llvm() -> Llvm:
@@ -67,8 +76,8 @@ def find_llvm() -> Llvm:
     if not versions or versions[-1].major < OLDEST_MAJOR:
         raise MissingToolError(
             f"this needs llvm-mca and llvm-mc, version {OLDEST_MAJOR} or later, on PATH. Install "
-            "them with `conda install -c conda-forge llvm-tools=22`, `apt install llvm` or "
-            "`brew install llvm`"
+            "them with `conda install --override-channels -c conda-forge llvm-tools=22`, "
+            "`apt install llvm` or `brew install llvm`"
         )
     return versions[-1]
 

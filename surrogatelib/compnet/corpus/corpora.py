@@ -13,7 +13,8 @@ from safetensors import SafetensorError
 
 from surrogatelib.compnet.syntax import MOST_ARGUMENTS, Function
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.store import atomic_folder, check_format, check_replaceable
+from surrogatelib.core.replacing import FolderFormat
+from surrogatelib.core.store import array_bytes, check_format
 
 FORMAT_VERSION = 1
 EXAMPLES = 2048  # for each function: the first half to train on, and the second to test
@@ -58,21 +59,20 @@ class Corpus:
 
     def save(self, folder: str | Path) -> None:
         """Write the corpus as a folder, all at once. Only another corpus is replaced."""
-        check_destination(Path(folder))
         header = {
             "format_version": FORMAT_VERSION,
             "funnel": self.funnel,
             "functions": [asdict(each) for each in self.functions],
         }
-        arrays = {"inputs": self.inputs, "outputs": np.ascontiguousarray(self.outputs)}
-        with atomic_folder(Path(folder)) as temporary:
+        arrays = {"inputs": self.inputs, "outputs": self.outputs}
+        with _FORMAT.replacing(Path(folder)) as temporary:
             (temporary / _HEADER).write_text(json.dumps(header, indent=1) + "\n", "utf-8")
-            (temporary / _ARRAYS).write_bytes(safetensors.numpy.save(arrays))
+            (temporary / _ARRAYS).write_bytes(array_bytes(arrays))
 
 
 def check_destination(folder: Path) -> None:
     """Refuse a place where saving a corpus would destroy something else."""
-    check_replaceable(folder, {_HEADER, _ARRAYS}, "corpus")
+    _FORMAT.check(folder)
 
 
 def load_corpus(folder: str | Path) -> Corpus:
@@ -90,3 +90,6 @@ def load_corpus(folder: str | Path) -> Corpus:
         raise UserError(f"{error.filename}: {error.strerror}; not a stored corpus") from error
     except (KeyError, ValueError, TypeError, AttributeError, SafetensorError) as error:
         raise UserError(f"{folder}: damaged ({error})") from error
+
+
+_FORMAT = FolderFormat("corpus", _HEADER, (_ARRAYS,), load_corpus)

@@ -54,11 +54,12 @@ def compile(
     scheduler: str | None = None,
     fresh: bool = False,
 ) -> Compilation:
-    """Find the fastest of the candidates that stays within `max_error` of the program.
+    """Find the cheapest of the candidates that stays within `max_error` of the program.
 
     Given ranges, it samples them, and doubles the sample until the bound holds with confidence or
-    the budget is spent. Given rows, it labels them and splits them 80/10/10. Up to 2,000 past runs
-    are cross-validated. Inputs on which the program fails are left out and reported.
+    the budget is spent. Given rows, it labels them and splits them 80/10/10. Past runs are
+    cross-validated, with related rows in one fold. Inputs on which the program fails are left out
+    and reported.
 
     Args:
         program: A function, a `Program`, the path of a spec file, or `numeric.PastRuns`.
@@ -82,9 +83,14 @@ def compile(
     compilation.check_task(candidates, max_error, max_runs, max_seconds, seed)
     source: Any = Box(inputs) if isinstance(inputs, Mapping) else inputs
     bad_rows: list[str] = []
+    warnings: Sequence[str] = ()
+    box = constants = None
     with ExitStack() as stack:
         if isinstance(program, PastRuns):
             read = program.read()
+            box = read.columns.inputs
+            constants = read.constants
+            warnings = read.warnings
             candidates = tasks.with_columns(candidates, read.columns, metric)
             program, source, bad_rows = None, read.examples, read.bad
         elif isinstance(program, NumericProgram):
@@ -96,6 +102,7 @@ def compile(
                 )
             else:
                 source = first = program.space.rows(source)
+                box = program.space
             deadline = time.monotonic() + max_seconds
             columns = tasks.find_columns(runs, program, first, deadline)
             max_seconds = max(deadline - time.monotonic(), 1e-9)
@@ -112,12 +119,15 @@ def compile(
             max_seconds=max_seconds,
             seed=seed,
             workers=workers or available_cores(),
+            box=box,
+            constants=constants,
         )
     written = {"file": spec.written} if spec.written else {}
     surrogates = {
         n: replace(each, spec=each.spec | written) for n, each in result.surrogates.items()
     }
-    return replace(result, surrogates=surrogates, bad_rows=bad_rows)
+    warnings = [*warnings, *result.warnings]
+    return replace(result, surrogates=surrogates, bad_rows=bad_rows, warnings=warnings)
 
 
 def adapt(
@@ -163,12 +173,16 @@ def adapt(
         program = _spec(program).program
         program = Function(program, columns.inputs) if tasks.is_plain(program) else program
     read = fitting.measured(measurements, columns)
+    columns = replace(columns, units=read.columns.units)
+    if columns.units:
+        space = surrogate.input_space | {"units": dict(columns.units)}
+        surrogate = replace(surrogate, input_space=space)
     result = run(
         surrogate,
         read.examples,
         program=program,
         test=test if test is None else fitting.measured(test, columns).examples,
-        remember=remember if remember is None else columns.inputs.rows(remember),
+        remember=remember if remember is None else columns.rows(remember),
     )
     warnings = warn(fitting.uncovered(read) if result.improved else [])
     bad_rows = fitting.bad_rows(read, result.failures)
@@ -256,7 +270,7 @@ def optimize(
             if tasks.is_plain(spec.program):
                 columns = fitting.as_in_table(columns, measurements)
         read = fitting.measured(measurements, columns)
-        test = test if test is None else fitting.measured(test, columns).examples
+        test = test if test is None else fitting.measured(test, read.columns).examples
         (kind,) = tasks.with_columns([kind], columns, metric)
         result = fit(runs, read.examples, space, kind, test=test)
     return replace(

@@ -2,7 +2,10 @@
 
 Each problem is a small formula. A seed draws its true parameters, its inputs and its noise, and
 the search starts in the middle of the ranges. A fit has reached the best basin if its error is
-about as low as that of the true parameters. Lists of stages are compared on the first few seeds.
+about as low as that of the true parameters.
+
+The choices of stages are compared on seeds of their own, and the winner is the default. The
+default is measured on fresh seeds, beside SciPy with the same budget.
 
 Each finished fit is cached under the source of the library, so an interrupted run resumes.
 """
@@ -10,31 +13,37 @@ Each finished fit is cached under the source of the library, so an interrupted r
 import argparse
 import json
 import logging
+import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
+from scipy.optimize import differential_evolution, least_squares
 
 import surrogatelib
 from surrogatelib.core.metrics import metric_named
 from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.core.progress import progress
+from surrogatelib.core.spaces import Setting
 from surrogatelib.core.store import atomic_file, cache_folder, cache_key
 from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.publishing.claims import claims_table, target
+from surrogatelib.techniques.optimization import usual_budget
 
-FIRST_SEED = 1000  # the search was developed on seeds below 100
+FIRST_STAGE_SEED, FIRST_SEED = 500, 1000  # the search was developed on seeds below 100
 SOURCE = "benchmark of optimize"
-STAGES: dict[str, dict[str, Any]] = {
-    "search": {"rounds": 0},
-    "three rounds, then search": {"rounds": 3},
-    "three rounds": {"rounds": 3, "search": False},
-}
 SLACK, FLOOR = 1.02, 1e-4  # how much worse than the true parameters' error a fit's may be
+EXACT = 1e-6  # an error at which the rival stops, as `optimize` does
+POPULATION = 15  # for each parameter; SciPy's default
+EVOLVING = 0.85  # the share of the rival's budget that is not kept for least squares
 
 
 def whole(low: int, high: int) -> dict[str, Any]:
@@ -49,10 +58,7 @@ def decades(low: float, high: float) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Problem:
-    """A formula of arrays as a `Program`, with its ranges and how it is measured.
-
-    A problem that is `held_out` was added after the search was written, and never tuned on.
-    """
+    """A formula of arrays as a `Program`, with its ranges and how it is measured."""
 
     name: str
     kind: str
@@ -62,7 +68,6 @@ class Problem:
     noise: float = 0.0
     rows: int = 40
     metric: str = "mape"
-    held_out: bool = False
 
     identity = None
 
@@ -116,8 +121,16 @@ def print_shop(
     return warm_up + sheets / speed + sheets // (50 * packs) * refill
 
 
+def tiles(height: Any, width: Any, rows: int, columns: int, cost: float) -> Any:
+    return 3 + cost * np.ceil(height / rows) * np.ceil(width / columns)
+
+
 def sine(t: Any, w: float, a: float) -> Any:
     return 3.5 + a * np.sin(w * t)
+
+
+def chirp(t: Any, w: float, sweep: float) -> Any:
+    return 2 + np.sin(w * t + sweep * t**2)
 
 
 def ringing(t: Any, a: float, decay: float, w: float, phase: float) -> Any:
@@ -189,6 +202,14 @@ PROBLEMS = [
             "warm_up": (0, 5),
         },
     ),
+    Problem(
+        "tiles",
+        "stepped",
+        tiles,
+        {"height": whole(1, 300), "width": whole(1, 300)},
+        {"rows": whole(2, 64), "columns": whole(2, 64), "cost": (0.1, 10)},
+    ),
+    Problem("chirp", "many basins", chirp, TIME, {"w": (0.1, 6), "sweep": (0, 0.6)}),
     Problem("sine", "many basins", *SINE, rows=20),
     Problem(
         "ringing",
@@ -220,62 +241,161 @@ PROBLEMS = [
 ]
 
 
-def fit(problem: Problem, seed: int, stages: Mapping[str, Any]) -> dict[str, Any]:
-    """One fit, judged on all the rows against the parameters that made them."""
-    truth, data = problem.draw(seed)
-    started = time.process_time()
+Fit = tuple[Mapping[str, float], int, bool | None]  # the values, the runs, and the verdict if any
+
+
+def by_optimize(problem: Problem, data: surrogatelib.Examples, seed: int, **stages: Any) -> Fit:
+    """The library's fit, with its default budget."""
     result = surrogatelib.optimize(
         problem, data, problem.parameters, metric=problem.metric, seed=seed, **stages
     )
+    return result.parameters, result.evaluations, result.met
+
+
+class Finished(Exception):
+    """The rival's fit is exact, or its budget is spent."""
+
+
+@dataclass
+class Rival:
+    """SciPy's differential evolution, and then its least squares on the real parameters.
+
+    The two take turns until the fit is exact, or has spent the budget that `optimize` has.
+    """
+
+    problem: Problem
+    data: surrogatelib.Examples
+    space: surrogatelib.ParameterSpace
+    points_left: int
+    least_error: float = math.inf
+    best: np.ndarray | None = None
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """The misses, relative to each measurement or, for NRMSE, to their spread."""
+        if not self.points_left or self.least_error < EXACT:
+            raise Finished
+        self.points_left -= 1
+        labels, is_mape = self.data.labels, self.problem.metric == "mape"
+        outputs = self.problem(self.data.inputs, Setting(self.space, values)).values
+        residuals = (outputs - labels) / (abs(labels) if is_mape else labels.std())
+        if (error := self._size(residuals)) < self.least_error:
+            self.least_error, self.best = error, values.copy()
+        return residuals
+
+    def _size(self, residuals: np.ndarray) -> float:
+        power = metric_named(self.problem.metric).power
+        return float(np.mean(abs(residuals) ** power) ** (1 / power))
+
+    def take_turn(self, random: np.random.Generator) -> None:
+        """Evolve with most of what is left, and polish the result."""
+        space, real = self.space, ~self.space.integer
+        generations = int(EVOLVING * self.points_left / (POPULATION * len(space)))
+        values = differential_evolution(
+            lambda values: self._size(self.residuals(values)),
+            list(zip(space.low, space.high, strict=True)),
+            integrality=space.integer,
+            popsize=POPULATION,
+            maxiter=max(generations - 1, 0),
+            polish=False,
+            seed=random,
+        ).x
+
+        def with_reals(reals: np.ndarray) -> np.ndarray:
+            values[real] = reals
+            return self.residuals(values)
+
+        bounds = space.low[real], space.high[real]
+        least_squares(with_reals, values[real], bounds=bounds, x_scale="jac")
+
+
+def by_scipy(problem: Problem, data: surrogatelib.Examples, seed: int) -> Fit:
+    """The rival's fit. It gives no verdict."""
+    space = surrogatelib.ParameterSpace.of(problem.parameters)
+    points = usual_budget(space, len(data)) // len(data)
+    rival, random = Rival(problem, data, space, points), np.random.default_rng(seed)
+    with suppress(Finished):
+        while True:
+            rival.take_turn(random)
+    return Setting(space, rival.best), (points - rival.points_left) * len(data), None
+
+
+DEFAULT, SCIPY = "optimize", "SciPy"
+STAGES = {
+    "search": partial(by_optimize, rounds=0),
+    "one round, then search": partial(by_optimize, rounds=1),
+    "three rounds, then search": partial(by_optimize, rounds=3),
+}
+METHODS = {DEFAULT: by_optimize, SCIPY: by_scipy, **STAGES}
+
+
+def fit(problem: Problem, seed: int, method: str) -> dict[str, Any]:
+    """One fit, judged on all the rows against the parameters that made them."""
+    truth, data = problem.draw(seed)
+    started = time.process_time()
+    found, runs, met = METHODS[method](problem, data, seed)
     seconds = time.process_time() - started
     metric = metric_named(problem.metric).on(data.labels)
     error, true_error = (
-        metric.error(problem(data.inputs, values).values, data.labels)
-        for values in (result.parameters, truth)
+        metric.error(problem(data.inputs, values).values, data.labels) for values in (found, truth)
     )
+    reached = bool(error <= SLACK * true_error + FLOOR)
     return {
         "error": error,
         "true_error": true_error,
-        "reached": error <= SLACK * true_error + FLOOR,
-        "met": result.met,
-        "rows_left_out": len(result.failures),
-        "runs": result.evaluations,
+        "reached": reached,
+        "missed_silently": not reached and met is not False,
+        "false_alarm": reached and met is False,
+        "runs": runs,
         "cpu_seconds": seconds,
     }
 
 
-def cached_fits(jobs: list[tuple[Problem, int, str]]) -> pd.DataFrame:
-    """A row for each problem, seed and list of stages."""
+def cached_fits(problems: list[Problem], seeds: range, methods: Sequence[str]) -> pd.DataFrame:
+    """A row for each method, problem and seed."""
     sources = [Path(__file__), *sorted(Path(surrogatelib.__file__).parent.rglob("*.py"))]
     folder = cache_folder("benchmarks") / cache_key(*(path.read_text() for path in sources))
+    jobs = list(product(methods, problems, seeds))
     rows = []
     with progress("fitting", len(jobs), "fits") as advance:
-        for problem, seed, stages in jobs:
-            path = folder / f"{cache_key(problem.name, seed, stages)}.json"
+        for method, problem, seed in jobs:
+            path = folder / f"{cache_key(problem.name, seed, method)}.json"
             if not path.exists():
-                found = fit(problem, seed, STAGES[stages])
+                found = fit(problem, seed, method)
                 with atomic_file(path) as temporary:
                     temporary.write_text(json.dumps(found))
-            about = {"kind": problem.kind, "held_out": problem.held_out, "exact": not problem.noise}
-            job = {"problem": problem.name, "seed": seed, "stages": stages}
+            job = {"method": method, "problem": problem.name, "seed": seed}
+            about = {"kind": problem.kind, "exact": not problem.noise}
             rows.append(job | about | json.loads(path.read_text()))
             advance(1)
-    fits = pd.DataFrame(rows)
-    return fits.assign(
-        missed_silently=~fits.reached & fits.met, false_alarm=fits.reached & ~fits.met
-    )
+    return pd.DataFrame(rows)
 
 
-def summary(fits: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+def summary(fits: pd.DataFrame, by: str) -> pd.DataFrame:
     """Counts of the outcomes, and median costs."""
     return fits.groupby(by, sort=False).agg(
         fits=("reached", "size"),
         reached=("reached", "sum"),
         missed_silently=("missed_silently", "sum"),
         false_alarms=("false_alarm", "sum"),
-        rows_left_out=("rows_left_out", "sum"),
         runs=("runs", "median"),
         cpu_seconds=("cpu_seconds", "median"),
+    )
+
+
+def beside_scipy(fits: pd.DataFrame, by: str) -> pd.DataFrame:
+    """The summary of our fits, with two of the rival's columns."""
+    ours, theirs = (summary(fits[fits.method == method], by) for method in (DEFAULT, SCIPY))
+    return ours.join(theirs[["reached", "runs"]].add_prefix("scipy_"))
+
+
+def claims(ours: pd.DataFrame) -> pd.DataFrame:
+    """The two targets, judged."""
+    reach = "Fits that reach the best basin"
+    silent = "Fits that miss it on exact data, and exit with 0"
+    share = target(SOURCE, reach, "95% or more", lambda share: share >= 0.95, "{:.1%}")
+    count = target(SOURCE, silent, "none", lambda count: count == 0, "{:.0f}")
+    return claims_table(
+        [share.judge(ours.reached.mean()), count.judge(ours.missed_silently[ours.exact].sum())]
     )
 
 
@@ -283,57 +403,38 @@ def main() -> None:
     """Measure, print and, if asked, record."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
-    parser.add_argument("--seeds", type=int, default=20, help="for the search alone")
-    parser.add_argument("--round-seeds", type=int, default=1, help="for the lists with rounds")
+    parser.add_argument("--seeds", type=int, default=20, help="for the default and the rival")
+    parser.add_argument("--stage-seeds", type=int, default=1, help="for each choice of stages")
     parser.add_argument("--only", default="", help="the problems whose name holds this")
     benchmark = Benchmark(parser)
     options = benchmark.options
     logging.getLogger("surrogatelib").setLevel(logging.ERROR)
+    problems = [problem for problem in PROBLEMS if options.only in problem.name]
+    if not problems or min(options.seeds, options.stage_seeds) < 1:
+        parser.error("that leaves no fit to make")
 
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    compared = seeds[: options.round_seeds]
-    fits = cached_fits(
-        [
-            (problem, seed, stages)
-            for stages in STAGES
-            for problem in PROBLEMS
-            for seed in (seeds if stages == "search" else compared)
-            if options.only in problem.name
-        ]
-    )
-    default = fits[fits.stages == "search"]
-    share = target(
-        SOURCE, "Fits that reach the best basin", "95% or more", lambda x: x >= 0.95, "{:.1%}"
-    )
-    silent = target(
-        SOURCE,
-        "Fits that miss it on exact data, and exit with 0",
-        "none",
-        lambda x: x == 0,
-        "{:.0f}",
-    )
-    claims = [
-        share.judge(default.reached.mean()),
-        silent.judge(default.missed_silently[default.exact].sum()),
-    ]
+    stage_seeds = range(FIRST_STAGE_SEED, FIRST_STAGE_SEED + options.stage_seeds)
+    fits = cached_fits(problems, seeds, [DEFAULT, SCIPY])
+    stage_fits = cached_fits(problems, stage_seeds, list(STAGES))
     tables = {
-        "problems": summary(default, ["problem", "kind", "held_out"]).reset_index(
-            ["kind", "held_out"]
+        "stages": summary(stage_fits, "method").rename_axis("stages"),
+        "problems": beside_scipy(fits, "problem"),
+        "kinds": pd.concat(
+            [beside_scipy(fits, "kind"), beside_scipy(fits.assign(kind="all"), "kind")]
         ),
-        "stages": summary(fits[fits.seed.isin(compared)], ["stages"]),
-        "fits": fits.set_index("problem"),
-        "claims": claims_table(claims),
+        "fits": pd.concat([fits, stage_fits]).set_index("method"),
+        "claims": claims(fits[fits.method == DEFAULT]),
     }
-    odd = default[~(default.reached & default.met)]
-    shown = [odd[["problem", "seed", "error", "true_error", "met", "runs"]], tables["problems"]]
-    for table in [*shown, tables["stages"], tables["claims"][["ours", "verdict"]]]:
-        print(table.to_string(), end="\n\n")
+    for name in ("stages", "problems", "kinds"):
+        print(tables[name].to_string(), end="\n\n")
+    print(tables["claims"][["ours", "verdict"]].to_string())
     benchmark.record(
-        "optimize",
+        "numeric-fits",
         tables,
         seed=options.first_seed,
         dataset=f"Generated from formulas, with the seeds {seeds[0]} to {seeds[-1]}.",
-        tools={},
+        tools={"scipy": scipy.__version__},
     )
 
 

@@ -184,9 +184,12 @@ def adapt(
         test=test if test is None else fitting.measured(test, columns).examples,
         remember=remember if remember is None else columns.rows(remember),
     )
-    warnings = warn(fitting.uncovered(read) if result.improved else [])
-    bad_rows = fitting.bad_rows(read, result.failures)
-    return replace(result, warnings=result.warnings + warnings, bad_rows=bad_rows)
+    uncovered = warn(fitting.uncovered(read) if result.improved else [])
+    return replace(
+        result,
+        warnings=read.warnings + result.warnings + uncovered,
+        bad_rows=fitting.bad_rows(read, result.failures),
+    )
 
 
 def optimize(
@@ -210,10 +213,10 @@ def optimize(
     """Fit a program's parameters to measurements, or find where an output is least or greatest.
 
     Up to 30 parameters are fitted by a global search, which leaves out and names a few wild
-    measurements. For more, each round samples parameters, trains a surrogate of the program on them,
-    descends through it and rounds; a search finishes. Every result is judged by running the program.
-    It returns an `Optimization`, whose `met` says whether the fit can be used; with `minimize` or
-    `maximize`, an `Optimum`.
+    measurements. For more, each round samples parameters, trains a surrogate of the program on
+    them, descends through it and rounds; a search finishes. Every result is judged by running the
+    program. It returns an `Optimization`, whose `met` says whether the fit can be used; with
+    `minimize` or `maximize`, an `Optimum`.
 
     Args:
         program: A function, a `Program` or the path of a spec file. A plain function's inputs
@@ -222,7 +225,8 @@ def optimize(
         measurements: At least 10 different inputs, with what was measured for each, as for `adapt`.
             From about 300 up, a tenth are kept to choose among the results. With fewer, a quarter
             are, unless there are 5 or more for each parameter. The defaults stay unless the gain
-            on those rows is more than twice its standard error.
+            on those rows is more than twice its standard error or, with up to 30 parameters,
+            halves the error.
         space: What may vary, as a dict of ranges: the parameters to fit or, for an extreme, the
             inputs. By default, those of the spec. A parameter with no `default` has the function's.
         model: The kind of surrogate. By default `numeric.Mlp()`, or for an extreme
@@ -232,9 +236,10 @@ def optimize(
         metric: `mape` or `nrmse`.
         budget: The most times to run the program on one input, for any purpose. A fit of up to 30
             parameters ends when it is exact, or restarts find nothing better; the default allows
-            600 runs for each parameter and each of up to 60 measurements, or more for a large table.
-            A fit of more parameters spends the whole budget, by default 50 runs for each
-            measurement. Either default is at least 50,000. An extreme takes 60, and 20 for each input.
+            600 runs for each parameter and each of up to 60 measurements, or more for a large
+            table. A fit of more parameters spends the whole budget, by default 50 runs for each
+            measurement. Either default is at least 50,000. An extreme takes 60, and 20 for each
+            input.
         rounds: How many surrogates to descend through; fewer, if the budget is small. The default
             is 0 for a search of up to 30 parameters, and otherwise 3.
         search: Whether to finish with the search.
@@ -277,6 +282,7 @@ def optimize(
         result,
         _columns=replace(columns, outputs=columns.outputs or runs.outputs),
         _run_seconds=float(np.nanmedian([answer.seconds for answer in runs.known.values()])),
+        warnings=read.warnings + result.warnings,
         failed_runs=tasks.failed_runs(runs, program),
         bad_rows=fitting.bad_rows(read, result.failures),
     )

@@ -159,7 +159,9 @@ def _optimize(options: argparse.Namespace) -> int:
     say(f"The result is saved in {options.output}; its report is {report_path(options.output)}.")
     if not options.file:
         return 0
-    return 2 if result.bad_rows else 0 if result.met else 1
+    if not result.met:  # that the parameters cannot be used matters more than a skipped row
+        return 1
+    return 2 if result.bad_rows else 0
 
 
 def _predict(options: argparse.Namespace) -> int:

@@ -35,7 +35,7 @@ class ParameterSpace:
         """Parameters with these ranges, each a `(low, high)` or a dict as in a spec file.
 
         The dict has `low` and `high`, and may have `type="int"`, `scale="log"` and a `default`.
-        A parameter with no default has the function's own or, failing that, the middle of its range.
+        A parameter with no default has the function's own, or else the middle of its range.
         """
         rows, logs, unstated = [], set(), set()
         for name, given in ranges.items():
@@ -98,7 +98,7 @@ class ParameterSpace:
 
     @property
     def before(self) -> dict[str, float]:
-        """The values without a fit. They are `default`, unless the program's own are out of range."""
+        """The values without a fit: `default`, unless the program's own are out of range."""
         return {**Setting(self, self.default), **self._own}
 
     def with_defaults(self, own: Mapping[str, Any]) -> "ParameterSpace":

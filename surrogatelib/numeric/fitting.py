@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.boxes import Box, Columns
-from surrogatelib.core.errors import Notice, UserError
+from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.spaces import ParameterSpace, Setting
 from surrogatelib.numeric.columns import find_columns
@@ -18,6 +18,7 @@ from surrogatelib.numeric.measured import Measured, is_table, open_table, read_m
 from surrogatelib.numeric.models.scaling import Features
 from surrogatelib.numeric.program import NumericProgram
 from surrogatelib.techniques.measurements import as_examples
+from surrogatelib.techniques.reports import placed
 
 _MOST_REPORTED = 20
 _NARROW = 0.5  # of an input's range
@@ -29,10 +30,7 @@ def measured(measurements: Any, columns: Columns) -> Measured:
     """The measurements, from a table by these names or from examples."""
     if is_table(measurements):
         read = read_measured(measurements, columns.inputs, columns.outputs, units=columns.units)
-        if (outside := np.flatnonzero(columns.inputs.outside(read.examples.inputs).any(1))).size:
-            first = read.places[outside[0]]
-            _log.warning("%s rows are out of range, the first at %s.", len(outside), first)
-        return read
+        return replace(read, warnings=read.warnings + warn(_out_of_range(read, columns.inputs)))
     plain, given = as_examples(measurements), measurements.inputs
     titles = list(map(str, given.keys())) if hasattr(given, "keys") else []
     by_name = all(find_columns(titles, name) for name in columns.inputs.ranges)
@@ -41,15 +39,26 @@ def measured(measurements: Any, columns: Columns) -> Measured:
     return Measured(Examples(rows, labels), columns, [], [])
 
 
+def _out_of_range(read: Measured, box: Box) -> list[Notice]:
+    outside = np.flatnonzero(box.outside(read.examples.inputs).any(1))
+    if not outside.size:
+        return []
+    first = read.places[outside[0]]
+    text = f"{len(outside):,} rows are out of range, the first at {first}."
+    if len(outside) == 1:
+        text = f"1 row is out of range, at {first}."
+    return [Notice("out-of-range", text)]
+
+
 def bad_rows(read: Measured, failures: Mapping[int, str]) -> list[str]:
     """The table's unreadable rows, and those that a technique left out, which it reports."""
-    left_out = [f"{read.places[row]}: {failures[row]}" for row in sorted(failures) if read.places]
+    left_out = [placed(read.places[row], failures[row]) for row in sorted(failures) if read.places]
     for message in left_out[:_MOST_REPORTED]:
         _log.warning("%s", message)
-    return read.bad + left_out
+    return [*read.bad, *left_out]
 
 
-def uncovered(read: Measured) -> list[str]:
+def uncovered(read: Measured) -> list[Notice]:
     """A warning, if the measurements leave much of some input's range untouched."""
     rows, names = np.asarray(read.examples.inputs), []
     for (name, each), values in zip(read.columns.inputs.ranges.items(), rows.T, strict=True):
@@ -81,7 +90,7 @@ def to_fit(program: Any, measurements: Any, space: ParameterSpace) -> NumericPro
     if not names:
         raise UserError(
             "none of the function's arguments is an input with a column of measurements. To fit a "
-            "curve, have the function take one point of it, such as a time t, and give a row for each"
+            "curve, have the function take one point of it, such as a time, and give each a row"
         )
     if is_table(measurements):
         read = read_measured(measurements, names, (), quiet=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from surrogatelib.core.errors import Notice, UserError, warn
-from surrogatelib.core.examples import Examples, distinct, folds, sides, take
+from surrogatelib.core.examples import Examples, distinct, sides, take
 from surrogatelib.core.labelling import label
 from surrogatelib.core.metrics import Metric, kendall_tau
 from surrogatelib.core.program import Inputs, Program
@@ -31,7 +31,13 @@ from surrogatelib.techniques.measurements import (
     without,
 )
 from surrogatelib.techniques.outliers import find_outliers, robustly_corrected
-from surrogatelib.techniques.validation import FOLDS, hold_out, metric_of, retrain_validated
+from surrogatelib.techniques.validation import (
+    FOLDS,
+    grouped_folds,
+    hold_out,
+    metric_of,
+    retrain_validated,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,7 +85,7 @@ def adapt(
         test, tested_on = kept, "rows, each predicted by a run that left it out"
         predictions = {"before": surrogate.predict(test.inputs)}
         for name, how in runs.items():
-            # An unchanged surrogate never saw these rows, whatever some folds would have made of it.
+            # An unchanged surrogate never saw these rows, whatever the folds would make of it.
             is_unchanged = trained[name] is surrogate
             predictions[name] = (
                 predictions["before"] if is_unchanged else _left_out(surrogate, test, how)
@@ -133,10 +139,12 @@ def _curve(
 ) -> list[tuple[int, str, float]]:
     """The error with a quarter and a half of the measurements, on the test rows or the others."""
     points, metric = [], metric_of(start).on(kept.labels)
-    fold = folds(kept.inputs, 4, seed=0)
+    fold = grouped_folds(kept.inputs, 4, seed=0)
     for used in (fold < 1, fold < 2):
         some, held = kept.where(used), test or kept.where(~used)
-        for name, how in runs.items() if len(distinct(some.inputs)) >= FOLDS else ():
+        if len(distinct(some.inputs)) < FOLDS:
+            continue
+        for name, how in runs.items():
             predicted = retrain_validated(start, some, how).predict(held.inputs)
             points.append((len(some), name, metric.error(predicted, held.labels)))
     return points
@@ -193,10 +201,16 @@ def _remembered(
 
 
 def _left_out(surrogate: Surrogate, examples: Examples, how: Retraining) -> np.ndarray:
-    """A prediction for each row, from a whole run (validation and all) on the other folds."""
-    fold, predicted = folds(examples.inputs, FOLDS, how.seed), np.empty_like(examples.labels)
-    with progress(f"testing {how.name}", FOLDS, "folds") as advance:
-        for held in (fold == number for number in range(FOLDS)):
+    """A prediction for each row, from a whole run (validation and all) on the other folds.
+
+    Related rows share a fold, so a table of three or four curves has only as many folds.
+    """
+    fold = grouped_folds(examples.inputs, FOLDS, how.seed)
+    numbers = np.unique(fold)
+    predicted = np.empty_like(examples.labels)
+    with progress(f"testing {how.name}", len(numbers), "folds") as advance:
+        for number in numbers:
+            held = fold == number
             model = retrain_validated(surrogate, examples.where(~held), how)
             predicted[held] = model.predict(examples.where(held).inputs)
             advance(1)

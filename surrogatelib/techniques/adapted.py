@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from surrogatelib.core.errors import Notice
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.surrogate import Surrogate
@@ -34,7 +35,7 @@ class Adaptation:
         test: The test inputs with their measurements.
         predictions: What each row of `errors` predicts for them, by name.
         failures: Why a measurement was left out, by row number. An outlier's kind is `outlier`.
-        warnings: What you should know before you use the surrogate.
+        warnings: What you should know before you use the surrogate. Each has a `kind`.
         bad_rows: For a table, a message for each row that was unreadable or left out.
     """
 
@@ -44,7 +45,7 @@ class Adaptation:
     test: Examples
     predictions: dict[str, np.ndarray]
     failures: dict[int, str]
-    warnings: list[str]
+    warnings: list[Notice]
     _metric: Metric
     _models: dict[str, Surrogate]
     _make_curve: Callable[[], list[tuple[int, str, float]]]

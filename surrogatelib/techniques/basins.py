@@ -16,7 +16,7 @@ from surrogatelib.techniques.objective import Objective, OutOfRuns, Point, lowes
 from surrogatelib.techniques.secants import SPANS, descend, jacobian, step
 
 _SAME = 0.25  # two fits are one if their residuals differ by less than this share of their size
-_FAR_BETTER = 0.6  # a share of the next basin's loss
+_FAR_BETTER = 0.4  # the share of another basin's loss by which the best stands out
 _GAIN = 0.02  # the share of the loss by which a new best must win, to count as news
 # How many restarts in a row must find nothing better.
 _PATIENCE, _PATIENCE_IF_POOR, _PATIENCE_IF_RUGGED = 2, 8, 10
@@ -69,7 +69,11 @@ def refine(objective: Objective, start: np.ndarray, rugged: bool, seed: int) -> 
     """The best values near `start`, for an objective with other rows or another loss."""
     with suppress(OutOfRuns):
         point = descend(objective, objective.at(start), SPANS[1:])
-        if rugged and not objective.is_exact(point):
+        if objective.is_exact(point):
+            # A descent stops as soon as the fit is exact, and one more step adds digits.
+            space = objective.trials.space
+            step(objective, point, SPANS[-1], space.movable & ~space.integer)
+        elif rugged:
             random = np.random.default_rng(seed)
             _sweep(
                 objective, point, _nonlinear(objective, point), random, Counter(), anywhere=False
@@ -102,7 +106,7 @@ class _Restarts:
         rivals = [end for end in self.ends if not _agree(end, self.best)]
         if len(self.ends) - len(rivals) > 1:
             return True
-        return all(self.best.loss < _FAR_BETTER * rival.loss for rival in rivals)
+        return all(rival.is_beaten_by(self.best.loss, _FAR_BETTER) for rival in rivals)
 
     def run(self, start: np.ndarray, is_good: Callable[[Point], bool]) -> None:
         objective = self.objective

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from surrogatelib.core.boxes import sobol
-from surrogatelib.core.errors import warn
-from surrogatelib.core.examples import Examples, folds, take
+from surrogatelib.core.errors import Notice, warn
+from surrogatelib.core.examples import Examples, take
 from surrogatelib.core.metrics import Metric, kendall_tau, metric_named
 from surrogatelib.core.program import Program
 from surrogatelib.core.spaces import ParameterSpace, Setting
@@ -27,15 +27,16 @@ from surrogatelib.techniques.measurements import (
     without,
 )
 from surrogatelib.techniques.optimized import Optimization
+from surrogatelib.techniques.outliers import input_ranks
 from surrogatelib.techniques.trials import Milestone, Trials, open_trials, row_errors
-from surrogatelib.techniques.validation import hold_out, is_clear
+from surrogatelib.techniques.validation import grouped_folds, hold_out, is_clear
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _ROWS_A_PARAMETER = 5  # with fewer, the error on fitted rows says little
 _OTHER_VALUES = 4
-_DECISIVE = 0.01  # a share of the defaults' error, at which even two rows show a gain
+_DECISIVE = 0.5  # a share of the defaults' error; with few parameters, any rows show such a gain
 _NOTES = ("surrogate", "promised", "rounded", "training")
 
 Fitted = tuple[Examples, np.ndarray]
@@ -93,6 +94,11 @@ class Calibration:
             rest, test = _set_aside(rest, "test", can_overfit)
         return *_set_aside(rest, "validation", can_overfit), test
 
+    @cached_property
+    def is_numeric(self) -> bool:
+        """Whether the inputs are numbers. Only then can scattered misses be told from a pattern."""
+        return input_ranks(self.kept).shape[1] > 0
+
     @property
     def names(self) -> Sequence[str]:
         """The names of the outputs, if the program has any."""
@@ -107,12 +113,12 @@ class Calibration:
         )
 
     def chosen(self, trials: Trials) -> Milestone:
-        """The best milestone; the start, if there are validation rows and they show no clear gain."""
+        """The best milestone; the start, if any validation rows show no clear gain."""
         start, best = trials.milestones[0], trials.best
+        if not self.sides[1] or is_clear(start.errors - best.errors):
+            return best
         is_decisive = self.metric.root(best.loss) < _DECISIVE * self.metric.root(start.loss)
-        if self.sides[1] and not (is_decisive or is_clear(start.errors - best.errors)):
-            return start
-        return best
+        return best if is_decisive and self.space.is_small else start
 
     def result(self, trials: Trials, fitted: Fitted | None = None, basins: int = 1) -> Optimization:
         """Test the chosen values, and judge the fit.
@@ -135,14 +141,6 @@ class Calibration:
         predictions = {
             name: self.program(test.inputs, each).values for name, each in settings.items()
         }
-
-        judged, predicted = test, predictions["after"]
-        if held and fitted:
-            judged = Examples(
-                [*test.inputs, *fitted[0].inputs], np.r_[test.labels, fitted[0].labels]
-            )
-            predicted = np.r_[predicted, fitted[1]]
-        parameters = len(space) if fitted or not held else 0
         history = _history(trials.milestones, self.metric)
         return Optimization(
             dict(after),
@@ -157,8 +155,22 @@ class Calibration:
             predictions,
             space,
             self.metric,
-            misfits=misfits(judged, predicted, self.metric, self.names, parameters, basins),
+            misfits=self._misfits(predictions["after"], fitted, basins),
         )
+
+    def _misfits(self, predicted: np.ndarray, fitted: Fitted | None, basins: int) -> list[Notice]:
+        """Judge the outputs for the test rows, together with those for any `fitted` rows."""
+        if not self.is_numeric:
+            return []
+        held = self.sides[2]
+        judged = held or self.kept
+        if held and fitted:
+            examples, outputs = fitted
+            labels = np.concatenate([held.labels, examples.labels])
+            judged = Examples([*held.inputs, *examples.inputs], labels)
+            predicted = np.concatenate([predicted, outputs])
+        parameters = len(self.space) if fitted or not held else 0
+        return misfits(judged, predicted, self.metric, self.names, parameters, basins)
 
 
 def _set_aside(examples: Examples, side: str, needed: bool) -> tuple[Examples, Examples | None]:
@@ -166,7 +178,7 @@ def _set_aside(examples: Examples, side: str, needed: bool) -> tuple[Examples, E
     rest, held = hold_out(examples, side, FEWEST_TEST_INPUTS)
     if held or not needed:
         return rest, held
-    quarter = folds(examples.inputs, 4, seed=0) == 0
+    quarter = grouped_folds(examples.inputs, 4, seed=0) == 0
     return examples.where(~quarter), examples.where(quarter)
 
 

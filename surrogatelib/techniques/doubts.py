@@ -38,9 +38,9 @@ class Doubts:
     fitted: tuple[Examples, np.ndarray] | None = None
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Notice]:
         """The same in words."""
-        found: list[str] = [_loose_group(group) for group in self.groups]
+        found = [_loose_group(group) for group in self.groups]
         for name in self.on_limit:
             text = f"{name} is at an end of its range; a wider range may fit better."
             found.append(Notice("on-limit", text))

@@ -1,6 +1,7 @@
 """Check the measurements that a user hands to a technique."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from numbers import Integral
 
 import numpy as np
@@ -31,9 +32,23 @@ def judgeable(values: np.ndarray, metric: Metric) -> np.ndarray:
     return finite(np.where(metric.defined(values), values, np.nan))
 
 
-def near_zero(labels: np.ndarray, metric: Metric, names: Sequence[str]) -> list[str]:
+def last_digit(labels: np.ndarray) -> np.ndarray:
+    """What one unit in the last digit of each measurement is worth.
+
+    An output was written with a fixed number of decimals, or of significant digits. Trailing zeros
+    are lost, so that number is the most that any of its rows shows.
+    """
+    numbers = [Decimal(repr(value)).normalize() for value in labels.ravel().tolist()]
+    first = np.reshape([number.adjusted() for number in numbers], labels.shape)
+    digits = np.reshape([len(number.as_tuple().digits) for number in numbers], labels.shape)
+    by_decimals = (first - digits + 1).min(0)
+    by_significance = first - digits.max(0) + 1
+    return 10.0 ** np.maximum(by_decimals, by_significance)
+
+
+def near_zero(labels: np.ndarray, metric: Metric, names: Sequence[str]) -> list[Notice]:
     """A warning for each output that MAPE does not suit; an error if one is always 0."""
-    warnings: list[str] = []
+    warnings: list[Notice] = []
     for at, values in enumerate(labels.reshape(len(labels), -1).T if metric == MAPE else ()):
         name = f"The output {names[at]}" if names else "An output"
         if not values.any():

@@ -6,10 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from surrogatelib.techniques.measurements import last_digit
 from surrogatelib.techniques.outliers import robust_spread
 from surrogatelib.techniques.trials import FAILURE_ERROR, Trials
 
 _EXACT = 1e-6  # an error so small that nothing is left to gain
+_OF_A_DIGIT = 0.9  # above the half that rounding costs, and below a count that is out by one
+_COARSEST_DIGIT = 0.001  # of an output's spread; a coarser last digit could hide a wrong fit
 _LEAST_TYPICAL = 0.01
 _LEAST_RATIO = 1e-3  # below this, the logarithm of a ratio gives way to a line through 0
 
@@ -34,13 +37,17 @@ class Point:
     def typical_loss(self) -> float:
         """The part of the loss that a few wild residuals do not account for."""
         sizes = np.nan_to_num(abs(self.residuals), nan=FAILURE_ERROR)
-        limit = 3 * np.sort(sizes)[3 * len(sizes) // 4]
-        share = np.minimum(sizes, limit).sum() / max(sizes.sum(), 1e-300)
+        share = np.minimum(sizes, wild_limit(sizes)).sum() / max(sizes.sum(), 1e-300)
         return self.loss * max(share, _LEAST_TYPICAL)
 
     def is_beaten_by(self, loss: float, share: float) -> bool:
         """Whether that loss is lower by this share of the typical loss."""
         return loss < self.loss - share * self.typical_loss
+
+
+def wild_limit(sizes: np.ndarray) -> float:
+    """The size above which a residual is wild: three times the upper quartile."""
+    return float(3 * np.sort(sizes)[3 * len(sizes) // 4])
 
 
 def lowest(points: Sequence[Point], count: int) -> list[Point]:
@@ -80,6 +87,10 @@ class Objective:
     def _spread(self) -> np.ndarray:
         return robust_spread(self.labels)
 
+    @cached_property
+    def _tolerance(self) -> np.ndarray:
+        return np.minimum(_OF_A_DIGIT * last_digit(self.labels), _COARSEST_DIGIT * self._spread)
+
     def _residuals(self, outputs: np.ndarray) -> np.ndarray:
         labels, scale = self.labels, self.trials.metric.scale
         if not self.robust:
@@ -89,8 +100,10 @@ class Objective:
         return np.arcsinh((outputs - labels) / self._spread)
 
     def is_exact(self, point: Point) -> bool:
-        """Whether this point fits so well that no other could be better."""
-        return point.loss < _EXACT**self.power
+        """Whether this point fits so well that no other could be better: to the last digit."""
+        if point.loss < _EXACT**self.power:
+            return True
+        return bool((abs(point.outputs - self.labels) <= self._tolerance).all())
 
     def at(self, values: np.ndarray) -> Point:
         """The point for these values."""

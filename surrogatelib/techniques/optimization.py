@@ -92,20 +92,26 @@ def optimize_with(
     return task.result(trials)
 
 
+def usual_budget(space: ParameterSpace, rows: int, tested: int = 0) -> int:
+    """The most evaluations that a fit to so many measurements and test rows takes by default."""
+    budget = _EVALUATIONS_A_ROW * (rows + tested)
+    if space.is_small:
+        searched = _POINTS_A_PARAMETER * len(space) * _rows_to_search(space, rows)
+        budget = max(budget * (1 + len(space)), searched)
+    return max(budget, _LEAST_DEFAULT_BUDGET)
+
+
 def _budget_and_rounds(
     space: ParameterSpace, rows: int, tested: int, budget: int | None, rounds: int, search: bool
 ) -> tuple[int, int]:
     """The budget or its default, and as many of the rounds as it covers."""
     shares = _SHARES if search else 1
     fixed = (_LEAST_A_ROW + shares) * rows + _RUNS_A_TEST_ROW * tested
-    usual = _EVALUATIONS_A_ROW * (rows + tested)
     if space.is_small:
         fixed += _runs_for_doubts(space, rows)
-        searched = _POINTS_A_PARAMETER * len(space) * _rows_to_search(space, rows)
-        usual = max(usual * (1 + len(space)), searched)
     a_round = shares * (_FEWEST_SAMPLES + 2 * rows)
     if budget is None:
-        budget = max(usual, _LEAST_DEFAULT_BUDGET, fixed + rounds * a_round)
+        budget = max(usual_budget(space, rows, tested), fixed + rounds * a_round)
     least = fixed if space.is_small and search else fixed + rounds * a_round
     if not (is_number(budget) and least <= budget):
         raise UserError(f"the budget is too small, or no number: this needs {least:,} or more")
@@ -196,7 +202,7 @@ def _outliers(
     task: Calibration, trials: Trials, values: np.ndarray, reserve: int
 ) -> dict[int, Notice]:
     """The outliers among all the usable rows; none, if the budget would not cover a refit."""
-    if trials.left - reserve < 2 * len(task.kept):
+    if not task.is_numeric or trials.left - reserve < 2 * len(task.kept):
         return {}
     predicted = task.program(task.kept.inputs, Setting(task.space, values)).values
     trials.spent += len(task.kept)
@@ -212,7 +218,7 @@ def _judged(task: Calibration, trials: Trials, search: Search | None) -> Optimiz
     """The result, with what the measurements leave open about each parameter."""
     found = doubts(trials, task.chosen(trials).values)
     result = task.result(trials, found.fitted, search.basins if search else 1)
-    if result.met and search and not search.settled:
+    if task.is_numeric and result.met and search and not search.settled:
         result = replace(result, misfits=[_UNSETTLED])
     if not result.met:
         # Standard errors take the misses to be noise, and here they are not.

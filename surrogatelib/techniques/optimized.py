@@ -34,7 +34,7 @@ class Optimization:
     Fields:
         parameters: The values that validated best, by name; the defaults, if the gain is unclear.
         changed: Those of them that differ from the defaults.
-        errors: A row each for `before`, `descent` (what the last round gave, if any ran) and `after`,
+        errors: A row each for `before`, `descent` (the last round's result, if any) and `after`,
             with `test_mape` and `kendall_tau`. All are of the real program.
         history: A row for each milestone, with the `evaluations` so far and the program's
             `validation_mape`. A round also has the surrogate's error against the program
@@ -43,11 +43,12 @@ class Optimization:
         evaluations: How many times the program was asked about one input, for any purpose.
         tested_on: What the rows behind `errors` were, in words.
         failures: Why a measurement was left out, by row number. An outlier's kind is `outlier`.
-        warnings: What you should know before you use the parameters.
+        warnings: What you should know before you use the parameters. Each has a `kind`.
         failed_runs: The inputs and parameters, and the cause, of each run that failed in a worker.
         bad_rows: For a table, a message for each row that was unreadable or left out.
         misfits: Why the fit cannot be used. The kinds are `patterned-misses`, `explains-nothing`,
-            `fit-fails-to-run` and `search-unsettled`.
+            `fit-fails-to-run` and `search-unsettled`. Only a fit to inputs that are numbers is
+            judged so; one to blocks has just its errors.
     """
 
     parameters: dict[str, float]
@@ -57,7 +58,7 @@ class Optimization:
     evaluations: int
     tested_on: str
     failures: dict[int, str]
-    warnings: list[str]
+    warnings: list[Notice]
     _test: Examples
     _predictions: dict[str, np.ndarray]
     _space: ParameterSpace
@@ -169,12 +170,12 @@ class Optimization:
         content = {
             "parameters": self.parameters,
             "met": self.met,
-            "misfits": [{"kind": each.kind, "text": each} for each in self.misfits],
+            "misfits": [{"kind": each.kind, "text": each.public} for each in self.misfits],
             "metric": self._metric.name,
             "errors": self.errors.iloc[:, 0].to_dict(),
             "tested_on": self.tested_on,
             "evaluations": self.evaluations,
             "unidentified": self.unidentified,
-            "warnings": self.warnings,
+            "warnings": [each.public for each in self.warnings],
         }
         write_parameters(Path(path), content, self.report())

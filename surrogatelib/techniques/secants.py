@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from surrogatelib.core.spaces import ParameterSpace
-from surrogatelib.techniques.objective import Objective, Point, lowest
+from surrogatelib.techniques.objective import Objective, Point, lowest, wild_limit
 
 SPANS = (0.06, 0.008, 0.001, 0.00002)  # the secants' lengths, as shares of a parameter's range
 
@@ -135,11 +135,17 @@ def _most_telling_integer(
 def _linear_fit(
     slopes: np.ndarray, residuals: np.ndarray, bounds: list[np.ndarray], damping: float, power: int
 ) -> np.ndarray:
-    """The bounded move with the least squares or, by reweighting, the least absolute residuals."""
+    """The bounded move with the least squares or, by reweighting, the least absolute residuals.
+
+    A few rounds of reweighting cannot undo the pull of a wild residual, so it starts with little.
+    """
     sizes = np.linalg.norm(slopes, axis=0)
     scaled, ridge = slopes / sizes, damping * np.eye(len(sizes))
     low, high = bounds[0] * sizes, bounds[1] * sizes
     weights = np.ones(len(residuals))
+    if power == 1:
+        limit = wild_limit(abs(residuals)) + 1e-15
+        weights = np.sqrt(limit / np.maximum(abs(residuals), limit))
     for _ in range(_REWEIGHTINGS if power == 1 else 1):
         left = np.vstack([scaled * weights[:, None], ridge])
         right = np.append(-residuals * weights, np.zeros(len(sizes)))
@@ -147,5 +153,6 @@ def _linear_fit(
         if ((move < low) | (move > high)).any():
             move = lsq_linear(left, right, (low, high), method="bvls").x
         remaining = abs(residuals + scaled @ move) + 1e-15
-        weights = np.sqrt(remaining.mean() / (remaining + 0.03 * remaining.mean()))
+        typical = np.minimum(remaining, wild_limit(remaining)).mean()
+        weights = np.sqrt(typical / (remaining + 0.03 * typical))
     return move / sizes

@@ -2,13 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from surrogatelib.core.errors import MissingToolError, UserError
-from surrogatelib.core.rows import Answer, Job
+from surrogatelib.core.cache import cache_root
+from surrogatelib.core.errors import MissingToolError, Notice, UserError
+from surrogatelib.core.rows import Answer, Ended, Executor, Job, RowProgram, UserProgram
+from surrogatelib.core.watching import Watch, first_edited
 from surrogatelib.core.workers import POLL_SECONDS, Worker
 
 _SECONDS_TO_CONNECT = 10
@@ -18,20 +22,54 @@ _idle: dict[Worker, tuple[str, threading.Timer]] = {}  # with the client that ea
 _lock = threading.Lock()
 
 
-def _answer(payload: bytes, timeout: float, client: str, job: Job) -> Answer | UserError:
-    """Runs on the cluster. Idle processes end by themselves, since the client may be killed."""
-    with _lock:
-        worker = next((each for each in _idle if _idle[each][0] == client), None)
-        if worker:
-            _idle.pop(worker)[1].cancel()
-    worker = worker or Worker(payload, timeout)
+@dataclass(frozen=True)
+class _Parcel:
+    """What goes to the cluster with each job.
+
+    Attributes:
+        payload: The packed program.
+        folder: Where its runs might write, or None if they are not watched.
+        digests: Those that its files have on the client.
+        cache: The client's cache, whose changes are no run's.
+    """
+
+    client: str
+    payload: bytes
+    timeout: float
+    folder: Path | None
+    digests: Mapping[Path, str]
+    cache: Path
+
+
+def _answer(parcel: _Parcel, job: Job) -> Answer | UserError:
+    """Runs on the cluster, whose machines may have their own copies of the files."""
     try:
-        answer = _unless_cancelled(worker, job)
+        if parcel.folder is None:
+            return _in_a_worker(parcel, job)
+        watch = Watch(parcel.folder, parcel.digests, parcel.cache)
+        if edited := first_edited(parcel.digests):
+            raise UserError(
+                f"{edited} is missing or differs from the one that this command began with. Every "
+                "worker needs the same version of the program"
+            )
+        answer = _in_a_worker(parcel, job)
+        return answer._replace(changed=frozenset(watch.changes()))
     except UserError as error:
         return error
+
+
+def _in_a_worker(parcel: _Parcel, job: Job) -> Answer:
+    """Idle processes end by themselves, since the client may be killed."""
+    with _lock:
+        worker = next((each for each in _idle if _idle[each][0] == parcel.client), None)
+        if worker:
+            _idle.pop(worker)[1].cancel()
+    worker = worker or Worker(parcel.payload, parcel.timeout)
+    answer = _unless_cancelled(worker, job)
     with _lock:
         timer = threading.Timer(_IDLE_SECONDS, _retire, [worker])
-        timer.daemon, _idle[worker] = True, (client, timer)
+        timer.daemon = True
+        _idle[worker] = parcel.client, timer
         timer.start()
     return answer
 
@@ -58,8 +96,10 @@ def _retire(worker: Worker) -> None:
 
 
 @contextmanager
-def open_cluster(address: str, payload: bytes, timeout: float) -> Iterator[Callable]:
-    """Yield a function like `run_on`, which uses the workers of the scheduler at this address."""
+def open_cluster(
+    address: str, program: RowProgram, payload: bytes, digests: Mapping[Path, str]
+) -> Iterator[Executor]:
+    """The `Executor` of the scheduler at this address. `payload` is the packed program."""
     try:
         from distributed import Client
     except ImportError:
@@ -72,25 +112,25 @@ def open_cluster(address: str, payload: bytes, timeout: float) -> Iterator[Calla
         if not client.nthreads():
             logging.getLogger("surrogatelib").warning("Waiting for a worker to join %s.", address)
             client.wait_for_workers(1)
-        yield partial(_run_on, client, partial(_answer, payload, timeout, client.id))
+        folder = program.shared_folder if isinstance(program, UserProgram) else None
+        parcel = _Parcel(client.id, payload, program.timeout, folder, digests, cache_root())
+        yield partial(_run_on, client, partial(_answer, parcel))
 
 
-def _run_on(
-    client: Any, work: Callable, jobs: Iterator[tuple[int, Job]]
-) -> Iterator[tuple[int, Answer]]:
+def _run_on(client: Any, work: Callable, jobs: Iterator[Job]) -> Ended:
     """Keep one job in hand for each thread. Dask itself moves the job of a worker that is lost."""
     from concurrent.futures import CancelledError
 
     from distributed import KilledWorker, as_completed
 
-    busy: dict[Any, int] = {}
+    busy: dict[Any, Job] = {}
     finished = as_completed(loop=client.loop)
     try:
         while True:
             threads = max(1, sum(client.nthreads().values()))
             while len(busy) < threads and (job := next(jobs, None)):
-                future = client.submit(partial(work, job[1]), pure=False)
-                busy[future] = job[0]
+                future = client.submit(partial(work, job), pure=False)
+                busy[future] = job
                 finished.add(future)
             if not busy:
                 return
@@ -98,10 +138,11 @@ def _run_on(
             try:
                 answer = future.result()
             except KilledWorker:
-                answer = Answer({}, error="several Dask workers were lost while they ran it")
+                cause = Notice("lost", "several Dask workers were lost while they ran it")
+                answer = Answer(error=cause)
             if isinstance(answer, UserError):
                 raise UserError(f"on the cluster: {answer}")
-            yield busy.pop(future), answer
+            yield [(busy.pop(future), answer)]
     except (OSError, CancelledError, ImportError, RuntimeError) as error:
         raise UserError(
             f"the cluster failed ({error!r}). Its workers need this version of surrogatelib. "

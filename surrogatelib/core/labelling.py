@@ -1,62 +1,36 @@
-"""Run a program over many inputs: in batches, and never twice on the same one."""
+"""Run any `Program` over many inputs, through the runner that suits it."""
 
 import math
-import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from pathlib import Path
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby, islice
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import item_bytes, take
+from surrogatelib.core.cache import drop_cache, open_cache
+from surrogatelib.core.errors import Notice
 from surrogatelib.core.executor import run_jobs
+from surrogatelib.core.keys import batch_key
 from surrogatelib.core.program import Inputs, Outputs, Program
 from surrogatelib.core.progress import progress
-from surrogatelib.core.rows import RowProgram
-from surrogatelib.core.store import cache_folder, cache_key
+from surrogatelib.core.rows import Answer, Done, Ended, Job, Output, RowProgram, UserProgram
+from surrogatelib.core.runs import NOT_RUN, Advance, Runner, open_runs
+from surrogatelib.core.spaces import Setting
 
-NOT_RUN = "the time was up"
+__all__ = ["NOT_RUN", "forget_labels", "label", "open_runner"]
 
-_STEP_VERSION = 1
 _BATCH_SIZE = 1000
-
-
-def _path(identity: str) -> Path:
-    return cache_folder("labels") / f"{cache_key(identity, _STEP_VERSION)}.sqlite"
+_ROWS_A_TRIAL = 2000
+_SECONDS_BETWEEN_SAVES = 2
 
 
 def forget_labels(program: Program | RowProgram) -> None:
     """Drop a program's cached labels, so that the next `label` runs it again."""
-    if program.identity:
-        _path(program.identity).unlink(missing_ok=True)
-
-
-@contextmanager
-def open_labels(identity: str | None) -> Iterator[sqlite3.Connection]:
-    """The cache of one program's outputs, with the table `labels`. None gives one in memory."""
-    path = _path(identity) if identity else ":memory:"
-    try:
-        with closing(sqlite3.connect(path, timeout=60)) as database:
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS labels (input BLOB PRIMARY KEY, output BLOB)"
-            )
-            yield database
-    except sqlite3.Error as error:
-        raise UserError(f"{path}: {error}; this is a cache, so you may delete it") from error
-
-
-def stored_label(database: sqlite3.Connection, key: bytes) -> np.ndarray | None:
-    """The outputs that are cached under this key, if any are."""
-    hit = database.execute("SELECT output FROM labels WHERE input = ?", (key,)).fetchone()
-    return np.frombuffer(hit[0], "<f8") if hit else None
-
-
-def store_labels(database: sqlite3.Connection, labels: Mapping[bytes, np.ndarray]) -> None:
-    """Cache these outputs, all or none."""
-    rows = [(key, np.asarray(value, "<f8").tobytes()) for key, value in labels.items()]
-    with database:
-        database.executemany("INSERT OR REPLACE INTO labels VALUES (?, ?)", rows)
+    if identity := program.identity:
+        drop_cache(identity)
 
 
 def label(
@@ -64,42 +38,118 @@ def label(
 ) -> Outputs:
     """The program's output for each input.
 
-    Each batch goes into the cache as it ends, so an interrupted run carries on where it stopped.
+    Answers go into the cache as they come, so an interrupted run carries on where it stopped.
     Failures are not cached: their cause may have passed.
 
-    A program that keeps its own cache and workers, as `Runs` does, is left to it. Only such a one
-    heeds the `deadline`, a time of the monotonic clock: later rows fail with `NOT_RUN`.
+    Args:
+        workers: How many batches go at once. A `Runner` has its own workers.
+        deadline: A time of the monotonic clock. An input that was not begun by then fails with
+            `NOT_RUN`.
     """
-    if each := getattr(program, "each", None):
-        with progress("labelling", len(inputs), "runs") as advance:
-            return each(inputs, [{}] * len(inputs), advance, deadline)
-    keys = [item_bytes(item) for item in inputs]
-    found: dict[bytes, np.ndarray] = {}
-    failed: dict[bytes, str] = {}
-    with open_labels(program.identity) as database:
-        missing = []
-        for key, row in {key: row for row, key in enumerate(keys)}.items():
-            if (hit := stored_label(database, key)) is not None:
-                found[key] = hit
-            else:
-                missing.append(row)
-        batches = [
-            np.array(missing[at : at + _BATCH_SIZE]) for at in range(0, len(missing), _BATCH_SIZE)
-        ]
-        answers = run_jobs(lambda rows: program(take(inputs, rows)), batches, workers)
-        with progress("labelling", len(found) + len(missing), "inputs", len(found)) as advance:
-            for rows, outputs in zip(batches, answers, strict=True):
-                values = np.asarray(outputs.values, "<f8").reshape(len(rows), -1)
-                fresh = {}
-                for at, row in enumerate(rows):
-                    if at not in outputs.errors and np.isfinite(values[at]).all():
-                        fresh[keys[row]] = values[at]
-                    else:
-                        failed[keys[row]] = outputs.errors.get(at, "the output is not finite")
-                store_labels(database, fresh)
-                found |= fresh
-                advance(len(rows))
-    blank = np.full_like(next(iter(found.values()), np.zeros(1)), np.nan)
-    table = np.array([found.get(key, blank) for key in keys]).reshape(len(keys), len(blank))
-    errors = {row: failed[key] for row, key in enumerate(keys) if key in failed}
-    return Outputs(table[:, 0] if len(blank) == 1 else table, errors)
+    with (
+        open_runner(program, workers, as_array=isinstance(inputs, np.ndarray)) as runner,
+        progress("labelling", len(inputs), "inputs") as advance,
+    ):
+        return runner.draw(inputs, advance, deadline)
+
+
+@contextmanager
+def open_runner(program: Program, workers: int = 1, *, as_array: bool = False) -> Iterator[Runner]:
+    """The runner of any program. One that takes batches gets each `as_array`, or as a list."""
+    with ExitStack() as stack:
+        if isinstance(program, Runner):
+            yield program
+        elif isinstance(program, UserProgram):
+            yield stack.enter_context(open_runs(program, 0 if program.is_in_memory else None))
+        else:
+            identity = program.identity
+            cache = stack.enter_context(open_cache(identity)) if identity else None
+            execute = partial(_in_batches, program, workers, as_array)
+            runner = _BatchRunner(execute, cache, program=program)
+            stack.callback(runner.flush)
+            yield runner
+
+
+@dataclass(kw_only=True)
+class _BatchRunner(Runner):
+    """The runner of a program that takes many inputs in one call, and any kind of input."""
+
+    program: Program
+    _unsaved: dict[bytes, Answer] = field(default_factory=dict)
+    _saved_at: float = field(default_factory=time.monotonic)
+
+    def trials(
+        self, batches: Sequence[tuple[Inputs, Setting]], advance: Advance = int
+    ) -> list[np.ndarray]:
+        """An optimizer makes millions of quick evaluations, so a whole batch is one entry of the
+        cache, whose answer is an array."""
+        found = []
+        for inputs, setting in batches:
+            parts = []
+            for start in range(0, len(inputs), _ROWS_A_TRIAL):
+                parts.append(self._trial(inputs[start : start + _ROWS_A_TRIAL], setting))
+                advance(len(parts[-1]))
+            found.append(np.concatenate(parts))
+        return found
+
+    def flush(self) -> None:
+        """Put the newest trials into the cache."""
+        if self.cache and self._unsaved:
+            self.cache.put(self._unsaved)
+        self._unsaved = {}
+        self._saved_at = time.monotonic()
+
+    def _items(self, inputs: Inputs) -> Inputs:
+        return inputs
+
+    def _trial(self, inputs: Inputs, setting: Setting) -> np.ndarray:
+        if not self.cache:
+            return _values(self.program(inputs, setting))
+        key = batch_key(inputs, setting)
+        if hit := self.cache.get([key]):
+            return hit[key].outputs[""]
+        outputs = self.program(inputs, setting)
+        values = _values(outputs)
+        # If every row failed, the cause may lie outside the program, and may pass.
+        if len(outputs.errors) < len(inputs):
+            self._unsaved[key] = Answer.of({"": values})
+        if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+            self.flush()
+        return values
+
+
+def _values(outputs: Outputs) -> np.ndarray:
+    """A program's values, with NaN in each row that failed."""
+    values = np.array(outputs.values, "<f8")
+    values[list(outputs.errors)] = np.nan
+    return values
+
+
+def _in_batches(program: Program, workers: int, as_array: bool, jobs: Iterator[Job]) -> Ended:
+    """The `Executor` of a batched program."""
+
+    def batches() -> Iterator[list[Job]]:
+        for _, alike in groupby(jobs, lambda job: id(job.parameters)):
+            while batch := list(islice(alike, _BATCH_SIZE)):
+                yield batch
+
+    def run(batch: list[Job]) -> Done:
+        items, parameters = [job.input for job in batch], batch[0].parameters
+        inputs = np.array(items) if as_array else items
+        outputs = program(inputs, parameters) if parameters else program(inputs)
+        return list(zip(batch, _answers(outputs, len(batch)), strict=True))
+
+    yield from run_jobs(run, batches(), workers)
+
+
+def _answers(outputs: Outputs, count: int) -> list[Answer]:
+    values = np.asarray(outputs.values, "<f8")
+    layout = (Output("", values.shape[1:]),)
+    rows = np.ascontiguousarray(values).reshape(count, -1)
+    seconds = [math.nan] * count if outputs.seconds is None else map(float, outputs.seconds)
+    answers = [Answer(layout, *each) for each in zip(map(bytes, rows), seconds, strict=True)]
+    for at in np.flatnonzero(~np.isfinite(rows).all(1)).tolist():
+        answers[at] = Answer(error=Notice("not-finite", "the output is not finite"))
+    for at, cause in outputs.errors.items():
+        answers[at] = Answer(error=cause if isinstance(cause, Notice) else Notice("failed", cause))
+    return answers

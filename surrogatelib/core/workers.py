@@ -8,19 +8,30 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from multiprocessing.connection import Pipe, wait
 from pathlib import Path
 
-from surrogatelib.core.errors import UserError
-from surrogatelib.core.rows import Answer, Job
+from surrogatelib.core.errors import Notice, UserError
+from surrogatelib.core.rows import Answer, Ended, Job
 
 MOST_PRINTED_BYTES = 100_000_000
 POLL_SECONDS = 0.1
+IN_A_WORKER = "SURROGATELIB_IN_A_WORKER"  # a variable of a worker's environment
 
 _TAIL_BYTES = 2000
 _SECONDS_TO_LOAD = 120
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# Unless the user has set them. With one seed for hashes, a set has one order in every worker.
+_ENVIRONMENT = dict.fromkeys(_THREADS, "1") | {"PYTHONHASHSEED": "0", IN_A_WORKER: "1"}
+
+
+def can_start_workers() -> bool:
+    """Whether this is a POSIX system. Workers need its forks, sessions and file controls."""
+    try:
+        import fcntl  # noqa: F401
+    except ImportError:
+        return False
+    return hasattr(os, "fork")
 
 
 def ending(status: int) -> str:
@@ -53,23 +64,27 @@ class Worker:
         if not self.connection.poll():
             limit = max(self.timeout, _SECONDS_TO_LOAD) if self._waiting else self.timeout
             if time.monotonic() - self._began > limit:
-                return self._fail(f"did not finish within the timeout of {limit:g} seconds")
+                cause = f"did not finish within the timeout of {limit:g} seconds"
+                return self._fail("timeout", cause)
             if sum(os.fstat(log.fileno()).st_size for log in self._logs) > MOST_PRINTED_BYTES:
-                return self._fail(f"printed more than {MOST_PRINTED_BYTES // 10**6} MB")
+                cause = f"printed more than {MOST_PRINTED_BYTES // 10**6} MB"
+                return self._fail("too-much-output", cause)
             return None
         try:
             kind, content = self.connection.recv()
         except (EOFError, OSError):
-            return self._fail("was killed")
+            return self._fail("crash", "was killed")
         if kind == "refused":
             raise UserError(content)
         if kind == "died":
-            return self._fail(ending(content))
+            return self._fail("crash", ending(content))
         if kind == "ready":
             self.connection.send(self._waiting)
             self._waiting, self._began = None, time.monotonic()
             return None
-        return replace(content, error=content.error + self._stderr()) if content.error else content
+        if content.error is None:
+            return content
+        return content._replace(error=self._with_stderr(content.error))
 
     def close(self) -> None:
         """End the process, and all that it started."""
@@ -99,7 +114,7 @@ class Worker:
                 stderr=self._logs[1],
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
-                env=dict.fromkeys(_THREADS, "1") | dict(os.environ),
+                env=_ENVIRONMENT | dict(os.environ),
             )
         self.connection.send(sys.path)
         self.connection.send_bytes(self.payload)
@@ -108,14 +123,19 @@ class Worker:
         log = self._logs[1].fileno()
         tail = os.pread(log, _TAIL_BYTES, max(0, os.fstat(log).st_size - _TAIL_BYTES))
         text = tail.decode(errors="replace").strip()
-        return f"; stderr: {text}" * bool(text)
+        return f"; stderr: {text}" if text else ""
 
-    def _fail(self, cause: str) -> Answer:
-        error = f"it {cause}{self._stderr()}"
+    def _with_stderr(self, cause: Notice) -> Notice:
+        """What a program prints may hold a secret, so it goes into the private part."""
+        private = cause.removeprefix(cause.public) + self._stderr()
+        return Notice(cause.kind, cause.public, private)
+
+    def _fail(self, kind: str, cause: str) -> Answer:
+        error = self._with_stderr(Notice(kind, f"it {cause}"))
         self.close()
         if self._waiting:
             raise UserError(f"the program cannot be loaded: {error}")
-        return Answer({}, error=error)
+        return Answer(error=error)
 
 
 def _append_only(descriptor: int) -> None:
@@ -125,26 +145,24 @@ def _append_only(descriptor: int) -> None:
     fcntl.fcntl(descriptor, fcntl.F_SETFL, fcntl.fcntl(descriptor, fcntl.F_GETFL) | os.O_APPEND)
 
 
-def run_on(
-    workers: Sequence[Worker], jobs: Iterator[tuple[int, Job]]
-) -> Iterator[tuple[int, Answer]]:
-    """Yield each job's number and answer as it ends.
+def run_on(workers: Sequence[Worker], jobs: Iterator[Job]) -> Ended:
+    """The `Executor` of these workers.
 
     A worker gets its next job only after its last answer is taken, so a kill loses no finished one.
     """
-    busy: dict[Worker, int] = {}
+    busy: dict[Worker, Job] = {}
     try:
         while True:
             for worker in workers:
                 if worker not in busy and (job := next(jobs, None)):
-                    busy[worker] = job[0]
-                    worker.start(job[1])
+                    busy[worker] = job
+                    worker.start(job)
             if not busy:
                 return
             wait([worker.connection for worker in busy], POLL_SECONDS)
             for worker in list(busy):
                 if answer := worker.poll():
-                    yield busy.pop(worker), answer
+                    yield [(busy.pop(worker), answer)]
     finally:
         for worker in busy:
             worker.close()

@@ -14,7 +14,9 @@ from typing import Any
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.processes import compile_c
-from surrogatelib.core.rows import Run
+from surrogatelib.core.rows import RandomRun, Run
+from surrogatelib.core.seeding import Stream, Streams
+from surrogatelib.numeric.c_timing import Stopwatch, load_wrapper
 from surrogatelib.numeric.program import MOST_OUTPUTS, NumericProgram
 from surrogatelib.numeric.sources import digests
 
@@ -22,19 +24,23 @@ _ARGUMENT = re.compile(r"(?P<type>.*?[\s*])(?P<name>\w+)\s*(?P<array>\[[^\]]*\])
 _QUALIFIERS = re.compile(r"\b(const|register|volatile|_*restrict_*)\b|\*")
 _WHOLE = re.compile(r"\b(u?int\w*|long(?! double)|short|unsigned|size_t|char)\b")
 
+_INCLUDED = re.compile(r'^# \d+ "([^<"][^"]*)"(?: [12])?$', re.MULTILINE)  # not a system header
+
 # The user's file is included, so its static functions can be called, and C converts each number to
-# the argument's own type. Names here begin with `sl_` to keep clear of the user's.
+# the argument's own type. Names here begin with `sl_` to keep clear of the user's. The inputs and
+# outputs are volatile, so the compiler can neither hoist the call out of the loop nor drop it.
 _WRAPPER = """#define main sl_main
 #include {path}
 double sl_now(void);
 __attribute__((visibility("default")))
-double sl_run(const double *sl_in, double *sl_out) {{
+double sl_run(const volatile double *sl_in, volatile double *sl_out, int sl_calls) {{
     {before}
     double sl_start = sl_now();
-    {call};
-    double sl_end = sl_now();
-    {after}
-    return sl_end - sl_start;
+    for (int sl_call = 0; sl_call < sl_calls; sl_call++) {{
+        {call};
+        {after}
+    }}
+    return sl_now() - sl_start;
 }}
 """
 # In a file of its own, since a function of the user's may well be called `time`.
@@ -48,7 +54,7 @@ double sl_now(void) {
 }
 """
 # What the function never calls may need other libraries.
-_DROP_UNUSED = ["-ffunction-sections", "-Wl,--gc-sections"] * (sys.platform == "linux")
+_DROP_UNUSED = ["-ffunction-sections", "-Wl,--gc-sections"] if sys.platform == "linux" else []
 
 
 @dataclass(frozen=True)
@@ -74,13 +80,19 @@ class CFunction(NumericProgram):
     def _compile(self, *arguments: str | Path) -> str:
         return compile_c(self.path, *arguments)
 
+    @property
+    def shared_folder(self) -> Path:
+        """The folder of the C file."""
+        return self.path.parent
+
+    def digests(self) -> dict[Path, str]:
+        """Those of the C file, the user's headers that it includes, and its `files`."""
+        included = map(Path, _INCLUDED.findall(self._compile("-E", self.path)))
+        headers = sorted({path for path in included if path.is_file()})
+        return digests([self.path, *headers, *map(Path, self.files)])
+
     def _sources(self) -> Sequence[Any]:
-        return [
-            self.path,
-            self.function,
-            self._compile("-E", "-P", self.path),
-            *digests(map(Path, self.files)),
-        ]
+        return [self.path, self.function, self._compile("-E", "-P", self.path)]
 
     def _signature(self) -> tuple[str, list[re.Match]]:
         """The last word of the type that it returns, and its arguments."""
@@ -99,7 +111,8 @@ class CFunction(NumericProgram):
         """C that calls the function with the numbers `given`, and collects its outputs."""
         returns, arguments = self._signature()
         names = [each["name"] for each in arguments]
-        for name in (name for name in given if name not in names):
+        if unknown := [name for name in given if name not in names]:
+            name = unknown[0]
             hint = suggest(name, set(names) - set(given) or names)
             raise UserError(f"{self.path}: {self.function} has no argument {name!r}; {hint}")
         left = [name for name in self.outputs if name not in names]
@@ -163,18 +176,31 @@ class CFunction(NumericProgram):
             (clock := Path(folder, "clock.c")).write_text(_CLOCK, "utf-8")
             self._compile(*flags, source, clock, "-o", library, "-lm")
             try:
-                function = ctypes.CDLL(str(library)).sl_run
+                function = load_wrapper(library)
+                stopwatch = Stopwatch.of(library)
             except OSError as error:
                 cause = str(error).removeprefix(f"{library}: ")
                 raise UserError(f"{self.path}: {cause}; it must need only libm") from None
-        function.restype = ctypes.c_double
         os.chdir(self.path.parent)
 
         def run(row: list[float], parameters: dict[str, Any]) -> tuple[dict[str, float], float]:
             self.space.arguments(row)  # refuses a number that is none of the choices
             numbers = [*row, *(parameters[name] for name in self.parameters)]
+            inputs = (ctypes.c_double * len(numbers))(*numbers)
             outputs = (ctypes.c_double * len(self.outputs))()
-            seconds = function((ctypes.c_double * len(numbers))(*numbers), outputs)
-            return dict(zip(self.outputs, outputs, strict=True)), seconds
+            seconds = function(inputs, outputs, 1)
+            found = dict(zip(self.outputs, outputs, strict=True))
+            return found, stopwatch.per_call(inputs, outputs, seconds)
 
-        return run
+        return RandomRun(run, _streams_of_libc())
+
+
+def _streams_of_libc() -> Streams:
+    libc = ctypes.CDLL(None)
+    return Streams(
+        [
+            Stream(libc.srand, libc.rand),
+            Stream(libc.srandom, libc.random),
+            Stream(lambda seed: libc.srand48(ctypes.c_long(seed)), libc.lrand48),
+        ]
+    )

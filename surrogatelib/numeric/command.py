@@ -16,15 +16,15 @@ from typing import Any
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import MissingToolError, UserError, closest
 from surrogatelib.core.rows import Run, RunError
+from surrogatelib.core.watching import file_digest
 from surrogatelib.core.worker_main import adopt_orphans, end_descendants
 from surrogatelib.core.workers import ending
 from surrogatelib.numeric.printed import read_outputs
 from surrogatelib.numeric.program import NumericProgram
-from surrogatelib.numeric.sources import digests
+from surrogatelib.numeric.sources import digests, is_script
 
 _PLACEHOLDER = re.compile(r"\{([^{}\n]+)\}")
 _ENDINGS = (".template", ".tmpl")
-_SCRIPTS = {".py", ".sh", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".jar", ".lua", ".tcl", ".awk"}
 _MOST_WORDS = 10_000
 _MOST_READ_BYTES = 10**7  # from the end
 _TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "surrogateescape"}
@@ -76,7 +76,7 @@ class Command(NumericProgram):
             return Path(found).absolute()
         if local.is_file() and "/" in word:
             raise MissingToolError(f"{word} is not executable; try `chmod +x {local}`")
-        hint = f"; for the file beside the spec, write ./{word}" * local.is_file()
+        hint = f"; for the file beside the spec, write ./{word}" if local.is_file() else ""
         raise MissingToolError(f"cannot find the command {word}{hint}")
 
     def _templates(self) -> dict[Path, str]:
@@ -94,7 +94,8 @@ class Command(NumericProgram):
         texts = [*self.command, *self._templates().values()]
         used = {name for text in texts for name in _PLACEHOLDER.findall(text)}
         known = [*self.space.ranges, *self.parameters]
-        for name in (name for name in known if name not in used):
+        if unused := [name for name in known if name not in used]:
+            name = unused[0]
             close = closest(name, used.difference(known))
             hint = f"is {{{close}}} a misspelling of it?" if close else f"add {{{name}}} to one"
             raise UserError(f"{name} is in neither the command nor a template; {hint}")
@@ -109,19 +110,39 @@ class Command(NumericProgram):
         named = (word for word in sorted(words) if Path(word) not in made)
         return [word for word in named if os.path.isfile(self.folder / word)]  # noqa: PTH113
 
+    @property
+    def _has_fresh_folders(self) -> bool:
+        return bool(self.template or self.read)
+
+    @property
+    def shared_folder(self) -> Path:
+        """The spec's folder. Even from a fresh one, a script may go back to where it lies."""
+        return self.folder
+
+    def digests(self) -> dict[Path, str]:
+        """Those of the executable, the templates, `files` and the files that the command names."""
+        paths = [self.folder / name for name in (*self._named_files(), *self.files, *self.template)]
+        executable, word = self._executable(), self.command[0]
+        if "/" in word:
+            return digests([executable, *paths])
+        return {Path(word): file_digest(executable), **digests(paths)}
+
+    def may_write(self, path: Path) -> bool:
+        """Whether this is a file of data, and no template."""
+        return super().may_write(path) and path not in {self.folder / t for t in self.template}
+
     def _sources(self) -> Sequence[Any]:
-        paths = [self.folder / name for name in (*self._named_files(), *self.files)]
-        files = digests([self._executable(), *paths])
-        return [self.folder, self.command, self.read, self._templates(), *files]
+        # Where it lies matters too: two environments may have the same `python`.
+        return [self.folder, self._executable(), self.command, self.read, self._templates()]
 
     def prepare(self) -> Run:
         """Find the command, and read the templates."""
         adopt_orphans()
         templates, words, copied = self._templates(), list(self.command), list(self.files)
-        if fresh := bool(templates or self.read):
+        if self._has_fresh_folders:
             # A script stays beside what it imports. Any other file might be written to.
             for name in set(self._named_files()) - set(self.files):
-                if _is_script(self.folder / name) or _inside(Path(name)) != Path(name):
+                if is_script(self.folder / name) or _inside(Path(name)) != Path(name):
                     words = [str(self.folder / word) if word == name else word for word in words]
                 else:
                     copied.append(name)
@@ -130,7 +151,7 @@ class Command(NumericProgram):
         def run(row: list[float], parameters: dict[str, Any]) -> tuple[dict[str, float], float]:
             values = self.space.arguments(row) | parameters
             line = [fill(word, values) for word in words]
-            if not fresh:
+            if not self._has_fresh_folders:
                 return self._run(line, self.folder)
             with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
                 texts = {place: fill(text, values) for place, text in templates.items()}
@@ -164,18 +185,13 @@ class Command(NumericProgram):
             os.waitpid(-1, os.WNOHANG)  # raises unless the command left something behind
             end_descendants()
         if status:
-            raise RunError(f"it {ending(status)}")
+            raise RunError("exit-status" if status > 0 else "crash", f"it {ending(status)}")
         if not self.read:
             return read_outputs(_tail(1), self.outputs), seconds
         if not (folder / self.read).is_file():
-            raise RunError(f"it wrote no file {self.read}")
+            raise RunError("no-output", f"it wrote no file {self.read}")
         with (folder / self.read).open("rb") as file:
             return read_outputs(_tail(file.fileno()), self.outputs), seconds
-
-
-def _is_script(path: Path) -> bool:
-    with path.open("rb") as file:
-        return path.suffix.lower() in _SCRIPTS or file.read(4).startswith((b"#!", b"\x7fELF"))
 
 
 def _inside(path: Path) -> Path:

@@ -5,16 +5,20 @@ import sys
 import time
 import types
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError, suggest
+from surrogatelib.core.fingerprints import fingerprint, generators_of
 from surrogatelib.core.program import Inputs, Outputs
-from surrogatelib.core.rows import Run, RunError
-from surrogatelib.core.runs import open_runs
+from surrogatelib.core.rows import RandomRun, Run, RunError
+from surrogatelib.core.runs import Runner, run_here
+from surrogatelib.core.seeding import Streams
 from surrogatelib.numeric.program import MOST_OUTPUTS, NumericProgram
 from surrogatelib.numeric.python_files import PythonFile
 
@@ -29,7 +33,8 @@ class Function(NumericProgram):
         outputs: Their names. By default, the dict's keys, or else the function's name.
         parameters: Further keywords. `optimize` overrides those that it fits.
         timeout: The seconds after which a run in a worker is stopped.
-        version: Runs are cached only if you give one. Change it whenever the results change.
+        version: Runs are cached only if you give one. The cache knows the function by its code
+            and the values that it holds. Change the version when anything else changes its results.
     """
 
     function: Callable[..., Any]
@@ -46,32 +51,50 @@ class Function(NumericProgram):
         """Whether it was given as a function, and not named in a spec."""
         return not isinstance(self.function, PythonFile)
 
+    @property
+    def shared_folder(self) -> Path:
+        """The spec's folder, or else the working folder."""
+        return self.function.folder if isinstance(self.function, PythonFile) else Path()
+
+    def digests(self) -> dict[Path, str]:
+        """Those of the function's files, if it is named in a spec."""
+        return self.function.digests() if isinstance(self.function, PythonFile) else {}
+
     def _sources(self) -> Sequence[Any] | None:
         if isinstance(self.function, PythonFile):
-            return self.function.sources()
-        bound = [getattr(self.function, part, None) for part in ("args", "keywords")]  # a partial's
-        return [self.name, *bound] if self.version else None
+            return [self.name, self.function.folder]
+        return [self.name, fingerprint(self.function)] if self.version else None
 
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
-        """Call the function on each row, in this process and with no cache."""
+        """Call the function on each row, in this process, with no cache and no seed."""
         if not self.is_in_memory:
             return super().__call__(inputs, parameters)
-        with open_runs(replace(self, version=None), workers=0) as runs:
-            return runs(self.space.rows(inputs), parameters)
+        self._check(self.function)
+        runner = Runner(partial(run_here, partial(self._run, self.function)), None, self.parameters)
+        return runner(self.space.rows(inputs), parameters)
 
     def prepare(self) -> Run:
         """Load the function if it is in a file, and check that it takes these keywords."""
-        function = self.function.load() if isinstance(self.function, PythonFile) else self.function
+        function = self._load()
         self._check(function)
+        streams = Streams.of_python(generators_of(function))
+        return RandomRun(partial(self._run, function), streams)
 
-        def run(row: list[float], parameters: dict[str, Any]) -> tuple[dict[str, float], float]:
-            keywords = self.space.arguments(row) | parameters
-            started = time.perf_counter()
-            returned = function(**keywords)
-            seconds = time.perf_counter() - started
-            return self._named(returned), seconds
+    def _run(
+        self, function: Callable, row: list[float], parameters: dict[str, Any]
+    ) -> tuple[dict[str, float], float]:
+        keywords = self.space.arguments(row) | parameters
+        started = time.perf_counter()
+        returned = function(**keywords)
+        seconds = time.perf_counter() - started
+        return self._named(returned), seconds
 
-        return run
+    def _load(self) -> Callable[..., Any]:
+        if not isinstance(self.function, PythonFile):
+            return self.function
+        # What a file draws as it is imported is a part of the program, and so the same everywhere.
+        with Streams.of_python().seeded(0):
+            return self.function.load()
 
     def _check(self, function: Callable) -> None:
         try:
@@ -80,7 +103,8 @@ class Function(NumericProgram):
             return
         if all(each.kind != each.VAR_KEYWORD for each in taken.values()):
             given = {*self.space.ranges, *self.parameters}
-            for name in sorted(given - taken.keys()):
+            if unknown := given - taken.keys():
+                name = min(unknown)
                 hint = suggest(name, taken.keys() - given or taken)
                 raise UserError(f"the function {self.name} has no argument {name!r}; {hint}")
 
@@ -88,17 +112,18 @@ class Function(NumericProgram):
         if hasattr(returned, "_asdict") and set(self.outputs) <= set(returned._fields):
             returned = returned._asdict()
         if hasattr(returned, "keys"):
-            for name in (name for name in self.outputs if name not in returned):
-                raise RunError(f"it returned no {name!r}; {suggest(name, map(str, returned))}")
+            if absent := [name for name in self.outputs if name not in returned]:
+                hint = suggest(absent[0], map(str, returned))
+                raise RunError("no-output", f"it returned no {absent[0]!r}", f"; {hint}")
             return {str(name): float(returned[name]) for name in self.outputs or returned.keys()}
         if returned is None or isinstance(returned, str | complex):
-            raise RunError(f"it returned {returned!r:.60}, which is no real number")
+            raise RunError("no-output", "it returned no real number", f", but {returned!r:.60}")
         values = [returned] if isinstance(returned, float) else np.ravel(returned).tolist()
         numbered = [f"{self.name}_{at + 1}" for at in range(len(values))]
         names = self.outputs or ([self.name] if len(values) == 1 else numbered)
         if len(values) != len(names) or not 0 < len(values) <= MOST_OUTPUTS:
             wanted = ", ".join(self.outputs) or f"1 to {MOST_OUTPUTS} outputs"
-            raise RunError(f"it returned {len(values)} values, for {wanted}")
+            raise RunError("no-output", f"it returned {len(values)} values, for {wanted}")
         return dict(zip(names, map(float, values), strict=True))
 
     def __reduce__(self) -> tuple[Callable, tuple]:

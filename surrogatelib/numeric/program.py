@@ -1,22 +1,26 @@
 """What the three kinds of numeric program share."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.fingerprints import fingerprint
+from surrogatelib.core.keys import is_scalar
 from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.core.ranges import is_number
-from surrogatelib.core.rows import Run
+from surrogatelib.core.rows import UserProgram
 from surrogatelib.core.runs import open_runs
 from surrogatelib.core.store import cache_key
+from surrogatelib.numeric.sources import is_script
 
 MOST_OUTPUTS = 100
 
-_STEP_VERSION = 1
+_STEP_VERSION = 2
 
 
 def check_outputs(outputs: Any) -> tuple[str, ...]:
@@ -30,7 +34,7 @@ def check_outputs(outputs: Any) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class NumericProgram(ABC):
+class NumericProgram(UserProgram):
     """A program from named inputs to named outputs, run one row at a time."""
 
     _: KW_ONLY
@@ -47,21 +51,14 @@ class NumericProgram(ABC):
             raise UserError(
                 f"the timeout must be a positive number of seconds; got {self.timeout!r}"
             )
-        for name in self.space.ranges.keys() & {*self.outputs, *self.parameters}:
-            raise UserError(f"{name} is an input, so it cannot be an output or a parameter too")
-
-    if TYPE_CHECKING:
-
-        @property
-        def space(self) -> Box: ...
-
-    @abstractmethod
-    def prepare(self) -> Run:
-        """In the worker, make the function that does one run."""
+        if both := self.space.ranges.keys() & {*self.outputs, *self.parameters}:
+            raise UserError(
+                f"{min(both)} is an input, so it cannot be an output or a parameter too"
+            )
 
     @abstractmethod
     def _sources(self) -> Sequence[Any] | None:
-        """All that decides its outputs, or None if that is not known."""
+        """All that decides its outputs besides its files, or None if that is not known."""
 
     @property
     def identity(self) -> str | None:
@@ -69,7 +66,17 @@ class NumericProgram(ABC):
         if (sources := self._sources()) is None:
             return None
         inputs = [(name, each.integer, each.choices) for name, each in self.space.ranges.items()]
-        return cache_key(_STEP_VERSION, self.version, inputs, self.outputs, *sources)
+        # A parameter that is a number or a word is in each run's own key.
+        parameters = [
+            (name, None if is_scalar(value) else fingerprint(value))
+            for name, value in sorted(self.parameters.items())
+        ]
+        described = self.version, inputs, parameters, self.outputs, self.digests()
+        return cache_key(_STEP_VERSION, *described, *sources)
+
+    def may_write(self, path: Path) -> bool:
+        """Whether this is a file of data. Runs do not write their own code."""
+        return path.is_absolute() and path.suffix not in (".c", ".h") and not is_script(path)
 
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
         """Run the program on each row, in worker processes."""

@@ -30,9 +30,9 @@ class PythonFile:
         """Load the file, and call the function."""
         return self.load()(**keywords)
 
-    def sources(self) -> list[Any]:
-        """What decides the function's results, as far as can be seen."""
-        return [self.name, self.folder, *digests([self.path, *self.files])]
+    def digests(self) -> dict[Path, str]:
+        """Those of the file, of the nearby modules that it imports, and of its `files`."""
+        return digests([self.path, *self.files])
 
     def load(self) -> Callable[..., Any]:
         """Import the file, from the folder in which it is to run. This is for a worker."""

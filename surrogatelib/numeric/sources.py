@@ -1,14 +1,27 @@
 """Digests of the files that a program is made of, so that an edit empties its cache."""
 
 import ast
-import hashlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.watching import file_digest
+
+_SCRIPTS = {".py", ".sh", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".jar", ".lua", ".tcl", ".awk"}
 
 
-def digests(paths: Iterable[Path]) -> list[tuple[Path, str]]:
+def is_script(path: Path) -> bool:
+    """Whether a file is a script or an executable, and not data."""
+    if path.suffix.lower() in _SCRIPTS:
+        return True
+    try:
+        with path.open("rb") as file:
+            return file.read(4).startswith((b"#!", b"\x7fELF"))
+    except OSError:
+        return False
+
+
+def digests(paths: Iterable[Path]) -> dict[Path, str]:
     """One for each file, each file in a folder, and each nearby module that Python files import."""
     found: dict[Path, str] = {}
     waiting = [(path, path.parent) for path in paths]
@@ -17,15 +30,19 @@ def digests(paths: Iterable[Path]) -> list[tuple[Path, str]]:
         if path.is_dir():
             inside = (each for each in path.iterdir() if each.name != "__pycache__")
             waiting += [(each, root) for each in sorted(inside)]
-        elif path.resolve() not in found:
+        elif (whole := _whole(path)) not in found:
             try:
-                with path.open("rb") as file:
-                    found[path.resolve()] = hashlib.file_digest(file, "sha256").hexdigest()
+                found[whole] = file_digest(whole)
             except OSError as error:
                 raise UserError(f"{path}: {error.strerror}") from None
             if path.suffix == ".py":
                 waiting += [(each, root) for each in _imported(path, root) if each.is_file()]
-    return list(found.items())
+    return found
+
+
+def _whole(path: Path) -> Path:
+    """The path from the root. A link stays a link, since pointing it elsewhere is an edit too."""
+    return path.parent.resolve() / path.name
 
 
 def _imported(path: Path, root: Path) -> Iterator[Path]:

@@ -1,5 +1,8 @@
 """Read a spec file."""
 
+import hashlib
+import json
+import math
 import os
 import re
 import tomllib
@@ -32,7 +35,10 @@ _KEYS = {
 
 @dataclass(frozen=True)
 class Spec:
-    """A program, the parameters that may be fitted, and the file as it was `written`."""
+    """A program, the parameters that may be fitted, and what was `written` in the file.
+
+    That is safe to share: the command and the version are digests, and paths are bare names.
+    """
 
     program: NumericProgram | PastRuns
     parameters: ParameterSpace | None
@@ -63,14 +69,16 @@ def _line_of(message: str, lines: list[str]) -> str:
 
 
 def _check_keys(given: Mapping[str, Any], known: Collection[str], kind: str, where: str) -> None:
-    for key in (key for key in given if key not in known):
-        raise UserError(f"there is no {kind} {key!r}{where}; {suggest(key, known)}")
+    for key in given:
+        if key not in known:
+            raise UserError(f"there is no {kind} {key!r}{where}; {suggest(key, known)}")
 
 
 def _spec(written: dict[str, Any], folder: Path) -> Spec:
     _check_keys(written, ("program", "inputs", "parameters"), "section", "")
-    for section in (name for name, value in written.items() if not isinstance(value, dict)):
-        raise UserError(f"{section} must be a section: write [{section}] on a line of its own")
+    for section, value in written.items():
+        if not isinstance(value, dict):
+            raise UserError(f"{section} must be a section: write [{section}] on a line of its own")
     given, inputs = dict(written.get("program", {})), written.get("inputs")
     _check_keys(given, {*_KEYS, *_KEYS["command"]}, "key", " in [program]")
     if len(kinds := [kind for kind in _KEYS if kind in given]) != 1:
@@ -82,16 +90,34 @@ def _spec(written: dict[str, Any], folder: Path) -> Spec:
     space = ParameterSpace.of(written["parameters"]) if written.get("parameters") else None
     if kind == "table":
         runs = PastRuns(folder / target, given.get("outputs", ()), Box(inputs) if inputs else None)
-        return Spec(runs, space, written)
+        return Spec(runs, space, _shareable(written))
     if not inputs:
         raise UserError("[inputs] needs a line such as: radius = { low = 0.05, high = 0.15 }")
     for key in given.keys() & {"template", "files"}:
         given[key] = _texts(key, given[key])
-    for key in given.keys() & {"read"}:
-        given[key] = _texts(key, [given[key]])[0]
+    if "read" in given:
+        given["read"] = _texts("read", [given["read"]])[0]
     given["version"] = str(given.get("version", ""))
     given["parameters"] = dict(Setting(space, space.default)) if space else {}
-    return Spec(_program(kind, target, Box(inputs), folder, given), space, written)
+    return Spec(_program(kind, target, Box(inputs), folder, given), space, _shareable(written))
+
+
+def _shareable(written: dict[str, Any]) -> dict[str, Any]:
+    """The spec without its free text, which may hold a password or the layout of a machine."""
+    program: dict[str, Any] = {}
+    for key, value in written["program"].items():
+        if key in ("command", "version"):
+            text = json.dumps(value, default=str)
+            program[key] = f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+        elif key == "timeout":
+            program[key] = value if math.isfinite(value) else str(value)  # JSON has no infinity
+        elif key == "outputs":
+            program[key] = value
+        elif isinstance(value, list):
+            program[key] = [Path(each).name for each in value]
+        else:
+            program[key] = Path(value).name
+    return written | {"program": program}
 
 
 def _texts(key: str, value: Any) -> list[str]:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ import numpy as np
 from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.labelling import forget_labels
-from surrogatelib.core.runs import Runs, open_runs
+from surrogatelib.core.runs import Runner, open_runs
+from surrogatelib.core.store import atomic_file
 from surrogatelib.numeric.function import Function
 from surrogatelib.numeric.models.model import Model
 from surrogatelib.numeric.program import NumericProgram
+from surrogatelib.techniques.measurements import check_seed
 from surrogatelib.techniques.reports import assignments
 
 _TRIES = 32  # runs that may all fail before the program is taken to be broken
@@ -52,13 +55,14 @@ def with_columns(candidates: Sequence[Any], columns: Columns, metric: str) -> li
 @contextmanager
 def running(
     program: NumericProgram, workers: int | None, scheduler: str | None, fresh: bool, seed: int
-) -> Iterator[Runs]:
+) -> Iterator[Runner]:
     """The program's runs. The first few failures are reported as they happen."""
-    if workers == 0 and not (isinstance(program, Function) and program.is_in_memory):
+    check_seed(seed)
+    if workers == 0 and not program.is_in_memory:
         raise UserError("only a function given from Python can run with 0 workers")
     if fresh:
         forget_labels(program)
-    with open_runs(program, workers, scheduler) as runs:
+    with open_runs(program, workers, scheduler, seed) as runs:
 
         def report() -> None:
             if len(runs.failures) <= _MOST_REPORTED:
@@ -66,25 +70,45 @@ def running(
                 _log.warning("A run failed at %s: %s", assignments(inputs), cause)
 
         runs.on_failure = report
-        yield runs
+        try:
+            yield runs
+        finally:
+            log = _keep_failures(runs, program)
     if len(runs.failures) > _MOST_REPORTED:
-        _log.warning("%s runs failed in all; the report lists them.", f"{len(runs.failures):,}")
+        where = f", and {log} has what they printed" if log else ""
+        _log.warning("%s runs failed in all; the report lists them%s.", len(runs.failures), where)
     if runs.reused:
         _log.info("%s runs came from the cache.", f"{runs.reused:,}")
 
 
-def failed_runs(runs: Runs, program: NumericProgram) -> list[tuple[dict[str, Any], str]]:
-    """The inputs and parameters of each run that failed, with the cause."""
-    return [(program.space.arguments(row) | given, cause) for (row, given), cause in runs.failures]
+def _keep_failures(runs: Runner, program: NumericProgram) -> Path | None:
+    """Write each failure's whole cause into the cache, where only this user can read it."""
+    if not (runs.failures and runs.cache):
+        return None
+    path = runs.cache.path.with_suffix(".log")
+    lines = (f"{assignments(inputs)}: {cause}\n" for inputs, cause in failed_runs(runs, program))
+    with atomic_file(path) as temporary:
+        temporary.touch(0o600)
+        temporary.write_text("".join(lines), "utf-8", "backslashreplace")
+    return path
+
+
+def failed_runs(runs: Runner, program: NumericProgram) -> list[tuple[dict[str, Any], str]]:
+    """The inputs and parameters of each run that failed, with the cause, which is a `Notice`."""
+    return [
+        (program.space.arguments(job.input) | dict(job.parameters), cause)
+        for job, cause in runs.failures
+    ]
 
 
 def find_columns(
-    runs: Runs, program: NumericProgram, rows: np.ndarray, deadline: float = math.inf
+    runs: Runner, program: NumericProgram, rows: np.ndarray, deadline: float = math.inf
 ) -> Columns:
     """The program's columns. It is run on these rows until it succeeds, which shows its outputs."""
     for start, end in ((0, 1), (1, _TRIES // 4), (_TRIES // 4, _TRIES)):
         if not runs.outputs:
-            runs.each(part := rows[start:end], [{}] * len(part), deadline=deadline)
+            part = rows[start:end]
+            runs.each(part, [{}] * len(part), deadline=deadline)
     if not runs.outputs:
         if not runs.failures:
             raise UserError("there are no inputs, or no time to run one")
@@ -92,11 +116,6 @@ def find_columns(
         raise UserError(
             f"all of the first {len(runs.failures)} runs failed; the first: {cause} "
             f"(at {assignments(inputs)})"
-        )
-    if program.identity != runs.cached_under:
-        _log.warning(
-            "A run changed one of the program's own files, so a rerun cannot use the cache. If the "
-            "command writes files, give it a template or a file to read, and so a fresh folder."
         )
     return Columns(program.space, runs.outputs)
 

@@ -1,28 +1,22 @@
 """Run a program on trial parameters: within a budget, counting each evaluation, losing none."""
 
-import hashlib
-import sqlite3
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain
 
 import numpy as np
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples, item_bytes, take
-from surrogatelib.core.labelling import open_labels, store_labels, stored_label
+from surrogatelib.core.examples import Examples, take
+from surrogatelib.core.labelling import open_runner
 from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.program import Program
 from surrogatelib.core.progress import progress
+from surrogatelib.core.runs import Runner
 from surrogatelib.core.spaces import ParameterSpace, Setting
-from surrogatelib.core.store import cache_key
 
 FAILURE_ERROR = 10.0  # a run that fails counts as 1,000% wrong
 
-_ROWS_A_CALL = 2000
-_SECONDS_BETWEEN_SAVES = 2
 _MILESTONES = 20
 
 
@@ -61,13 +55,11 @@ class Trials:
     training: Examples
     validation: Examples
     budget: int
-    database: sqlite3.Connection | None
+    runner: Runner
     advance: Callable
     metric: Metric = MAPE
     spent: int = 0
     milestones: list[Milestone] = field(default_factory=list)
-    _unsaved: dict[bytes, np.ndarray] = field(default_factory=dict)
-    _saved_at: float = field(default_factory=time.monotonic)
 
     @property
     def left(self) -> int:
@@ -81,18 +73,12 @@ class Trials:
 
     def outputs(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The program's outputs on these training rows, or on all. A failure gives NaN."""
-        return self._run(self.training, values, rows)
+        rows = np.arange(len(self.training)) if rows is None else rows
+        return self._run(self.training, [(values, rows)])[0]
 
     def all_outputs(self, trials: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
         """`outputs` for each pair of values and rows: side by side, if the program can do that."""
-        if not (trials and (each := getattr(self.program, "each", None))):
-            return [self.outputs(*trial) for trial in trials]
-        rows = np.concatenate([rows for _, rows in trials])
-        self._afford(len(rows))
-        settings = [[dict(Setting(self.space, values))] * len(rows) for values, rows in trials]
-        found = each(take(self.training.inputs, rows), [*chain(*settings)], self.advance).values
-        self.spent += len(rows)
-        return np.split(found, np.cumsum([len(rows) for _, rows in trials[:-1]], dtype=int))
+        return self._run(self.training, trials) if trials else []
 
     def errors(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """The error against the measurement on each of these training rows, or on all."""
@@ -106,7 +92,7 @@ class Trials:
         if known:
             errors = known[0].errors
         else:
-            outputs = self._run(self.validation, values, None)
+            (outputs,) = self._run(self.validation, [(values, np.arange(len(self.validation)))])
             errors = row_errors(outputs, self.validation.labels, self.metric)
         self.milestones.append(Milestone(stage, self.spent, values.copy(), errors, notes))
 
@@ -118,41 +104,21 @@ class Trials:
 
     def save(self) -> None:
         """Put the newest outputs into the cache."""
-        if self.database:
-            store_labels(self.database, self._unsaved)
-        self._unsaved, self._saved_at = {}, time.monotonic()
+        self.runner.flush()
 
-    def _afford(self, evaluations: int) -> None:
+    def _run(
+        self, examples: Examples, trials: Sequence[tuple[np.ndarray, np.ndarray]]
+    ) -> list[np.ndarray]:
+        evaluations = sum(len(rows) for _, rows in trials)
         if self.spent + evaluations > self.budget:
             raise UserError(f"a budget of {self.budget:,} evaluations is too small")
-
-    def _run(self, examples: Examples, values: np.ndarray, rows: np.ndarray | None) -> np.ndarray:
-        rows = np.arange(len(examples)) if rows is None else rows
-        self._afford(len(rows))
-        parts = []
-        for start in range(0, len(rows), _ROWS_A_CALL):
-            part = rows[start : start + _ROWS_A_CALL]
-            parts.append(self._cached(examples, values, part))
-            self.spent += len(part)
-            self.advance(len(part))
-        return np.concatenate(parts).reshape(len(rows), *examples.labels.shape[1:])
-
-    def _cached(self, examples: Examples, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        if self.database:
-            digest = hashlib.sha256(np.ascontiguousarray(values, "<f8").data)
-            digest.update(bytes([examples is self.training]) + rows.astype("<i8").tobytes())
-            key = digest.digest()[:16]
-            if (hit := stored_label(self.database, key)) is not None:
-                return hit
-        answer = self.program(take(examples.inputs, rows), Setting(self.space, values))
-        outputs = np.array(answer.values, "<f8").reshape(len(rows), -1)
-        outputs[list(answer.errors)] = np.nan
-        # If every row failed, the cause may lie outside the program, and may pass.
-        if self.database and len(answer.errors) < len(rows):
-            self._unsaved[key] = outputs
-            if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
-                self.save()
-        return outputs.ravel()
+        batches = [
+            (take(examples.inputs, rows.tolist()), Setting(self.space, values))
+            for values, rows in trials
+        ]
+        found = self.runner.trials(batches, self.advance)
+        self.spent += evaluations
+        return [outputs.reshape(len(outputs), *examples.labels.shape[1:]) for outputs in found]
 
 
 @contextmanager
@@ -165,16 +131,7 @@ def open_trials(
     metric: Metric,
 ) -> Iterator[Trials]:
     """Trials whose first milestone is the space's defaults."""
-    inputs = ([item_bytes(item) for item in side.inputs] for side in (training, validation))
-    identity = program.identity and cache_key(program.identity, space.names, *inputs)
-    with (
-        open_labels(identity) as database,
-        progress("optimizing", budget, "evaluations") as advance,
-    ):
-        cache = database if identity else None
-        trials = Trials(program, space, training, validation, budget, cache, advance, metric)
-        try:
-            trials.mark("start", space.default)
-            yield trials
-        finally:
-            trials.save()
+    with open_runner(program) as runner, progress("optimizing", budget, "evaluations") as advance:
+        trials = Trials(program, space, training, validation, budget, runner, advance, metric)
+        trials.mark("start", space.default)
+        yield trials

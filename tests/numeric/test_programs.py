@@ -1,5 +1,6 @@
 import math
 import os
+import sys
 import threading
 import time
 from pathlib import Path
@@ -8,12 +9,11 @@ import numpy as np
 import psutil
 import pytest
 
+import surrogatelib
 from surrogatelib import Box, UserError
-from surrogatelib.core.rows import RunError
 from surrogatelib.core.runs import open_runs
 from surrogatelib.core.workers import Worker
-from surrogatelib.numeric import CFunction, Command, Function
-from surrogatelib.numeric.printed import read_outputs
+from surrogatelib.numeric import CFunction, Command, Function, Polynomial
 from surrogatelib.numeric.spec import read_spec
 
 X = {"x": (0, 10)}
@@ -46,32 +46,34 @@ def test_each_way_for_a_function_to_fail_costs_one_row(hour_at_2):
     with open_runs(Function(fragile, X, timeout=900), workers=2) as runs:
         outputs = runs(ROWS)
     np.testing.assert_array_equal(outputs.values, [0, *[np.nan] * 5, 12])
-    causes = ["ZeroDivisionError", "timeout of 900 seconds", "signal 6", "is nan", "SystemExit"]
-    for row, cause in enumerate(causes, 1):
-        assert cause in outputs.errors[row]
+    for row, kind in enumerate(["exception", "timeout", "crash", "not-finite", "exception"], 1):
+        assert outputs.errors[row].kind == kind
+        assert "at" not in outputs.errors[row].public.split()
         assert outputs.errors[row].endswith(f"stderr: at {row}.0")
 
 
 def test_a_command_that_fails_costs_one_row_and_leaves_no_process(write, hour_at_2):
     write(
-        "run",
+        "model/run",
         """#!/bin/sh
-case $1 in 2*) sleep 60 & echo $! >> pids;; esac
+case $1 in 2*) sleep 60 & echo $! >> ../pids;; esac
 echo "at $1" >&2
 case $1 in
   1*) exit 7;;
   2*) wait;;
   3*) echo nan;;
   4*) echo oops;;
-  5*) sleep 60 & echo $! >> pids; setsid sleep 60 & echo $! >> pids; sleep 0.1; echo 5;;
+  5*) sleep 60 & echo $! >> ../pids; setsid sleep 60 & echo $! >> ../pids; sleep 0.1; echo 5;;
   *) echo $1;;
 esac
 """,
     )
-    outputs = Command(["./run", "{x}"], X, outputs="y", timeout=900)(ROWS)
+    outputs = Command(["./run", "{x}"], X, outputs="y", timeout=900, folder="model")(ROWS)
     np.testing.assert_array_equal(outputs.values, [0, *[np.nan] * 4, 5, 6])
-    for row, cause in enumerate(["status 7", "timeout", "y is nan", "'oops'"], 1):
-        assert cause in outputs.errors[row]
+    assert "oops" in outputs.errors[4]
+    assert "oops" not in outputs.errors[4].public
+    for row, kind in enumerate(["exit-status", "timeout", "not-finite", "no-output"], 1):
+        assert outputs.errors[row].kind == kind
         assert f"stderr: at {row}" in outputs.errors[row]
     pids = list(map(int, Path("pids").read_text().split()))
     assert len(pids) == 3
@@ -79,7 +81,7 @@ esac
 
 
 def test_a_run_that_never_stops_printing_is_stopped():
-    assert "printed more than" in Command(["yes", "{x}"], X, outputs="y")(ROWS[:1]).errors[0]
+    assert Command(["yes", "{x}"], X, outputs="y")(ROWS[:1]).errors[0].kind == "too-much-output"
 
 
 def test_each_run_gets_a_fresh_folder_with_its_own_input_file(write):
@@ -112,39 +114,6 @@ def test_a_choice_reaches_a_command_as_one_word_and_no_shell_reads_it(write):
     choices = ["a b; touch hacked", "$(id)"]
     outputs = Command(["./count", "{word}"], {"word": choices}, outputs=["n", "size"])([[0], [1]])
     assert outputs.values.tolist() == [[1, 17], [1, 5]]
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("1.5 -2e3\n", [1.5, -2000]),
-        ("1.5\r\n2\r\n", [1.5, 2]),
-        ("step 1 of 2\n[1.5, 2.0D+01]\n\n", [1.5, 20]),
-        ('{"b": 2, "a": 1.5}', [1.5, 2]),
-        ("a = 9\nbeta = 7\nA_b = 3\na   =  1.5e+00 from= 0.5\nB: 2 V", [1.5, 2]),
-        ("a = 1\nb = 2\nmax a = 9\nerror in b: 1e-9\nmax-a = 9", [1, 2]),
-        ("result a=1 b=2", [1, 2]),
-        *((f"a = 1\nb = {odd}", None) for odd in ["1.5k", "0.12-102", "1:23.5", "1.#INF"]),
-        ("1 2 3", None),
-        ("a = 1", None),
-        ("a = 1,5\nb = 2,5", None),
-        ("a = 1\nb = 2\nb = failed", None),
-        ("", None),
-    ],
-)
-def test_outputs_are_found_in_what_is_printed(text, expected):
-    if expected:
-        assert read_outputs(text, ["a", "b"]) == dict(zip("ab", expected, strict=True))
-    else:
-        with pytest.raises(RunError, match="expected"):
-            read_outputs(text, ["a", "b"])
-
-
-def test_any_printed_number_is_read_back_exactly():
-    random = np.random.default_rng(0)
-    for value in (random.normal(size=300) * 10.0 ** random.integers(-30, 30, 300)).tolist():
-        for form in ("{!r}", "y = {:.17E}", "log\n{:+.17g}\n"):
-            assert read_outputs(form.format(value), ["y"]) == {"y": value}
 
 
 C = """#include <math.h>
@@ -192,11 +161,78 @@ def test_a_function_gets_whole_numbers_and_words_and_may_return_a_dict():
     assert outputs.values.tolist() == [[10, -0.5], [9, -0.5]]
 
 
-def test_a_function_that_cannot_be_sent_to_a_worker_runs_here(caplog):
+def test_a_function_that_cannot_be_sent_to_a_worker_is_refused_unless_it_is_to_run_here():
     lock = threading.Lock()
-    with open_runs(Function(lambda x: x + lock.locked(), X)) as runs:
+    program = Function(lambda x: x + lock.locked(), X)
+    with pytest.raises(UserError, match="workers=0"), open_runs(program):
+        pass
+    with open_runs(program, workers=0) as runs:
         assert runs(ROWS).values.tolist() == list(range(7))
-    assert "runs in this process" in caplog.text
+
+
+def test_without_fcntl_a_function_runs_here_and_a_command_is_refused(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "fcntl", None)
+    result = surrogatelib.compile(lambda x: 1 + 2 * x, X, [Polynomial(1)], max_error=0.01)
+    assert result.surrogate.predict({"x": 3}) == pytest.approx([7])
+    assert caplog.records[0].args[0].kind == "no-workers"
+    with pytest.raises(UserError, match="need Linux, macOS or WSL"):
+        Command(["echo", "{x}"], X, outputs="y")(ROWS)
+
+
+def test_a_run_that_changes_its_unit_fails(write):
+    write("run", "#!/bin/sh\ncase $1 in 2*) echo 't = 1.2 ms';; *) echo 't = 950 us';; esac")
+    outputs = Command(["./run", "{x}"], X, outputs="t")(ROWS[:4])
+    np.testing.assert_array_equal(outputs.values, [950, 950, np.nan, 950])
+    assert outputs.errors[2].kind == "other-outputs"
+
+
+def test_the_order_of_a_dicts_keys_does_not_matter():
+    program = Function(lambda x: {"a": x, "b": -x} if x < 1 else {"b": -x, "a": x}, X)
+    assert program([[0.5], [2]]).values.tolist() == [[0.5, -0.5], [2, -2]]
+
+
+SIDE_EFFECTS = """#include <stdio.h>
+double count(double x) { static int calls; return ++calls; }
+double note(double x) { FILE *f = fopen("../log", "a"); fputs("1", f); fclose(f); return x; }
+"""
+
+
+def test_timing_a_c_function_repeats_none_of_its_side_effects(write):
+    path = write("model/k.c", SIDE_EFFECTS)
+    with open_runs(CFunction(path, "count", X), 1) as runs:
+        assert runs(ROWS).values.tolist() == [1, 2, 3, 4, 5, 6, 7]
+    with open_runs(CFunction(path, "note", X), 1) as runs:
+        runs(ROWS)
+    assert Path("log").read_text() == "1" * 7
+
+
+# A clock that moves only when it is read, by 500 ns, and when the function is called, by its cost.
+TICKING = """#include <time.h>
+static long ticks;
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    ticks += 500;
+    now->tv_sec = 1 + ticks / 1000000000;
+    now->tv_nsec = ticks % 1000000000;
+    return 0;
+}
+double work(double x) { *(volatile long *)&ticks += (long)x; return x; }
+"""
+
+
+def test_a_c_function_is_timed_without_the_cost_of_the_clock(write):
+    nanoseconds = [20, 300, 1e6]
+    with open_runs(CFunction(write("k.c", TICKING), "work", X), 1) as runs:
+        seconds = runs(np.array(nanoseconds)[:, None]).seconds
+    assert 1e9 * seconds == pytest.approx(nanoseconds, rel=0.1)
+
+
+def test_the_compiler_cannot_hoist_a_pure_call_out_of_the_timing_loop(write):
+    source = TICKING + (
+        "__attribute__((const, noinline)) static double costly(double x) { return work(x); }\n"
+        "double pure(double x) { return costly(x); }"
+    )
+    with open_runs(CFunction(write("k.c", source), "pure", X), 1) as runs:
+        assert 1e9 * runs([[300]]).seconds == pytest.approx([300], rel=0.1)
 
 
 def test_an_edit_to_a_module_that_the_function_imports_is_not_answered_from_the_cache(write):

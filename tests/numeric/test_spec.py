@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from surrogatelib import UserError
@@ -70,3 +72,47 @@ def test_a_function_that_cannot_be_loaded_says_why(target, source, message, writ
     spec = write("s.toml", f"[program]\nfunction = '{target}'\n[inputs]\nx = [0, 1]")
     with pytest.raises(UserError, match=message):
         read_spec(spec).program([[0.5]])
+
+
+SECRETIVE = """[program]
+command = ["./run", "--key=hunter2", "{x}", "{gain}"]
+outputs = "y"
+version = "licence hunter2"
+files = ["hunter2/data"]
+timeout = inf
+[inputs]
+x = [1, 2]
+[parameters]
+gain = [1, 3]
+"""
+CHATTY = """#!/bin/sh
+case $2 in
+  1.[78]*) echo "no licence for $TOKEN" >&2; exit 1;;
+  1.9*) echo "no licence for $TOKEN";;
+  *) awk "BEGIN { print $2 * $3 }";;
+esac
+"""
+
+
+@pytest.mark.usefixtures("quick_candidates")
+@pytest.mark.parametrize(
+    "words",
+    [
+        "compile s.toml --max-runs 30 -o out/model",
+        "optimize s.toml --maximize y --max-runs 20 -o out/p.json",
+    ],
+)
+def test_no_secret_reaches_the_files_that_people_share(words, cli, write, cache, monkeypatch):
+    monkeypatch.setenv("TOKEN", "swordfish")
+    write("s.toml", SECRETIVE)
+    write("run", CHATTY)
+    write("hunter2/data", "")
+    done = cli(*words.split(), "--workers", "1")
+    assert "swordfish" in done.err
+    shared = b"".join(path.read_bytes() for path in Path("out").rglob("*.*"))
+    assert b"exited with status 1" in shared
+    assert b"swordfish" not in shared
+    assert b"hunter2" not in shared
+    (log,) = cache.rglob("*.log")
+    assert "swordfish" in log.read_text()
+    assert log.stat().st_mode & 0o077 == 0

@@ -1,0 +1,127 @@
+"""See which files change while a program runs."""
+
+import hashlib
+import os
+import shutil
+from collections import deque
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+_MOST_ENTRIES = 5000  # past this many, no further subfolder is entered
+_LARGE_BYTES = 10**6
+_NOT_WATCHED = {".git", ".hg", ".ipynb_checkpoints", ".DS_Store", "__pycache__", "node_modules"}
+_MARKS_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
+
+Stamp = tuple[int, int, int, int]
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _located(path: Path) -> Path:
+    """A bare name is a command, which each machine finds on its own `PATH`."""
+    return path if path.is_absolute() else Path(shutil.which(path) or path)
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a file. A large one is read again only if it has been touched."""
+    path = _located(path)
+    status = path.stat()
+    if status.st_size > _LARGE_BYTES:
+        return _large_file_digest(path, _stamp(status))
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+@lru_cache(maxsize=1024)
+def _large_file_digest(path: Path, _: Stamp) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def first_edited(digests: Mapping[Path, str]) -> Path | None:
+    """The first of these files that is gone or has another digest, if any."""
+    for path, digest in digests.items():
+        try:
+            if file_digest(path) != digest:
+                return path
+        except OSError:
+            return path
+    return None
+
+
+class Watch:
+    """A folder, with its subfolders but for the one that is `skipped`, and some further files.
+
+    A folder's own time changes when a file is made in it, so even a scratch file that has been
+    removed again leaves a trace.
+    """
+
+    def __init__(self, folder: Path, files: Iterable[Path], skipped: Path) -> None:
+        self._folder = folder.resolve()
+        self._files = list(files)
+        self._skipped = os.fspath(skipped)
+        self._stamps = self._scan()
+
+    @property
+    def paths(self) -> set[Path]:
+        """All that was there at the last look."""
+        return set(map(Path, self._stamps))
+
+    def changes(self) -> set[Path]:
+        """What has been written, made or removed since the last look."""
+        before = self._stamps
+        self._stamps = self._scan()
+        if before == self._stamps:
+            return set()
+        return {Path(path) for path, _ in before.items() ^ self._stamps.items()}
+
+    def _scan(self) -> dict[str, Stamp]:
+        """Breadth first, so that in a huge tree the nearest files are the ones watched."""
+        stamps: dict[str, Stamp] = {}
+        waiting = deque([os.fspath(self._folder)])
+        with suppress(OSError):
+            stamps[waiting[0]] = _stamp(self._folder.stat())
+        while waiting and len(stamps) < _MOST_ENTRIES:
+            for entry in self._entries(waiting.popleft()):
+                with suppress(OSError):  # it may be gone already, or be a broken link
+                    if entry.is_dir() or entry.is_file():  # and not a terminal or a pipe
+                        stamps[entry.path] = _stamp(entry.stat())
+                    if entry.is_dir(follow_symlinks=False):
+                        waiting.append(entry.path)
+        for path in self._files:
+            with suppress(OSError):
+                stamps[os.fspath(path)] = _stamp(_located(path).stat())
+        return stamps
+
+    def _entries(self, folder: str) -> list[os.DirEntry]:
+        try:
+            with os.scandir(folder) as listing:
+                entries = {entry.name: entry for entry in listing}
+        except OSError:
+            return []
+        if folder != os.fspath(self._folder) and entries.keys() & _MARKS_OF_AN_ENVIRONMENT:
+            return []
+        return [
+            entries[name]
+            for name in sorted(entries.keys() - _NOT_WATCHED)
+            if entries[name].path != self._skipped
+        ]
+
+
+def own_logs() -> set[Path]:
+    """The files that this process or its pipeline is writing, as after `> log` or `| tee log`.
+
+    Runs are in process groups of their own, so none of these is a run's.
+    """
+    import psutil
+
+    found = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError, AttributeError):
+            if os.getpgid(pid) == os.getpgrp():
+                files = psutil.Process(pid).open_files()
+                found |= {Path(file.path) for file in files if getattr(file, "mode", "") != "r"}
+    return found

@@ -14,7 +14,7 @@ import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.rows import Run
-from surrogatelib.core.runs import Runs, open_runs
+from surrogatelib.core.runs import Runner, open_runs
 from surrogatelib.tensor.graph import Graph, Node, compact
 from surrogatelib.tensor.kernels import Configuration, Kernel, kernels_of
 from surrogatelib.tensor.measuring import halide_version, relative_to, take_turns
@@ -68,7 +68,7 @@ class Hardware:
     """A budget of seconds for compiling and timing. A kernel is compiled only once."""
 
     graph: Graph
-    runs: Runs
+    runs: Runner
     budget: float
     spent: float = 0.0
     evaluations: int = 0

@@ -13,6 +13,17 @@ def training_device() -> torch.device:
     return _choose(os.environ.get("SURROGATELIB_DEVICE", "").strip().lower())
 
 
+def seed_generators(device: torch.device, seed: int) -> None:
+    """Seed PyTorch's random numbers on the CPU and on this device.
+
+    `torch.manual_seed` also records a stack trace for each kind of accelerator that is not in use,
+    which takes longer than an epoch of a small network.
+    """
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed_all(seed)
+
+
 @functools.cache  # so that a sweep warns once
 def _choose(name: str) -> torch.device:
     if name:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from surrogatelib.core.checkpoints import Checkpoint
-from surrogatelib.core.devices import training_device
+from surrogatelib.core.devices import seed_generators, training_device
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.progress import progress
@@ -90,7 +90,7 @@ def train(
     def run_epoch(epoch: int) -> dict[str, float]:
         # Seeding each epoch makes a resumed run the same as an unbroken one.
         random = np.random.default_rng([seed, epoch])
-        torch.manual_seed(int(random.integers(2**31)))
+        seed_generators(device, int(random.integers(2**31)))
         network.train()
         batches, errors = training[0].batches(schedule.batch_size, random), {trained: 0.0}
         others = penalty[1][0].batches(schedule.batch_size, random) if penalty else []

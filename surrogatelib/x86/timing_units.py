@@ -63,7 +63,7 @@ def stated_unit(title: str) -> str | None:
 def fitting_units(blocks: Sequence[bytes], cycles: np.ndarray) -> list[str]:
     """The units in which most of these timings are near the built-in simulator's."""
     rows = np.arange(0, len(blocks), sum(map(len, blocks)) // _SAMPLE_BYTES + 1)
-    simulated = np.array([_simulate(cpu, [blocks[row] for row in rows]) for cpu in _CPUS])
+    simulated = np.array([_simulate(cpu, [blocks[row] for row in rows.tolist()]) for cpu in _CPUS])
     is_known = np.isfinite(simulated).any(0)
     if not is_known.any():
         return []

@@ -175,6 +175,13 @@ PROBLEMS = [
         {"a": (1, 10), "fast": (0.8, 5), "b": (1, 10), "slow": (0.02, 0.5)},
     ),
     Problem("delivery", "stepped", *DELIVERY),
+    Problem(
+        "fast delivery",
+        "stepped",
+        delivery,
+        {"n": whole(1, 1000)},
+        {"van": whole(1, 100), "speed": (20, 300)},
+    ),
     Problem("vector loop", "stepped", *LOOP),
     Problem(
         "parcels",
@@ -267,8 +274,8 @@ class Rival:
     data: surrogatelib.Examples
     space: surrogatelib.ParameterSpace
     points_left: int
+    best: np.ndarray
     least_error: float = math.inf
-    best: np.ndarray | None = None
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
         """The misses, relative to each measurement or, for NRMSE, to their spread."""
@@ -312,7 +319,8 @@ def by_scipy(problem: Problem, data: surrogatelib.Examples, seed: int) -> Fit:
     """The rival's fit. It gives no verdict."""
     space = surrogatelib.ParameterSpace.of(problem.parameters)
     points = usual_budget(space, len(data)) // len(data)
-    rival, random = Rival(problem, data, space, points), np.random.default_rng(seed)
+    rival = Rival(problem, data, space, points, space.default)
+    random = np.random.default_rng(seed)
     with suppress(Finished):
         while True:
             rival.take_turn(random)
@@ -325,7 +333,7 @@ STAGES = {
     "one round, then search": partial(by_optimize, rounds=1),
     "three rounds, then search": partial(by_optimize, rounds=3),
 }
-METHODS = {DEFAULT: by_optimize, SCIPY: by_scipy, **STAGES}
+METHODS: dict[str, Callable[..., Fit]] = {DEFAULT: by_optimize, SCIPY: by_scipy, **STAGES}
 
 
 def fit(problem: Problem, seed: int, method: str) -> dict[str, Any]:

@@ -168,7 +168,7 @@ def _outliers(surrogate: Surrogate, examples: Examples) -> dict[int, Notice]:
         return {}
     metric = metric_of(surrogate)
     expected = robustly_corrected(examples, surrogate.predict(examples.inputs), metric)
-    is_guess = columns.inputs.outside(np.asarray(examples.inputs, float)).any(1)
+    is_guess = np.asarray(columns.inputs.outside(np.asarray(examples.inputs, float)).any(1))
     return find_outliers(examples, expected, metric, is_guess)
 
 

@@ -2,7 +2,8 @@
 
 A descent ends at the bottom of whichever basin it starts in. So the search descends again from
 random starts, and ends at once if they all agree. If they do not, or the program has steps, it also
-scans each parameter that may hide a basin, integers included, across its whole range.
+scans each parameter that may hide a basin, integers included, across its whole range. And
+it follows the valley along which the other parameters make up for a change in an integer.
 """
 
 from collections import Counter
@@ -16,14 +17,16 @@ from surrogatelib.techniques.objective import Objective, OutOfRuns, Point, lowes
 from surrogatelib.techniques.secants import SPANS, descend, jacobian, step
 
 _SAME = 0.25  # two fits are one if their residuals differ by less than this share of their size
-_FAR_BETTER = 0.4  # the share of another basin's loss by which the best stands out
+_FAR_BETTER = 0.6  # a share of the next basin's loss
 _GAIN = 0.02  # the share of the loss by which a new best must win, to count as news
 # How many restarts in a row must find nothing better.
 _PATIENCE, _PATIENCE_IF_POOR, _PATIENCE_IF_RUGGED = 2, 8, 10
 _MOST_RESTARTS = 500  # in a small space of integers, restarts cease to cost runs
 _STARTS = 6  # random points from which one restart is picked, for each nonlinear parameter
 _GRID, _NEARBY = 32, 5  # points of a scan: across the range, and to each side of the present value
+_GOLDEN = (5**0.5 - 1) / 2  # shifts by this share of a cell fill the cell evenly
 _RACED = 4
+_LONGEST_WALK, _WALK_UPHILL, _UPHILL = 40, 3, 2.0  # steps; steps uphill; times the best loss
 _FLAT_ROWS = 0.5
 _ALIGNED = 0.8  # a cosine
 _CURVED = 1e-3
@@ -35,7 +38,7 @@ class Search:
 
     Fields:
         values: The best parameter values.
-        basins: How many different fits the descents ended in.
+        basins: About how many different fits that was the best of.
         rugged: Whether the loss has steps or several basins.
         settled: False if the budget ran out on a rugged loss, and only one start had led to the
             best fit, which is not far better than the next.
@@ -47,6 +50,20 @@ class Search:
     settled: bool
 
 
+@dataclass
+class _Scans:
+    """What the scans have tried, so that the next ones try something else.
+
+    Fields:
+        grids: For each parameter, how many grids were laid over its range.
+        raced: How often each setting of the integers was descended from, in a scan of each.
+    """
+
+    random: np.random.Generator
+    grids: Counter = field(default_factory=Counter)
+    raced: Counter = field(default_factory=Counter)
+
+
 def global_search(
     objective: Objective, start: np.ndarray, is_good: Callable[[Point], bool], seed: int
 ) -> Search:
@@ -54,7 +71,7 @@ def global_search(
 
     A fit that is not good, on a loss with many basins, is searched until the budget is spent.
     """
-    search = _Restarts(objective, np.random.default_rng(seed))
+    search = _Restarts(objective, _Scans(np.random.default_rng(seed)))
     ended = False
     with suppress(OutOfRuns):
         search.run(start, is_good)
@@ -62,7 +79,9 @@ def global_search(
     if objective.best is None:
         return Search(start, 1, rugged=False, settled=True)
     settled = ended or search.basins < 2 or search.is_confirmed
-    return Search(objective.best.values, max(search.basins, 1), search.rugged, settled)
+    # Each descent began at the best point of a whole grid, so more basins were seen than entered.
+    basins = search.basins * _GRID if search.basins > 1 else 1
+    return Search(objective.best.values, basins, search.rugged, settled)
 
 
 def refine(objective: Objective, start: np.ndarray, rugged: bool, seed: int) -> np.ndarray:
@@ -74,19 +93,16 @@ def refine(objective: Objective, start: np.ndarray, rugged: bool, seed: int) -> 
             space = objective.trials.space
             step(objective, point, SPANS[-1], space.movable & ~space.integer)
         elif rugged:
-            random = np.random.default_rng(seed)
-            _sweep(
-                objective, point, _nonlinear(objective, point), random, Counter(), anywhere=False
-            )
+            scans = _Scans(np.random.default_rng(seed))
+            _sweep(objective, point, _nonlinear(objective, point), scans, anywhere=False)
     return start if objective.best is None else objective.best.values
 
 
 @dataclass
 class _Restarts:
     objective: Objective
-    random: np.random.Generator
+    scans: _Scans
     ends: list[Point] = field(default_factory=list)
-    raced: Counter = field(default_factory=Counter)
     rugged: bool = False
 
     @property
@@ -106,7 +122,7 @@ class _Restarts:
         rivals = [end for end in self.ends if not _agree(end, self.best)]
         if len(self.ends) - len(rivals) > 1:
             return True
-        return all(rival.is_beaten_by(self.best.loss, _FAR_BETTER) for rival in rivals)
+        return all(self.best.typical_loss < _FAR_BETTER * rival.typical_loss for rival in rivals)
 
     def run(self, start: np.ndarray, is_good: Callable[[Point], bool]) -> None:
         objective = self.objective
@@ -120,7 +136,10 @@ class _Restarts:
             before = self.best
             objective.trials.mark_if_due("search", before.values)
             if self.rugged or not (good or fruitless):
-                _sweep(objective, before, nonlinear, self.random, self.raced)
+                _sweep(objective, before, nonlinear, self.scans)
+            if not fruitless:
+                for at in np.flatnonzero(nonlinear & objective.trials.space.integer).tolist():
+                    _walk(objective, self.best, at)
             if not objective.is_exact(self.best):
                 self.ends.append(self._restart(nonlinear))
             self.rugged |= not _agree(self.ends[-1], before)
@@ -143,7 +162,7 @@ class _Restarts:
     def _restart(self, nonlinear: np.ndarray) -> Point:
         objective, space = self.objective, self.objective.trials.space
         count = max(1, _STARTS * nonlinear.sum())
-        values = [space.uniform(self.random) for _ in range(count)]
+        values = [space.uniform(self.scans.random) for _ in range(count)]
         if not self.rugged:
             return descend(objective, lowest(objective.at_each(values), 1)[0], SPANS[1:])
         linear = space.movable & ~nonlinear
@@ -157,7 +176,7 @@ class _Restarts:
         end = _race(objective, starts[:_RACED], linear)
         if objective.is_exact(end) or any(_agree(end, other) for other in self.ends):
             return end
-        return _sweep(objective, end, nonlinear, self.random, self.raced)
+        return _sweep(objective, end, nonlinear, self.scans)
 
 
 def _agree(first: Point, second: Point) -> bool:
@@ -202,35 +221,53 @@ def _is_rough(objective: Objective, point: Point, nonlinear: np.ndarray) -> bool
     return False
 
 
+def _walk(objective: Objective, start: Point, at: int) -> None:
+    """Continuation: move one integer a step at a time to each side, and refit the rest at each.
+
+    A scan holds the other parameters still, so it loses a valley that bends, as where only a
+    product such as capacity times speed is well known.
+    """
+    space = objective.trials.space
+    others = space.movable & (np.arange(len(space)) != at)
+    for direction in (-1, 1):
+        point, least, uphill = start, start.loss, 0
+        for _ in range(_LONGEST_WALK):
+            value = point.values[at] + direction
+            if objective.is_exact(point):
+                return
+            if uphill == _WALK_UPHILL or not space.low[at] <= value <= space.high[at]:
+                break
+            (moved,) = objective.at_each(_along(point, at, np.array([value])))
+            point = step(objective, moved, SPANS[1], others)
+            least = min(least, point.loss)
+            uphill = uphill + 1 if point.loss > _UPHILL * least else 0
+
+
 def _sweep(
-    objective: Objective,
-    point: Point,
-    nonlinear: np.ndarray,
-    random: np.random.Generator,
-    raced: Counter,
-    anywhere: bool = True,
+    objective: Objective, point: Point, nonlinear: np.ndarray, scans: _Scans, anywhere: bool = True
 ) -> Point:
     """Scan each nonlinear parameter in turn, and move to whatever is better."""
-    for at in random.permutation(np.flatnonzero(nonlinear)).tolist():
+    for at in scans.random.permutation(np.flatnonzero(nonlinear)).tolist():
         if objective.is_exact(point):
             break
-        values = _scan_values(objective, point, at, random, anywhere)
-        point = lowest([point, _scan(objective, point, at, values, raced)], 1)[0]
+        values = _scan_values(objective, point, at, scans, anywhere)
+        point = lowest([point, _scan(objective, point, at, values, scans.raced)], 1)[0]
     return point
 
 
 def _scan_values(
-    objective: Objective, point: Point, at: int, random: np.random.Generator, anywhere: bool
+    objective: Objective, point: Point, at: int, scans: _Scans, anywhere: bool
 ) -> np.ndarray:
-    """A grid over the range, and values near the present one. No two scans are alike."""
-    space = objective.trials.space
+    """Values near the present one, and a grid over the range that falls between earlier grids."""
+    space, random = objective.trials.space, scans.random
     shares = 10 ** (-1 - 2.2 * (np.arange(_NEARBY) + random.random(_NEARBY)) / _NEARBY)
     offsets = shares * space.width[at]
     if space.integer[at]:
         offsets = np.ceil(offsets)
     values = point.values[at] + np.concatenate([[0], offsets, -offsets])
     if anywhere:
-        grid = (np.arange(_GRID) + random.random()) / _GRID
+        scans.grids[at] += 1
+        grid = (np.arange(_GRID) + scans.grids[at] * _GOLDEN % 1) / _GRID
         values = np.append(values, space.low[at] + grid * space.width[at])
     if space.integer[at]:
         values = np.rint(values)

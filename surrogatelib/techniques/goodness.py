@@ -55,10 +55,7 @@ def misfits(
         # Beside outputs that are explained, one that hardly varies has little to explain.
         if useless[at] and not useless.all() and sizes[at] < _LARGE["mape"]:
             continue
-        output = ranks, labels[:, at], predicted[:, at], metric
-        # MAPE draws a fit to pure noise below its middle, and that bias is no missing term.
-        is_noise = useless[at] and baselines[at] > 0 and not _patterned_share(*output, centred=True)
-        if not is_noise and _has_large_pattern(*output, shares[at]):
+        if _has_large_pattern(ranks, labels[:, at], predicted[:, at], metric, shares[at]):
             text = (
                 f"The program does not fit {what}: its misses follow a pattern, and are too large "
                 "to ignore. It may lack a term, or a parameter may need a wider range."
@@ -126,23 +123,19 @@ def _lucky_share(rows: int, parameters: float, basins: int) -> float:
 
 
 def _patterned_share(
-    ranks: np.ndarray,
-    measured: np.ndarray,
-    predicted: np.ndarray,
-    metric: Metric,
-    centred: bool = False,
+    ranks: np.ndarray, measured: np.ndarray, predicted: np.ndarray, metric: Metric
 ) -> float:
     """The share of one output's squared residuals that neighbours have in common; 0 for noise.
 
     This is Moran's statistic, with neighbours along each input, along the prediction, and in all
-    inputs at once. It counts if residuals with random signs seldom give as much. A bias that all
-    rows share is a pattern too, unless the residuals are `centred`.
+    inputs at once. It counts if residuals with random signs seldom give as much.
     """
     random = np.random.default_rng(0)
     rows = random.permutation(len(measured))[:_MOST_ROWS]
     residuals = _residuals(measured, predicted, metric)[rows]
-    if centred:
-        residuals = residuals - residuals.mean()
+    if metric.scale is None:
+        # MAPE draws a fit below noisy data by about their variance, and that is no missing term.
+        residuals = residuals - np.clip(residuals.mean(), -2 * residuals.var(), 0)
     limit = np.quantile(abs(residuals), 0.95)
     if not limit > 0:
         return 0.0

@@ -76,7 +76,8 @@ def jacobian(
     if central:
         behind = objective.at_each([space.nearest(centre.values - move) for move in moves])
     slopes = np.zeros((len(centre.residuals), len(space)))
-    for at, move, first, second in zip(np.flatnonzero(free), moves, ahead, behind, strict=True):
+    moved = np.flatnonzero(free).tolist()
+    for at, move, first, second in zip(moved, moves, ahead, behind, strict=True):
         slope = _secant(first, second, at)
         if np.isnan(slope[np.isfinite(centre.residuals)]).any():
             other = objective.at(space.nearest(centre.values - move))

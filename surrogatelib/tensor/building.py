@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from surrogatelib.tensor.graph import Graph, Node, Shape, TensorProgram
-
-_NEARLY_INFINITE = 1e30  # Halide assumes that no number is infinite, and masks often are
+from surrogatelib.tensor.graph import Graph, Node, Shape, TensorProgram, attribute_for
 
 
 class Value(NamedTuple):
@@ -16,6 +14,12 @@ class Value(NamedTuple):
 
     at: int
     shape: Shape
+
+
+def _as_float32(given: Any) -> np.ndarray:
+    """A number too large for a float becomes infinite, as it does in PyTorch."""
+    with np.errstate(over="ignore"):
+        return np.asarray(given, np.float32)
 
 
 class Builder:
@@ -37,9 +41,9 @@ class Builder:
         """A value as it is, a number as a constant, and an array as a weight."""
         if isinstance(given, Value):
             return given
-        array = np.asarray(given, np.float32).clip(-_NEARLY_INFINITE, _NEARLY_INFINITE)
+        array = _as_float32(given)
         if array.size == 1:
-            return self.node("constant", [], array.shape, array.item())
+            return self.node("constant", [], array.shape, attribute_for(array.item()))
         value = self._input(array.shape)
         self._weights[value.at] = np.ascontiguousarray(array)
         return value
@@ -95,8 +99,7 @@ class Builder:
         shape = [n + low + max(w[1], 0) for n, low, w in zip(x.shape, lows, widths, strict=True)]
         if tuple(shape) == x.shape:
             return x
-        value = float(np.clip(value, -_NEARLY_INFINITE, _NEARLY_INFINITE))
-        return self.node("pad", [x], shape, value, *lows)
+        return self.node("pad", [x], shape, attribute_for(_as_float32(value).item()), *lows)
 
     def reduce(self, op: str, x: Value, axes: Sequence[int] | None) -> Value:
         """A sum or a maximum over these axes, or over all. The axes stay, with length 1."""
@@ -109,7 +112,7 @@ class Builder:
     def mean(self, x: Value, axes: Sequence[int] | None, correction: float = 0) -> Value:
         """The sum over these axes, divided by the number of terms less the `correction`."""
         total = self.reduce("sum", x, axes)
-        return self.map("mul", total, 1 / (prod(x.shape) / prod(total.shape) - correction))
+        return self.map("average", total, max(prod(x.shape) / prod(total.shape) - correction, 0))
 
     def matmul(self, left: Any, right: Any) -> Value:
         """The product of the last two axes; the others broadcast."""

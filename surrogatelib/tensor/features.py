@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from surrogatelib.core.ragged import Ragged
-from surrogatelib.tensor.graph import OPERATIONS, REDUCTIONS, WINDOWED, Node, Nodes, Shape
+from surrogatelib.tensor.graph import PRICED, PRICED_AS, REDUCTIONS, WINDOWED, Node, Nodes, Shape
 from surrogatelib.tensor.kernels import Kernel
 from surrogatelib.tensor.regions import LANES, inner_axis, terms
 from surrogatelib.tensor.work import Stage, count_work
 
 _OPERANDS, _AXES = 4, 4
-_OPCODES = {op: number for number, op in enumerate(OPERATIONS, 1)}
+_OPCODES = {op: number for number, op in enumerate(PRICED, 1)}
+_OPCODES |= {op: _OPCODES[like] for op, like in PRICED_AS.items()}
 _NO_STAGE = Stage(0, 0, 0)
 
 
@@ -32,8 +33,8 @@ class Layout(NamedTuple):
     tiles: int = 1
 
 
-PLAIN = Layout(len(OPERATIONS) + 1, _OPERANDS, 20, 6)
-COUNTED = Layout(len(OPERATIONS) + 1, _OPERANDS, 37, 16)
+PLAIN = Layout(len(PRICED) + 1, _OPERANDS, 20, 6)
+COUNTED = Layout(len(PRICED) + 1, _OPERANDS, 37, 16)
 
 
 def squash(numbers: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 | Operation | Its `attributes` |
 |---|---|
 | `input` | none; an argument or a weight |
-| `constant` | the value |
+| `constant` | the value, as `attribute_for` writes it |
 | elementwise | none; operands broadcast as in NumPy, and truth is 1 or 0 |
 | `reshape`, `matmul` | none |
 | `permute` | the source of each axis |
@@ -14,6 +14,9 @@
 | `sum`, `max` | the axes, which stay with length 1 |
 | `sum_pool`, `max_pool` | the window's height and width, and the two strides |
 | `conv` | two strides, two dilations, and the number of groups |
+
+Of the elementwise operations, `average` divides a sum by its number of terms, and `keep` is its
+first operand where the second is true, and 0 elsewhere.
 """
 
 import json
@@ -32,12 +35,24 @@ Shape = tuple[int, ...]
 CHEAP = ("copy", "neg", "abs", "floor", "add", "sub", "mul", "maximum", "minimum")
 CHOICES = ("less", "equal", "where")
 COSTLY = ("div", "sqrt", "rsqrt", "exp", "log", "tanh", "sigmoid", "erf", "pow", "sin", "cos")
-ELEMENTWISE = CHEAP + CHOICES + COSTLY
+# The cost models know no more opcodes than they were trained on. They price each of these as the
+# operation beside it, which takes about as long.
+PRICED_AS = {
+    "expm1": "exp",
+    "log1p": "log",
+    "less_equal": "less",
+    "unequal": "less",
+    "average": "mul",
+    "keep": "mul",
+}
+ELEMENTWISE = CHEAP + CHOICES + COSTLY + tuple(PRICED_AS)
 VIEWS = ("reshape", "permute", "slice", "pad", "concat", "upsample")
 REDUCTIONS = ("sum", "max")
-WINDOWED = ("matmul", "conv", "sum_pool", "max_pool")  # these read an operand's element many times
+PRODUCTS = ("matmul", "conv")
+WINDOWED = (*PRODUCTS, "sum_pool", "max_pool")  # these read an operand's element many times
 LEAVES = ("input", "constant")
 OPERATIONS = LEAVES + ELEMENTWISE + VIEWS + REDUCTIONS + WINDOWED
+PRICED = tuple(op for op in OPERATIONS if op not in PRICED_AS)
 
 
 class Node(NamedTuple):
@@ -55,6 +70,16 @@ class Node(NamedTuple):
 
 
 Nodes = tuple[Node, ...]
+
+
+def attribute_for(number: float) -> float | str:
+    """A number as a node holds it, for `float` to read back.
+
+    Infinities, NaN and -0.0 are held as text. JSON lacks the first two, and nodes are compared, but
+    NaN does not equal itself and -0.0 equals 0.0.
+    """
+    text = str(number)
+    return text if text in ("inf", "-inf", "nan", "-0.0") else number
 
 
 def nodes_from(rows: Sequence[Sequence[Any]]) -> Nodes:
@@ -116,12 +141,14 @@ class TensorProgram:
     """A graph with what its `input` nodes stand for.
 
     A graph has no shape (), so the shapes of the arguments and the results are kept apart.
+    Each pair in `tied` is two arguments, counted from 0, that the graph takes to be equal.
     """
 
     graph: Graph
     arguments: dict[int, Shape]
     weights: dict[int, np.ndarray]
     results: tuple[Shape, ...]
+    tied: tuple[tuple[int, int], ...] = ()
 
 
 def reshape_groups(source: Shape, target: Shape) -> list[tuple[list[int], list[int]]]:

@@ -4,17 +4,20 @@ import logging
 import operator
 import warnings
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils._pytree import tree_leaves
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.tensor.building import Builder, Value
 from surrogatelib.tensor.graph import TensorProgram
-from surrogatelib.tensor.operators import RULES, UnsupportedUseError
+from surrogatelib.tensor.operators import RULES, TRUTH_RULES, UnsupportedUseError
 
 MOST_NODES = 2000
 MOST_ELEMENTS = 2**28  # of all tensors together: 1 GB
@@ -26,6 +29,8 @@ _KEPT_WHOLE = (
     "_safe_softmax.default",
     "upsample_nearest2d.vec",
 )
+_DTYPES = (torch.float32, torch.bool)  # truth is held as the float 1 or 0
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 
 
 def read_exported(path: Path) -> ExportedProgram:
@@ -49,13 +54,21 @@ def read_exported(path: Path) -> ExportedProgram:
 
 def import_program(exported: ExportedProgram, name: str = "the program") -> TensorProgram:
     """Translate an exported program. Errors begin with its `name`."""
+    with naming(name):
+        return translate(decompose(exported))
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Begin the message of any `UserError` with this name."""
     try:
-        return _translate(exported)
+        yield
     except UserError as error:
-        raise UserError(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
 
 
-def _translate(exported: ExportedProgram) -> TensorProgram:
+def decompose(exported: ExportedProgram) -> ExportedProgram:
+    """The same program in PyTorch's core operators, and a few that we translate whole."""
     if exported.example_inputs and (named := exported.example_inputs[1]):
         raise UserError(f"it takes {next(iter(named))} by keyword; export with inputs by position")
     for node in exported.graph.nodes:
@@ -66,7 +79,11 @@ def _translate(exported: ExportedProgram) -> TensorProgram:
     for name in _KEPT_WHOLE:
         table.pop(operator.attrgetter(name)(torch.ops.aten), None)
     with warnings.catch_warnings(action="ignore"):
-        exported = exported.run_decompositions(table)
+        return exported.run_decompositions(table)
+
+
+def translate(exported: ExportedProgram) -> TensorProgram:
+    """Our graph for a program that `decompose` gave."""
     signature, builder = exported.graph_signature, Builder()
     for changed in (each for each in signature.output_specs if each.kind != OutputKind.USER_OUTPUT):
         is_input = changed.kind == OutputKind.USER_INPUT_MUTATION
@@ -79,6 +96,8 @@ def _translate(exported: ExportedProgram) -> TensorProgram:
         if node.op != "placeholder":
             values[node] = _apply(builder, node, values)
         elif (spec := next(specs)).kind != InputKind.USER_INPUT:
+            if stored[spec.target].is_meta:
+                raise UserError(f"{spec.target} has no values, since it is on the meta device")
             values[node] = stored[spec.target].detach().cpu()
         elif (kind := getattr(node.meta["val"], "dtype", "no tensor")) != torch.float32:
             raise UserError(f"the input {node.name} is {kind}; only torch.float32 is supported")
@@ -86,6 +105,9 @@ def _translate(exported: ExportedProgram) -> TensorProgram:
             values[node] = builder.argument(_shape(node))
     if not all(isinstance(result, torch.fx.Node) for result in end.args[0]) or not end.args[0]:
         raise UserError("it must return tensors, and nothing else")
+    for result in end.args[0]:
+        if (kind := getattr(result.meta.get("val"), "dtype", "no tensor")) not in _DTYPES:
+            raise UserError(f"the result {result.name} is {kind}; only torch.float32 is supported")
     program = builder.finish([_plain(values[result]) for result in end.args[0]])
     nodes = program.graph.nodes
     if len(nodes) > MOST_NODES or sum(node.size for node in nodes) > MOST_ELEMENTS:
@@ -110,7 +132,7 @@ def _shape(node: torch.fx.Node) -> tuple[int, ...]:
 def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_plain, value))
-    return value.float().numpy() if isinstance(value, torch.Tensor) else value
+    return value.float().cpu().numpy() if isinstance(value, torch.Tensor) else value
 
 
 def _apply(builder: Builder, node: Any, values: dict[torch.fx.Node, Any]) -> Any:
@@ -126,7 +148,8 @@ def _apply(builder: Builder, node: Any, values: dict[torch.fx.Node, Any]) -> Any
         if torch.Tag.nondeterministic_seeded in node.target.tags:
             raise UserError(f"the operator {node.target} is random; export after model.eval()")
         return node.target(*given, **named)
-    elif rule := schema and RULES.get(schema.name.removeprefix("aten::")):
+    elif schema and (name := schema.name.removeprefix("aten::")) in RULES:
+        rule = _rule_for(node, name)
         rest = [named.get(a.name, a.default_value) for a in schema.arguments[len(given) :]]
         try:
             result = rule(builder, *_plain([*given, *rest]))
@@ -138,12 +161,21 @@ def _apply(builder: Builder, node: Any, values: dict[torch.fx.Node, Any]) -> Any
         raise UserError(f"{_named(node)} is not supported")
     if not isinstance(result, Value):
         return result
-    kind, is_cast = node.meta["val"].dtype, "_to_copy" in str(node.target)
-    if kind != torch.float32 and (kind != torch.bool or is_cast):
-        raise UserError(f"the operator {node.target} gives {kind}; only float32 is supported")
-    if kind == torch.bool and "aten.add" in str(node.target):
-        result = builder.map("minimum", result, 1)
     return builder.reshape(result, _shape(node))
+
+
+def _rule_for(node: Any, name: str) -> Callable[..., Any]:
+    """The operator's rule for the type that it works in. All that we compute is in float32."""
+    kind = tree_leaves(node.meta["val"])[0].dtype
+    rules = TRUTH_RULES if kind == torch.bool else RULES
+    if kind not in _DTYPES or name not in rules or node.target is torch.ops.aten.view.dtype:
+        raise UserError(f"the operator {node.target} gives {kind}; only float32 is supported")
+    if name in _COMPARISONS or name.startswith("logical_"):
+        operands = torch.fx.node.map_arg(node.args, lambda each: each.meta["val"])
+        common = torch.result_type(operands[0], operands[-1])
+        if common == torch.float64 or common.is_complex:
+            raise UserError(f"{_named(node)} works in {common}; only float32 is supported")
+    return rules[name]
 
 
 def _named(node: Any) -> str:

@@ -2,17 +2,36 @@
 
 The result is cut into tiles. For each tile, every stage computes the region that the tile needs
 into a scratch buffer; all other nodes are inlined. A last tile that would overhang is moved back.
+
+Operations keep the order that the graph gives them. Only the terms of a sum are reordered.
 """
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import halide as hl
 
-from surrogatelib.tensor.graph import REDUCTIONS, WINDOWED, Node, Nodes, Shape, reshape_groups
+from surrogatelib.tensor.elementwise import (
+    ZERO,
+    constant,
+    elementwise,
+    from_order_key,
+    opaque,
+    order_key,
+)
+from surrogatelib.tensor.graph import (
+    ELEMENTWISE,
+    PRODUCTS,
+    REDUCTIONS,
+    WINDOWED,
+    Node,
+    Nodes,
+    Shape,
+    reshape_groups,
+)
 from surrogatelib.tensor.kernels import Kernel, stages
 from surrogatelib.tensor.regions import LANES, block, lanes_across_terms, regions, terms
 
@@ -20,31 +39,35 @@ Index = Sequence[Any]  # an expression for each axis, in NumPy's order
 Read = Callable[[Index], Any]
 
 _LARGEST_ON_STACK = 4096  # floats
-_LOWEST = -3e38
 
 
-def _exp(x: Any) -> Any:
-    return hl.exp(hl.clamp(x, hl.f32(-104), hl.f32(88)))
+class _Reduction(NamedTuple):
+    """How terms are combined, in an accumulator that may hold them in another form."""
+
+    start: Any
+    accumulate: Callable[[Any, Any], Any]  # an accumulator and a term
+    merge: Callable[[Any, Any], Any]  # an accumulator and one lane's
+    finish: Callable[[Any], Any]
 
 
-def _truth(condition: Any) -> Any:
-    return hl.select(condition, hl.f32(1), hl.f32(0))
-
-
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    **{op: getattr(hl, op) for op in ("abs", "floor", "sqrt", "log", "erf", "pow", "sin", "cos")},
-    **{op: getattr(operator, op) for op in ("neg", "add", "sub", "mul")},
-    "copy": lambda x: x,
-    "div": operator.truediv,
-    "maximum": hl.max,
-    "minimum": hl.min,
-    "rsqrt": lambda x: 1 / hl.sqrt(x),
-    "exp": _exp,
-    "sigmoid": lambda x: 1 / (1 + _exp(-x)),
-    "tanh": lambda x: 1 - 2 / (1 + _exp(2 * x)),  # Halide's own is not vectorised
-    "less": lambda x, y: _truth(x < y),
-    "equal": lambda x, y: _truth(x == y),
-    "where": lambda condition, x, y: hl.select(condition != 0, x, y),
+# Halide fuses multiply-adds, and adds across a vector's lanes, only where it is not strict.
+_PRODUCT = _Reduction(hl.f32(0), operator.add, operator.add, opaque)
+_SUM = _Reduction(
+    hl.f32(0),
+    lambda total, term: hl.strict_float(total + term),
+    lambda total, lane: total + opaque(lane),
+    opaque,
+)
+_MAXIMUM = _Reduction(
+    hl.u32(0), lambda best, term: hl.max(best, order_key(term)), hl.max, from_order_key
+)
+_REDUCTIONS = {
+    "matmul": _PRODUCT,
+    "conv": _PRODUCT,
+    "sum": _SUM,
+    "sum_pool": _SUM,
+    "max": _MAXIMUM,
+    "max_pool": _MAXIMUM,
 }
 
 
@@ -58,7 +81,7 @@ def target() -> Any:
 def compile_kernel(kernel: Kernel) -> Callable[..., None]:
     """A function of a `halide.Buffer` for each input, and of one more for the result."""
     result, inputs = pipeline(kernel)
-    return result.compile_to_callable(inputs, target())
+    return partial(result.compile_to_callable([ZERO, *inputs], target()), 0)
 
 
 def pipeline(kernel: Kernel) -> tuple[Any, list[Any]]:
@@ -68,13 +91,15 @@ def pipeline(kernel: Kernel) -> tuple[Any, list[Any]]:
         raise ValueError(f"the tile {kernel.tile} does not fit in {shape}")
     reads: list[Read] = []
     inputs, staged = list[Any](), {}
+    factors = {at for node in nodes if node.op in PRODUCTS for at in node.operands}
     for at, node in enumerate(nodes):
         if node.op == "input":
             function = hl.ImageParam(hl.Float(32), len(node.shape), f"input_{len(inputs)}")
             inputs.append(_fix_layout(function, node.shape))
         else:
             function = hl.Func(f"{node.op}_{at}")
-            total = _define(function, nodes, node, [reads[each] for each in node.operands])
+            operands = [reads[each] for each in node.operands]
+            total = _define(function, nodes, node, operands, is_factor=at in factors)
             if at in stages(nodes):
                 staged[at] = function, total
         reads.append(_reader(function, node.shape))
@@ -106,42 +131,45 @@ def _fix_layout(buffer: Any, shape: Shape) -> Any:
 
 def _reader(function: Any, shape: Shape) -> Read:
     """Reads by an index that may have more axes, or longer ones, than the shape."""
-    return lambda index: function[
-        [hl.Expr(0) if n == 1 else at for at, n in zip(index[::-1], shape[::-1], strict=False)]
-    ]
+
+    def read(index: Index) -> Any:
+        pairs = zip(index[::-1], shape[::-1], strict=False)
+        return hl.f32(function[[hl.Expr(0) if n == 1 else at for at, n in pairs]])
+
+    return read
 
 
-def _define(function: Any, nodes: Nodes, node: Node, reads: list[Read]) -> Any:
+def _define(function: Any, nodes: Nodes, node: Node, reads: list[Read], is_factor: bool) -> Any:
     """Say what the function's values are. For a sum, return the function that accumulates it."""
     x = _variables(node.shape)
     if node.op not in REDUCTIONS + WINDOWED:
-        function[x[::-1]] = _value(node, [nodes[at].shape for at in node.operands], reads, x)
+        value = _value(node, [nodes[at].shape for at in node.operands], reads, x)
+        function[x[::-1]] = opaque(value) if is_factor else value
         return None
-    is_maximum = node.op.startswith("max")
-    combine, start = (hl.max, hl.f32(_LOWEST)) if is_maximum else (operator.add, hl.f32(0))
+    start, accumulate, merge, finish = _REDUCTIONS[node.op]
     total, lengths = hl.Func(f"{function.name()}_total"), terms(nodes, node)
     total[x[::-1]] = start
     if not (lanes := lanes_across_terms(nodes, node)):
         r = _domain(lengths)
-        total[x[::-1]] = combine(total[x[::-1]], _term(nodes, node, reads, x, r))
+        total[x[::-1]] = accumulate(total[x[::-1]], _term(nodes, node, reads, x, r))
     else:
-        partial, lane = hl.Func(f"{function.name()}_lanes"), hl.Var("lane")
+        by_lane, lane = hl.Func(f"{function.name()}_lanes"), hl.Var("lane")
         whole, rest = divmod(lengths[-1], lanes)
         at, r = [lane, *x[::-1]], _domain((*lengths[:-1], whole))
-        partial[at] = start
+        by_lane[at] = start
         term = _term(nodes, node, reads, x, [*r[:-1], r[-1] * lanes + lane])
-        partial[at] = combine(partial[at], term)
-        partial.vectorize(lane).update().reorder(lane, r[-1]).vectorize(lane)
+        by_lane[at] = accumulate(by_lane[at], term)
+        by_lane.vectorize(lane).update().reorder(lane, r[-1]).vectorize(lane)
         (across,) = _domain((lanes,))
-        total[x[::-1]] = combine(total[x[::-1]], partial[[across, *x[::-1]]])
+        total[x[::-1]] = merge(total[x[::-1]], by_lane[[across, *x[::-1]]])
         total.update().atomic(True).vectorize(across)
-        partial.compute_at(total, x[-1])
+        by_lane.compute_at(total, x[-1])
         if rest:
             r = _domain((*lengths[:-1], rest))
             term = _term(nodes, node, reads, x, [*r[:-1], r[-1] + whole * lanes])
-            total[x[::-1]] = combine(total[x[::-1]], term)
+            total[x[::-1]] = accumulate(total[x[::-1]], term)
             total.update(1).unscheduled()
-    function[x[::-1]] = total[x[::-1]]
+    function[x[::-1]] = finish(total[x[::-1]])
     return total
 
 
@@ -167,9 +195,9 @@ def _term(nodes: Nodes, node: Node, reads: list[Read], x: Index, r: Index) -> An
 def _value(node: Node, shapes: list[Shape], reads: list[Read], x: Index) -> Any:
     more = node.attributes
     if node.op == "constant":
-        return hl.f32(more[0])
-    if node.op in _ELEMENTWISE:
-        return _ELEMENTWISE[node.op](*(read(x) for read in reads))
+        return constant(float(more[0]))
+    if node.op in ELEMENTWISE:
+        return elementwise(node.op, [read(x) for read in reads], list(x))
     if node.op == "permute":
         return reads[0]([x[more.index(axis)] for axis in range(len(x))])
     if node.op == "slice":
@@ -191,7 +219,8 @@ def _value(node: Node, shapes: list[Shape], reads: list[Read], x: Index) -> Any:
             if n < node.shape[axis]:
                 index[axis] = hl.clamp(hl.likely(x[axis] - low), 0, n - 1)
                 inside.append((x[axis] >= low) & (x[axis] < low + n))
-        return hl.select(reduce(operator.and_, inside), hl.likely(reads[0](index)), hl.f32(more[0]))
+        outside = constant(float(more[0]))
+        return hl.select(reduce(operator.and_, inside), hl.likely(reads[0](index)), outside)
     axis, end, value = more[0], node.shape[more[0]], None
     for read, shape in zip(reads[::-1], shapes[::-1], strict=True):
         start = end - shape[axis]

@@ -26,7 +26,7 @@ from surrogatelib.tensor.kernels import Kernel
 
 BATCH = 48
 
-_LOWERING_VERSION = 1
+_LOWERING_VERSION = 2
 _PASSES, _STEADY_PASSES = 6, 9
 _TURN_SECONDS = 3e-4
 _LEFT, _RIGHT, _WIDE = (Node("input", (), shape) for shape in [(96, 128), (128, 128), (64, 1024)])

@@ -39,6 +39,10 @@ def _power(b: Builder, x: Any, exponent: Any) -> Value:
         return square if exponent == 2 else b.map("mul", square, x if exponent == 3 else square)
     if isinstance(exponent, int | float) and abs(exponent) == 0.5:
         return b.map("sqrt" if exponent > 0 else "rsqrt", x)
+    if isinstance(exponent, int | float) and exponent == 1:
+        return b.map("copy", x)
+    if isinstance(exponent, int | float) and exponent in (-1, -2):
+        return b.map("div", 1, x if exponent == -1 else _power(b, x, 2))
     return b.map("pow", x, exponent)
 
 
@@ -64,7 +68,8 @@ def _softmax(b: Builder, x: Value, axis: int, *_: Any, logarithm: bool = False) 
 
 def _masked_softmax(b: Builder, x: Value, axis: int, *_: Any) -> Value:
     """Attention's softmax, in which a row that is all masked gives zeros."""
-    return b.map("mul", _softmax(b, x, axis), b.map("less", -1e29, b.reduce("max", x, [axis])))
+    weights = _softmax(b, x, axis)
+    return b.map("keep", weights, b.map("unequal", -math.inf, b.reduce("max", x, [axis])))
 
 
 def _minimum(b: Builder, x: Value, axes: Any, *_: Any) -> Value:
@@ -84,7 +89,7 @@ def _norm(b: Builder, x: Value, order: float, axes: Any, *_: Any) -> Value:
 
 
 def _elu(b: Builder, x: Value, alpha: float, scale: float, input_scale: float) -> Value:
-    below = _scaled(b, b.map("sub", b.map("exp", _scaled(b, x, input_scale)), 1), alpha)
+    below = _scaled(b, b.map("expm1", _scaled(b, x, input_scale)), alpha)
     return _scaled(b, b.map("where", b.map("less", 0, x), x, below), scale)
 
 
@@ -141,6 +146,14 @@ def _linear(b: Builder, x: Any, weight: Any, bias: Any) -> Value:
     return _affine(b, b.matmul(x, getattr(weight, "T", weight)), None, bias)
 
 
+def _add_product(b: Builder, start: Any, x: Any, y: Any, beta: float, alpha: float) -> Value:
+    """As in BLAS, a `start` that is scaled by zero is not read, so a NaN in it is not passed on."""
+    if alpha == 0:
+        raise UnsupportedUseError("alpha=0")
+    product = _scaled(b, b.matmul(x, y), alpha)
+    return product if beta == 0 else b.map("add", product, _scaled(b, start, beta))
+
+
 def _pair(given: Any, default: int = 1) -> list[int]:
     given = [given] if isinstance(given, int) else list(given)
     return (given * 2)[:2] if given else [default] * 2
@@ -184,7 +197,7 @@ def _mean_pool(b: Builder, x: Value, window: Any, stride: Any, padding: Any, *re
     if ceil_mode or (any(_pair(padding, 0)) and not count_padding):
         raise UnsupportedUseError("ceil_mode=True or count_include_pad=False")
     total = _pool(b, "sum_pool", x, window, stride, padding)
-    return b.map("mul", total, 1 / (divisor or math.prod(_pair(window))))
+    return b.map("average", total, divisor or math.prod(_pair(window)))
 
 
 def _adaptive_pool(b: Builder, x: Value, size: Sequence[int]) -> Value:
@@ -237,11 +250,19 @@ def _all_false(b: Builder, x: Any, y: Any) -> Value:
     return b.map("minimum", _not(b, x), _not(b, y))
 
 
+def _either(b: Builder, x: Any, y: Any, alpha: Any = 1) -> Value:
+    """The sum of two truths."""
+    if alpha != 1:
+        raise UnsupportedUseError("an alpha for torch.bool")
+    return b.map("minimum", b.map("add", x, y), 1)
+
+
 def _same(op: str) -> Callable[..., Value]:
     return lambda b, *operands: b.map(op, *operands)
 
 
-_SAME = "neg abs floor mul maximum minimum sqrt rsqrt exp log tanh sigmoid erf sin cos where"
+_SAME = """neg abs floor mul maximum minimum sqrt rsqrt exp expm1 log log1p tanh sigmoid erf sin cos
+    where"""
 _UNMOVED = "view _unsafe_view squeeze unsqueeze clone alias detach"
 
 RULES: dict[str, Callable[..., Any]] = {
@@ -253,8 +274,6 @@ RULES: dict[str, Callable[..., Any]] = {
     "div": _divide,
     "reciprocal": lambda b, x: b.map("div", 1, x),
     "pow": _power,
-    "log1p": lambda b, x: b.map("log", b.map("add", x, 1)),
-    "expm1": lambda b, x: b.map("sub", b.map("exp", x), 1),
     "relu": lambda b, x: b.map("maximum", x, 0),
     "leaky_relu": lambda b, x, s: b.map("where", b.map("less", x, 0), b.map("mul", x, s), x),
     "gelu": _gelu,
@@ -263,8 +282,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "hardtanh": _clamp,
     "lt": _same("less"),
     "gt": lambda b, x, y: b.map("less", y, x),
-    "le": lambda b, x, y: _not(b, b.map("less", y, x)),
-    "ge": lambda b, x, y: _not(b, b.map("less", x, y)),
+    "le": _same("less_equal"),
+    "ge": lambda b, x, y: b.map("less_equal", y, x),
     "eq": _same("equal"),
     "ne": lambda b, x, y: _not(b, b.map("equal", x, y)),
     **dict.fromkeys(["logical_not", "bitwise_not"], _not),
@@ -299,11 +318,22 @@ RULES: dict[str, Callable[..., Any]] = {
     "matmul": Builder.matmul,
     "mm": Builder.matmul,
     "bmm": Builder.matmul,
-    "addmm": lambda b, c, x, y, beta, alpha: b.map(
-        "add", _scaled(b, b.matmul(x, y), alpha), _scaled(b, c, beta)
-    ),
+    "addmm": _add_product,
     "convolution": _convolution,
     "max_pool2d_with_indices": _max_pool,
     "avg_pool2d": _mean_pool,
     "_adaptive_avg_pool2d": _adaptive_pool,
+}
+
+# These give only 1 or 0, if that is all that they are given.
+_KEEP_TRUTH = f"""{_UNMOVED} lt gt le ge eq ne logical_not bitwise_not logical_and bitwise_and
+    logical_or bitwise_or mul maximum minimum amax amin max min where expand repeat permute slice
+    select split_with_sizes cat"""
+
+# The rules for an operator whose result is `torch.bool`.
+TRUTH_RULES: dict[str, Callable[..., Any]] = {
+    **{name: RULES[name] for name in _KEEP_TRUTH.split()},
+    "add": _either,
+    "full_like": lambda b, x, value, *_: RULES["full_like"](b, x, bool(value)),
+    "constant_pad_nd": lambda b, x, n, value: RULES["constant_pad_nd"](b, x, n, bool(value)),
 }

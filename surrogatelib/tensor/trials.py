@@ -14,7 +14,7 @@ from surrogatelib.tensor.kernels import Configuration
 from surrogatelib.tensor.sampling import random_fusion
 from surrogatelib.tensor.search import Adviser, search_hardware, search_with_model
 
-_STEP_VERSION = 1
+_STEP_VERSION = 2
 
 
 def starting_point(graph: Graph, start: str, seed: int) -> Configuration:

@@ -21,7 +21,7 @@ from surrogatelib.tensor.measuring import halide_version
 if TYPE_CHECKING:
     from surrogatelib.tensor.running import Executable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER, _WEIGHTS = "configuration.json", "weights.safetensors"
 
 
@@ -30,7 +30,7 @@ class TunedProgram:
     """Call it on arrays, as you would the model. The first call compiles it for this processor.
 
     It returns a float32 array, or a tuple of them if the model has several results. Nested inputs
-    and results are flattened, in order. If a value is infinite or NaN, the result is undefined.
+    and results are flattened, in order. Infinity and NaN are handled as PyTorch handles them.
     """
 
     _program: TensorProgram
@@ -53,6 +53,12 @@ class TunedProgram:
         ):
             if array.shape != shape:
                 raise UserError(f"argument {number + 1} has the shape {array.shape}, not {shape}")
+        for first, second in map(sorted, program.tied):
+            if not np.array_equal(given[first], given[second], equal_nan=True):
+                raise UserError(
+                    f"arguments {first + 1} and {second + 1} differ, but the model was exported "
+                    "with one tensor for both; export it with a tensor for each, and tune it again"
+                )
         with self._lock:
             buffers = self._executable.arrays
             for at, array in zip(program.arguments, given, strict=True):
@@ -83,6 +89,7 @@ def save_tuned(tuned: TunedProgram, folder: Path, report: str) -> None:
         "arguments": list(program.arguments.items()),
         "results": program.results,
         "configuration": tuned._configuration.to_json(),
+        "tied": program.tied,
     }
     header = {"format_version": FORMAT_VERSION, "provenance": tuned._provenance}
     header |= {"sha256": _digest(content, weights), **content}
@@ -95,7 +102,8 @@ def save_tuned(tuned: TunedProgram, folder: Path, report: str) -> None:
 
 def _digest(content: dict[str, Any], weights: bytes) -> str:
     """Kernels check no bounds, so a changed shape or tile must be caught before they run."""
-    parts = [content[key] for key in ("graph", "arguments", "results", "configuration")]
+    keys = ("graph", "arguments", "results", "configuration", "tied")
+    parts = [content[key] for key in keys if key in content]
     return hashlib.sha256(compact(parts).encode() + weights).hexdigest()
 
 
@@ -118,6 +126,7 @@ def load_tuned(folder: str | Path) -> TunedProgram:
             {at: tuple(shape) for at, shape in header["arguments"]},
             {int(at): array for at, array in safetensors.numpy.load(weights).items()},
             tuple(map(tuple, header["results"])),
+            tuple(map(tuple, header.get("tied", ()))),  # format 1 has none
         )
         configuration = Configuration.from_json(header["configuration"])
         return TunedProgram(program, configuration, header["provenance"])

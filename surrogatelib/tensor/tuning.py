@@ -1,18 +1,18 @@
 """Predict and tune an exported program."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError, warn
+from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.progress import progress
 from surrogatelib.core.provenance import cpu_name
 from surrogatelib.techniques import reports
-from surrogatelib.tensor.graph import Graph, TensorProgram
-from surrogatelib.tensor.hardware import open_hardware, race
+from surrogatelib.tensor.graph import Graph
+from surrogatelib.tensor.hardware import Hardware, open_hardware, race
 from surrogatelib.tensor.heuristic import default_configuration
 from surrogatelib.tensor.kernels import Configuration, kernels_of
 from surrogatelib.tensor.measuring import halide_version
@@ -24,21 +24,19 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-TOLERANCE = 1e-3  # of the largest value in a result
-
 _CLEAR_GAIN = 0.99
 
 
-def _opened(program: Any) -> tuple[Any, TensorProgram]:
-    from surrogatelib.tensor.importing import ExportedProgram, import_program, read_exported
+def _exported(program: Any) -> tuple[Any, str]:
+    """The exported program, and what messages call it."""
+    from surrogatelib.tensor.importing import ExportedProgram, read_exported
 
     if isinstance(program, str | Path):
-        exported = read_exported(Path(program))
-        return exported, import_program(exported, str(program))
+        return read_exported(Path(program)), str(program)
     if not isinstance(program, ExportedProgram):
         wanted = "the result of torch.export.export, or the path of a .pt2 file"
         raise UserError(f"expected {wanted}; got a {type(program).__name__}")
-    return program, import_program(program)
+    return program, "the program"
 
 
 def _model(given: CostModel | str | Path | None) -> CostModel:
@@ -72,7 +70,13 @@ def predict(program: Any, *, model: CostModel | str | Path | None = None) -> "pd
     Returns:
         A row for each kernel in turn, with its `shape`, `tile` and `microseconds`.
     """
-    model, graph = _model(model), _opened(program)[1].graph
+    from surrogatelib.tensor.arguments import argument_notices
+    from surrogatelib.tensor.importing import import_program
+
+    model = _model(model)
+    exported, name = _exported(program)
+    graph = import_program(exported, name).graph
+    warn(argument_notices(exported))
     return kernel_table(graph, default_configuration(graph), model)
 
 
@@ -85,7 +89,8 @@ class Tuning:
         microseconds: Its time, measured afresh after the search.
         default_microseconds: The default configuration's, measured in turns with it.
         kernels: Its kernels, as `predict` lists them.
-        difference: The largest gap to PyTorch's results, as a fraction of their largest value.
+        difference: The largest gap to PyTorch's results, as a fraction of their largest value, on
+            the example that the model was exported with and on random inputs.
         warnings: What you should know before you use it.
     """
 
@@ -94,7 +99,7 @@ class Tuning:
     default_microseconds: float
     kernels: "pd.DataFrame"
     difference: float
-    warnings: list[str]
+    warnings: list[Notice]
     _default_kernels: "pd.DataFrame"
     _history: list[tuple[float, float]]
     _method: str
@@ -105,7 +110,7 @@ class Tuning:
         tuned, usual = self.microseconds, self.default_microseconds
         if tuned == usual:
             return (
-                f"Nothing was clearly faster than the default, at {usual:,.1f} µs, so that is kept."
+                f"Nothing was clearly better than the default, at {usual:,.1f} µs, so that is kept."
             )
         return (
             f"The tuned program takes {tuned:,.1f} µs, against the default's {usual:,.1f} µs: "
@@ -127,7 +132,10 @@ class Tuning:
 
         columns = {"shape": ("result", sizes), "tile": ("tile", sizes)}
         columns |= {"microseconds": ("predicted µs", "{:,.1f}".format)}
-        gap = f"Its results differ from PyTorch's by at most {self.difference:.1g} of the largest."
+        gap = (
+            "On its example and on random inputs, its results differ from PyTorch's by at most "
+            f"{self.difference:.1g} of the largest."
+        )
         sections = {
             "The search": reports.paragraph(self._method)
             + reports.picture(draw, "The best time so far against the seconds of hardware used"),
@@ -147,6 +155,8 @@ def tune(
     """Search for the fusions and tiles that run a program fastest here, on one thread.
 
     The default is kept unless the winner measures faster afresh. Ctrl-C ends the search early.
+    The program is checked against PyTorch before the search and after it. One that does not give
+    PyTorch's results is a `UserError`.
 
     Args:
         program: What `torch.export.export` returned, or the path of a `.pt2` file that you trust.
@@ -157,9 +167,62 @@ def tune(
     """
     if not 0 < seconds < math.inf:
         raise UserError(f"the seconds must be more than 0; got {seconds:g}")
-    halide, model, (exported, imported) = halide_version(), _model(model), _opened(program)
-    graph = imported.graph
-    default = best = default_configuration(graph)
+    halide = halide_version()
+    # These load PyTorch, which must precede Halide: in conda, Halide may load too old a libstdc++.
+    from surrogatelib.tensor.arguments import argument_notices, check_on_cpu, tied_arguments
+    from surrogatelib.tensor.checking import TOLERANCE, MismatchError, reference_for
+    from surrogatelib.tensor.importing import decompose, naming, translate
+
+    model = _model(model)
+    exported, name = _exported(program)
+    with naming(name):
+        check_on_cpu(exported)
+        decomposed = decompose(exported)
+        imported = translate(decomposed)
+        warnings = warn(argument_notices(exported))
+        graph = imported.graph
+        default = default_configuration(graph)
+        reference = reference_for(exported, decomposed, list(imported.arguments.values()))
+        difference = reference.check(TunedProgram(imported, default))
+
+    best, history, hardware = _search(graph, default, model, seconds, seed)
+    usual, tuned = race(graph, [default, best]).tolist()
+    notices = _search_notices(model, hardware)
+    if tuned > _CLEAR_GAIN * usual:
+        best, tuned = default, usual
+    else:
+        try:
+            difference = reference.check(TunedProgram(imported, best))
+        except MismatchError as error:
+            best, tuned = default, usual
+            text = f"The fastest configuration failed its check, so the default is kept: {error}."
+            notices.append(Notice("winner-failed-check", text))
+    if difference > TOLERANCE:
+        text = (
+            "The model magnifies the rounding of float32, as a step such as `floor` can: some "
+            f"results differ from PyTorch's by {difference:.1g} of the largest."
+        )
+        notices.append(Notice("sensitive-to-rounding", text))
+    warnings += warn(notices)
+
+    times = {"microseconds": tuned, "default_microseconds": usual}
+    provenance = {"cpu": cpu_name(), "halide": halide, **times}
+    runnable = TunedProgram(replace(imported, tied=tied_arguments(exported)), best, provenance)
+    method = (
+        f"{hardware.evaluations:,} configurations were run in {hardware.spent:.1f} "
+        f"seconds on {cpu_name()}, one thread, with Halide {halide}."
+    )
+    tables = [kernel_table(graph, each, model) for each in (best, default)]
+    return Tuning(
+        runnable, tuned, usual, tables[0], difference, warnings, tables[1], history, method
+    )
+
+
+def _search(
+    graph: Graph, default: Configuration, model: CostModel, seconds: float, seed: int
+) -> tuple[Configuration, list[tuple[float, float]], Hardware]:
+    """The best configuration, the seconds and microseconds of each best so far, and what was spent."""
+    best = default
     history: list[tuple[float, float]] = []
     with (
         open_hardware(graph, seconds) as hardware,
@@ -174,43 +237,14 @@ def tune(
         except KeyboardInterrupt:
             if not history:
                 raise
-    usual, tuned = race(graph, [default, best]).tolist()
-    if tuned > _CLEAR_GAIN * usual:
-        best, tuned = default, usual
-    times = {"microseconds": tuned, "default_microseconds": usual}
-    runnable = TunedProgram(imported, best, {"cpu": cpu_name(), "halide": halide, **times})
-    difference = difference_from_pytorch(runnable, exported)
-    warnings = [model.origin] * (model.cpu != cpu_name())
-    if hardware.evaluations == 1 and hardware.spent >= seconds:
-        warnings.append("The time was up before anything but the default had run; give it more.")
-    if not difference <= TOLERANCE:
-        warnings.append(f"Its results differ from PyTorch's by {difference:.1g} of the largest.")
-    method = (
-        f"{hardware.evaluations:,} configurations were run in {hardware.spent:.1f} "
-        f"seconds on {cpu_name()}, one thread, with Halide {halide}."
-    )
-    tables = [kernel_table(graph, each, model) for each in (best, default)]
-    return Tuning(
-        runnable, tuned, usual, tables[0], difference, warn(warnings), tables[1], history, method
-    )
+    return best, history, hardware
 
 
-def difference_from_pytorch(tuned: TunedProgram, exported: Any) -> float:
-    """On the example that it was exported with, and wherever PyTorch's result is finite."""
-    import torch
-    from torch.utils._pytree import tree_leaves, tree_unflatten
-
-    shapes, generator = tuned._program.arguments.values(), torch.Generator().manual_seed(0)
-    arrays = [each.detach().cpu() for each in tree_leaves(exported.example_inputs or ())]
-    arrays = arrays or [torch.rand(shape, generator=generator) for shape in shapes]
-    given, named = tree_unflatten(arrays, exported.call_spec.in_spec)
-    found, gaps = tuned(*arrays), []
-    with torch.no_grad():
-        wanted = tree_leaves(exported.module()(*given, **named))
-    for ours, result in zip(found if len(wanted) > 1 else [found], wanted, strict=True):
-        theirs = result.detach().float().cpu().numpy()
-        finite = np.isfinite(theirs)
-        gaps.append(
-            abs(ours - theirs)[finite].max(initial=0) / abs(theirs[finite]).max(initial=1e-30)
-        )
-    return float(np.max(gaps))
+def _search_notices(model: CostModel, hardware: Hardware) -> list[Notice]:
+    notices = []
+    if model.cpu != cpu_name():
+        notices.append(Notice("other-processor", model.origin))
+    if hardware.evaluations == 1 and hardware.spent >= hardware.budget:
+        text = "The time was up before anything but the default had run; give it more."
+        notices.append(Notice("no-time-to-search", text))
+    return notices

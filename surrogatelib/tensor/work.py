@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
-from surrogatelib.tensor.graph import LEAVES, REDUCTIONS, VIEWS, WINDOWED, Nodes, Shape
+from surrogatelib.tensor.graph import LEAVES, PRICED_AS, REDUCTIONS, VIEWS, WINDOWED, Nodes, Shape
 from surrogatelib.tensor.kernels import Kernel, stages
 from surrogatelib.tensor.regions import (
     LANES,
@@ -28,6 +28,7 @@ _CYCLES = dict.fromkeys(LEAVES + VIEWS + ("copy",), 0.0) | {
     **{"sigmoid": 20.0, "tanh": 21.0, "pow": 40.0, "sin": 300.0, "cos": 300.0},
     **{"pad": 2.0, "concat": 1.0},
 }
+_CYCLES |= {op: _CYCLES[like] for op, like in PRICED_AS.items() if like in _CYCLES}
 _LATENCY = 4  # of an addition, which the next one to the same accumulator waits for
 _LEVEL_1, _LEVEL_2 = 2**13, 2**18  # floats
 _CYCLES_A_LINE = (1.0, 2.0, 3.5)  # from each level of cache

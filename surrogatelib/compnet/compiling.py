@@ -17,7 +17,7 @@ from surrogatelib.compnet.reader.reading import probes
 from surrogatelib.compnet.shipped import load_reader
 from surrogatelib.compnet.user_files import read_function
 from surrogatelib.core.boxes import Columns
-from surrogatelib.core.errors import UserError, warn
+from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.metrics import METRICS
 from surrogatelib.core.progress import progress
 from surrogatelib.core.provenance import hardware, versions
@@ -50,7 +50,7 @@ class TextCompilation:
     surrogate: NumericSurrogate
     c_source: str
     errors: pd.DataFrame
-    warnings: list[str]
+    warnings: list[Notice]
 
     @property
     def verdict(self) -> str:
@@ -69,7 +69,7 @@ class TextCompilation:
         self.surrogate.save(folder, c_source=self.c_source)
 
 
-def _run(program: CFunction, examples: int, seed: int) -> tuple[list[protocol.Rows], list[str]]:
+def _run(program: CFunction, examples: int, seed: int) -> tuple[list[protocol.Rows], list[Notice]]:
     """Examples to train on and to test on, without the runs that failed; and a word on those."""
     box = program.space
     test = box.from_unit(np.random.default_rng([seed, 1]).random((_TEST_ROWS, len(box))))
@@ -93,7 +93,8 @@ def _run(program: CFunction, examples: int, seed: int) -> tuple[list[protocol.Ro
     said = f"{len(outputs.errors):,} of {len(rows):,} runs gave no number; with {given}, {cause}"
     if len(sets[1][0]) < _ENOUGH or (examples and not len(sets[0][0])):
         raise UserError(f"{program.path}: {said}. Check the ranges of {program.function}")
-    return sets, [f"{said}. They were left out, so the surrogate means nothing there."]
+    advice = "They were left out, so the surrogate means nothing there."
+    return sets, [Notice("failed-runs", f"{said}. {advice}")]
 
 
 def _scale(guess: np.ndarray, at_examples: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
@@ -137,7 +138,8 @@ def compile_function(
     graph = lower(text.text, function, ends)
     if graph.unread:
         unread = "; ".join(list(graph.unread)[:_MOST_UNREAD])
-        warnings.append(f"The start may be poor, since the compiler cannot read {unread}.")
+        said = f"The start may be poor, since the compiler cannot read {unread}."
+        warnings.append(Notice("unread-code", said))
     guess, at_examples = np.split(
         load_reader().guess(graph, np.vstack([rows, features(training[0])])), [len(rows)]
     )
@@ -164,7 +166,8 @@ def compile_function(
             if examples >= 100
             else "Give it more examples"
         )
-        warnings.append(f"The surrogate is poor, at {nrmse[chosen]:.0%} NRMSE. {advice}.")
+        said = f"The surrogate is poor, at {nrmse[chosen]:.0%} NRMSE. {advice}."
+        warnings.append(Notice("poor-surrogate", said))
 
     layers = network.layers(tuned[chosen].astype(float), text.arity)
     layers[-1] *= spread

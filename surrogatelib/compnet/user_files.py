@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from surrogatelib.compnet import syntax
+from surrogatelib.compnet.corpus.directives import MOST_BYTES
 from surrogatelib.compnet.corpus.extraction import extract, whole_text
-from surrogatelib.compnet.corpus.preprocessing import MOST_BYTES, Preprocessed, preprocess
+from surrogatelib.compnet.corpus.preprocessing import Preprocessed, preprocess
 from surrogatelib.compnet.syntax import MOST_ARGUMENTS, REALS, WHOLE, Function, Signature
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.errors import UserError, suggest

@@ -2,8 +2,8 @@
 
 By default Halide reorders arithmetic, and assumes that no value is infinite or NaN. `strict_float`
 forbids both, but also forbids fused multiply-adds. So each operation of the graph is strict, and
-the polynomial inside a function such as `exp` is not: a strict test chooses its value only
-where all is finite.
+the polynomial inside a function such as `exp` is not: it sees only finite numbers, and a strict
+test then chooses the answer for the others.
 """
 
 import math
@@ -24,7 +24,8 @@ _LOWEST_KEY = 0x007FFFFF  # the bits of -infinity, inverted
 _SMALLEST_NORMAL, _LARGEST = 2.0**-126, float(np.finfo(np.float32).max)
 _SMALLEST = 2.0**-149
 _NEGLIGIBLE = 1e-10  # below it, x + x * x rounds to x
-_EXP_UNDERFLOWS, _EXP_OVERFLOWS = -110, 88.72284
+_EXP_UNDERFLOWS = -110
+_EXP_LAST_FINITE, _EXP_OVERFLOWS = 88.72283, 88.72284  # neighbouring floats
 # The minimax fit to (exp(r) - 1 - r) / r² for |r| up to log(2) / 2, highest power first.
 _EXP_TAIL = (0.0013882522, 0.0083665208, 0.0416672, 0.16666544, 0.49999998)
 
@@ -76,8 +77,22 @@ def _sign_mask(bits: Expr) -> Expr:
     return hl.reinterpret(hl.UInt(32), hl.reinterpret(hl.Int(32), bits) >> 31)
 
 
-def _truth(condition: Expr) -> Expr:
-    return hl.select(strict_float(condition), f32(1), f32(0))
+def _if(comparison: Expr) -> Expr:
+    """All ones where one comparison holds, strictly tested, and otherwise zero.
+
+    Conditions are combined and applied as such masks. Given `select`s within one another, Halide may
+    peel a loop and prove a condition for the rest of it as if floats were real numbers, so that
+    `x != x` vanishes.
+    """
+    return hl.select(strict_float(comparison), hl.u32(0xFFFFFFFF), hl.u32(0))
+
+
+def _select(mask: Expr, x: Expr, y: Expr) -> Expr:
+    return _from_bits(_bits(x) & mask | _bits(y) & ~mask)
+
+
+def _truth(mask: Expr) -> Expr:
+    return _select(mask, f32(1), f32(0))
 
 
 def _negated(x: Expr) -> Expr:
@@ -85,17 +100,17 @@ def _negated(x: Expr) -> Expr:
 
 
 def _maximum(x: Expr, y: Expr) -> Expr:
-    return hl.select(strict_float((x < y) | (y != y)), y, x)
+    return _select(_if(x < y) | _if(y != y), y, x)
 
 
 def _minimum(x: Expr, y: Expr) -> Expr:
-    return hl.select(strict_float((y < x) | (y != y)), y, x)
+    return _select(_if(y < x) | _if(y != y), y, x)
 
 
 def _finite(x: Expr, low: float, high: float) -> Expr:
     """The nearest number between the limits, and `low` for NaN."""
-    above = hl.select(strict_float(x > f32(low)), x, f32(low))
-    return hl.select(strict_float(above < f32(high)), above, f32(high))
+    above = _select(_if(x > f32(low)), x, f32(low))
+    return _select(_if(above < f32(high)), above, f32(high))
 
 
 def _polynomial(x: Expr, coefficients: Iterable[Expr]) -> Expr:
@@ -114,18 +129,18 @@ def _reduced(x: Expr) -> tuple[Expr, Expr]:
 
 
 def _exp(x: Expr) -> Expr:
-    k, r = _reduced(hl.select(strict_float(x < _EXP_UNDERFLOWS), f32(_EXP_UNDERFLOWS), x))
+    k, r = _reduced(_finite(x, _EXP_UNDERFLOWS, _EXP_LAST_FINITE))
     near_one = _polynomial(r, map(f32, (*_EXP_TAIL, 1, 1)))
     # 2^k may be no float, so half of k goes straight into the bits of the exponent.
     half = k >> 1
     scaled = _from_bits(hl.reinterpret(hl.Int(32), near_one) + (half << _FRACTION_BITS))
-    fits = strict_float(x < f32(_EXP_OVERFLOWS))
-    return hl.select(fits, scaled * _power_of_two(k - half), strict_float(x + f32(math.inf)))
+    fits = _if(x < f32(_EXP_OVERFLOWS))
+    return _select(fits, scaled * _power_of_two(k - half), strict_float(x + f32(math.inf)))
 
 
 def _unless_negligible(x: Expr, value: Expr) -> Expr:
     """The value of a function that is x near zero. It is x itself there, and for NaN."""
-    return hl.select(strict_float(hl.abs(x) > f32(_NEGLIGIBLE)), value, x)
+    return _select(_if(hl.abs(x) > f32(_NEGLIGIBLE)), value, x)
 
 
 def _moderate_expm1(x: Expr) -> Expr:
@@ -138,7 +153,7 @@ def _moderate_expm1(x: Expr) -> Expr:
 
 def _expm1(x: Expr) -> Expr:
     moderate = _unless_negligible(x, _moderate_expm1(_finite(x, -20, 20)))
-    return hl.select(strict_float(x > 20), _exp(x), moderate)
+    return _select(_if(x > 20), _exp(x), moderate)
 
 
 def _tanh(x: Expr) -> Expr:
@@ -149,24 +164,24 @@ def _tanh(x: Expr) -> Expr:
 
 def _log(x: Expr) -> Expr:
     """Halide's own is right for finite numbers that are positive and normal."""
-    is_subnormal = strict_float(x < f32(_SMALLEST_NORMAL))
-    normal = hl.select(is_subnormal, strict_float(x * f32(2**_FRACTION_BITS)), x)
-    shift = hl.select(is_subnormal, f32(_FRACTION_BITS * math.log(2)), f32(0))
+    is_subnormal = _if(x < f32(_SMALLEST_NORMAL))
+    normal = _select(is_subnormal, strict_float(x * f32(2**_FRACTION_BITS)), x)
+    shift = _select(is_subnormal, f32(_FRACTION_BITS * math.log(2)), f32(0))
     value = hl.log(_finite(normal, _SMALLEST_NORMAL, _LARGEST)) - shift
-    not_positive = hl.select(strict_float(x == 0), f32(-math.inf), f32(math.nan))
-    positive = hl.select(strict_float(x < f32(math.inf)), value, x)
-    return hl.select(strict_float(x > 0), positive, not_positive)
+    not_positive = _select(_if(x == 0), f32(-math.inf), f32(math.nan))
+    positive = _select(_if(x < f32(math.inf)), value, x)
+    return _select(_if(x > 0), positive, not_positive)
 
 
 def _erf(x: Expr) -> Expr:
-    return hl.select(strict_float(hl.abs(x) > 0), hl.erf(_finite(x, -4, 4)), x)
+    return _select(_if(hl.abs(x) > 0), hl.erf(_finite(x, -4, 4)), x)
 
 
 def _log1p(x: Expr, log_of_sum: Expr) -> Expr:
     """Kahan's correction of log(1 + x) for the rounding of the sum."""
     total = x + 1
     corrected = log_of_sum * (x / (total - 1))
-    return strict_float(hl.select((total == 1) | (x == f32(math.inf)), x, corrected))
+    return strict_float(_select(_if(total == 1) | _if(x == f32(math.inf)), x, corrected))
 
 
 def _moderate_power(x: Expr, y: Expr) -> Expr:
@@ -188,13 +203,14 @@ def _moderate_power(x: Expr, y: Expr) -> Expr:
 def _power(x: Expr, y: Expr, moderate: Expr) -> Expr:
     """x^y with the special cases of C's `pow`, given the `_moderate_power` of |x|."""
     infinity = f32(math.inf)
-    limit = hl.select((x == 0) == (y < 0), infinity, f32(0))
-    size = hl.select((x == 0) | (hl.abs(x) == infinity), limit, f32(moderate))
-    is_whole = hl.floor(y) == y
-    is_odd = is_whole & (hl.floor(y * f32(0.5)) != y * f32(0.5))
-    signed = hl.select(is_odd, _from_bits(_bits(size) | _bits(x) & hl.u32(_SIGN_BIT)), size)
-    is_nan = (x != x) | (y != y) | ((x < 0) & (x != f32(-math.inf)) & ~is_whole)
-    return strict_float(hl.select((y == 0) | (x == 1), f32(1), is_nan, f32(math.nan), signed))
+    limit = _select(_if(x == 0) ^ _if(y < 0), f32(0), infinity)
+    size = _select(_if(x == 0) | _if(hl.abs(x) == infinity), limit, f32(moderate))
+    is_whole = _if(hl.floor(y) == y)
+    is_odd = is_whole & _if(hl.floor(y * f32(0.5)) != y * f32(0.5))
+    signed = _from_bits(_bits(size) | _bits(x) & hl.u32(_SIGN_BIT) & is_odd)
+    is_complex = _if(x < 0) & _if(x != f32(-math.inf)) & ~is_whole
+    value = _select(_if(x != x) | _if(y != y) | is_complex, f32(math.nan), signed)
+    return strict_float(_select(_if(y == 0) | _if(x == 1), f32(1), value))
 
 
 _SIMPLE: dict[str, Callable[..., Expr]] = {
@@ -213,12 +229,12 @@ _SIMPLE: dict[str, Callable[..., Expr]] = {
     "rsqrt": lambda x: 1 / hl.sqrt(x),
     "maximum": _maximum,
     "minimum": _minimum,
-    "less": lambda x, y: _truth(x < y),
-    "less_equal": lambda x, y: _truth((x < y) | (x == y)),  # Halide's `<=` is true of NaN
-    "equal": lambda x, y: _truth(x == y),
-    "unequal": lambda x, y: _truth(x != y),
-    "where": lambda condition, x, y: hl.select(condition != 0, x, y),
-    "keep": lambda x, condition: hl.select(condition != 0, x, f32(0)),
+    "less": lambda x, y: _truth(_if(x < y)),
+    "less_equal": lambda x, y: _truth(_if(x < y) | _if(x == y)),  # Halide's `<=` is true of NaN
+    "equal": lambda x, y: _truth(_if(x == y)),
+    "unequal": lambda x, y: _truth(_if(x != y)),
+    "where": lambda condition, x, y: _select(_if(condition != 0), x, y),
+    "keep": lambda x, condition: _select(_if(condition != 0), x, f32(0)),
 }
 _POLYNOMIAL = {"exp": _exp, "expm1": _expm1, "tanh": _tanh, "log": _log, "erf": _erf}
 

@@ -80,7 +80,7 @@ def test_with_no_examples_the_weights_owe_nothing_to_the_runs(write, monkeypatch
     monkeypatch.setattr(compiling, "_run", lambda *a: ([(x, 5 - y) for x, y in run(*a)[0]], []))
     misled = compile_function(source, "drag", examples=0, ranges=RANGES)
     assert misled.c_source == honest.c_source
-    assert "poor" in misled.warnings[0]
+    assert misled.warnings[0].kind == "poor-surrogate"
 
 
 def test_a_function_that_cannot_be_read_still_gets_a_surrogate_and_nans_are_reported(write):
@@ -88,6 +88,7 @@ def test_a_function_that_cannot_be_read_still_gets_a_surrogate_and_nans_are_repo
         "#include <math.h>\ndouble f(double x) { double v, *p = &v; *p = log(x + .9); return v; }"
     )
     result = compile_function(write("f.c", text), "f", examples=300)
+    assert [each.kind for each in result.warnings[:2]] == ["failed-runs", "unread-code"]
     assert "cannot read a pointer expression" in result.warnings[1]
     assert "runs gave no number; with x = -0.9" in result.warnings[0]
     assert result.surrogate.predict({"x": 0.5}) == pytest.approx([np.log(1.4)], abs=0.05)
@@ -117,6 +118,7 @@ def test_an_ordinary_file_with_more_in_it_and_a_few_examples_that_belie_the_gues
             "has 10 arguments",
         ),
         ("float f(float x) {\n return x +; }", [], "f.c:2:"),
+        ('#include "config.h"\nfloat f(float x) { return x; }', [], "config.h"),
         ("float ff(float x) { return x; }", [], "did you mean 'ff'"),
         ("float f(float rate) { return 1; }", ["--range", "rat", 0, 1], "did you mean 'rate'"),
         ("float f(float x) { return x; }", ["--range", "x", 1, 0], "swap low and high"),

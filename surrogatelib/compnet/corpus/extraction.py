@@ -1,13 +1,14 @@
 """Cut functions out of preprocessed files, each with the constants and helpers that it uses."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from tree_sitter import Node
 
 from surrogatelib.compnet import syntax
-from surrogatelib.compnet.corpus.preprocessing import Preprocessed
+from surrogatelib.compnet.corpus.directives import names_in
+from surrogatelib.compnet.corpus.preprocessing import UNDECIDED, Preprocessed
 from surrogatelib.compnet.syntax import REALS, WHOLE, Signature, text_of
 
 _NOISE = re.compile(r"\b(static|extern|_*inline_*|register)\b\s*")
@@ -16,7 +17,10 @@ _MOST_DEFINITIONS = 40
 
 @dataclass(frozen=True)
 class Definition:
-    """A function or a variable, and the names from outside that it `uses`."""
+    """A function or a variable, and the names from outside that it `uses`.
+
+    If a missing header could have changed it, it uses `UNDECIDED`, which nothing defines.
+    """
 
     text: str
     uses: tuple[str, ...]
@@ -31,29 +35,35 @@ class Unit:
         numeric: Those of them that take and return only real numbers.
         definitions: The pointer-free functions and the variables that it can see, by name.
         exported: The names of those that other files can call.
+        missing: The headers that could not be found, where they might decide a conditional.
     """
 
     count: int = 0
     numeric: list[Signature] = field(default_factory=list)
     definitions: dict[str, Definition] = field(default_factory=dict)
     exported: list[str] = field(default_factory=list)
+    missing: tuple[str, ...] = ()
 
 
 def extract(source: Preprocessed) -> Unit:
     """Parse a file. What it includes is parsed only if it has a pointer-free function."""
-    own = list(syntax.top_level(syntax.parse(source.own)))
+    own = _top_level(source.own)
     found = [(node, each) for node in own if (each := syntax.signature(node))]
     plain = [(node, each) for node, each in found if _is_plain(each)]
     if not plain:
         return Unit(len(found))
-    nodes = [*syntax.top_level(syntax.parse(source.included)), *own]
-    aliases = _aliases(nodes)
+    nodes = _top_level(source.included) | own
+    aliases, undecided_types = _aliases(nodes), _undecided_types(nodes)
     makers = {name: node for node in nodes for name in _defined_by(node)}
-    unit, waiting = Unit(len(found)), [each.name for _, each in plain]
+    unit, waiting = Unit(len(found), missing=source.missing), [each.name for _, each in plain]
     while waiting:
         if (name := waiting.pop()) in makers and name not in unit.definitions:
-            unit.definitions[name] = _definition(name, makers[name], aliases)
-            waiting += unit.definitions[name].uses
+            node = makers[name]
+            definition = _definition(name, node, aliases)
+            if nodes[node] or not undecided_types.isdisjoint(names_in(text_of(node))):
+                definition = replace(definition, uses=(*definition.uses, UNDECIDED))
+            unit.definitions[name] = definition
+            waiting += definition.uses
     for node, each in plain:
         types = [aliases.get(kind, kind) for kind in (each.returns, *each.arguments.values())]
         if each.arguments and all(kind in REALS for kind in types):
@@ -63,12 +73,31 @@ def extract(source: Preprocessed) -> Unit:
     return unit
 
 
+def _top_level(text: str) -> dict[Node, bool]:
+    """Each definition and declaration, and whether any of its lines is undecided."""
+    marked = [line.endswith(UNDECIDED) for line in text.split("\n")]
+    nodes = syntax.top_level(syntax.parse(text.replace(UNDECIDED, "")))
+    return {node: any(marked[node.start_point[0] : node.end_point[0] + 1]) for node in nodes}
+
+
+def _undecided_types(nodes: Mapping[Node, bool]) -> set[str]:
+    """The names that an undecided `typedef` gives, at first or second hand."""
+    names: set[str] = set()
+    for node, undecided in nodes.items():
+        if node.type != "type_definition":
+            continue
+        if undecided or not names.isdisjoint(names_in(text_of(node))):
+            declarators = node.children_by_field_name("declarator")
+            names.update(syntax.declared(each)[0] for each in declarators)
+    return names
+
+
 def _is_plain(signature: Signature) -> bool:
     types = [signature.returns, *signature.arguments.values()]
     return signature.returns != "void" and not any(kind.endswith("*") for kind in types)
 
 
-def _aliases(nodes: list[Node]) -> dict[str, str]:
+def _aliases(nodes: Iterable[Node]) -> dict[str, str]:
     """What `typedef double real;` and the like have named."""
     aliases: dict[str, str] = {}
     for node in (node for node in nodes if node.type == "type_definition"):

@@ -10,16 +10,17 @@ from pathlib import Path
 from surrogatelib.compnet.corpus.corpora import Corpus
 from surrogatelib.compnet.corpus.extraction import Unit, extract, whole_text
 from surrogatelib.compnet.corpus.filters import sift
-from surrogatelib.compnet.corpus.preprocessing import preprocess, write_stand_ins
+from surrogatelib.compnet.corpus.preprocessing import UNDECIDED, preprocess
+from surrogatelib.compnet.corpus.stand_ins import write_stand_ins
 from surrogatelib.compnet.syntax import LIBM, MOST_ARGUMENTS, Function, number, tokens
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.examples import sides
 from surrogatelib.core.executor import available_cores, run_jobs
 from surrogatelib.core.processes import find_c_compiler
 from surrogatelib.core.progress import progress
 
 MOST_FILES = 200_000
-_MOST_REPORTED = 10
+_MOST_REPORTED, _MOST_NAMED = 10, 3
 # All that a function may name without defining it. `rand` is left for a later step to catch.
 _HARMLESS = re.compile(
     r"l{0,2}abs|rand|is(nan|inf|finite|normal|less\w*|greater\w*|unordered)|signbit|fpclassify"
@@ -46,27 +47,44 @@ def _files(folder: Path) -> list[Path]:
 def _units(files: list[Path]) -> dict[Path, Unit]:
     """What each file holds. One that cannot be preprocessed is reported and left out."""
 
-    def read(path: Path) -> Unit | str:
+    def read(path: Path) -> Unit | Notice:
         try:
-            return extract(preprocess(path, Path(stand_ins)))
+            return extract(preprocess(path, stand_ins))
         except (UserError, OSError, LookupError) as error:
-            return f"{path}: skipped: {error}"
+            return Notice("file-skipped", f"{path}: skipped: {error}")
 
-    units, skipped, log = {}, 0, logging.getLogger("surrogatelib")
+    units, skipped = {}, []
     with (
-        tempfile.TemporaryDirectory() as stand_ins,
+        tempfile.TemporaryDirectory() as folder,
         progress("preprocessing and parsing", len(files), "files") as advance,
     ):
-        write_stand_ins(files, Path(stand_ins))
+        stand_ins = write_stand_ins(files, Path(folder))
         for path, unit in zip(files, run_jobs(read, files, available_cores()), strict=True):
             if isinstance(unit, Unit):
                 units[path] = unit
-            elif (skipped := skipped + 1) <= _MOST_REPORTED:
-                log.info("%s", unit)
+            else:
+                skipped.append(unit)
             advance(1)
-    if skipped > _MOST_REPORTED:
-        log.info("%s more files were skipped", f"{skipped - _MOST_REPORTED:,}")
+    _report(skipped, "were skipped")
     return units
+
+
+def _report(notices: list[Notice], what_happened: str) -> None:
+    """Name the first few files, and count the rest."""
+    log = logging.getLogger("surrogatelib")
+    for notice in notices[:_MOST_REPORTED]:
+        log.info("%s", notice)
+    if len(notices) > _MOST_REPORTED:
+        log.info("%s more files %s", f"{len(notices) - _MOST_REPORTED:,}", what_happened)
+
+
+def _undecided_notice(path: Path, unit: Unit, names: list[str]) -> Notice:
+    headers = f" ({', '.join(unit.missing[:_MOST_NAMED])})" if unit.missing else ""
+    functions = ", ".join(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        functions += f" and {len(names) - _MOST_NAMED:,} more"
+    cause = f"a header that is missing or ambiguous{headers} may decide an #if or #ifdef"
+    return Notice("missing-header", f"{path}: skipped {functions}: {cause}")
 
 
 def mine(*folders: str | Path) -> Corpus:
@@ -76,6 +94,7 @@ def mine(*folders: str | Path) -> Corpus:
     """
     find_c_compiler()
     functions, funnel = list[Function](), Counter[str]()
+    notices = []
     for folder, files in [(folder, _files(folder)) for folder in map(Path, folders)]:
         units = _units(files)
         funnel.update({"files": len(files), "files preprocessed": len(units)})
@@ -84,15 +103,21 @@ def mine(*folders: str | Path) -> Corpus:
         for path, unit in units.items():
             few = [each for each in unit.numeric if len(each.arguments) <= MOST_ARGUMENTS]
             before, origin = len(functions), path.relative_to(folder).as_posix()
+            undecided = []
             for each in few:
                 text, missing = whole_text(each.name, unit, exporters)
+                if UNDECIDED in missing:
+                    undecided.append(each.name)
                 harmless = all(name in LIBM or _HARMLESS.fullmatch(name) for name in missing)
                 if harmless and _BARRED.isdisjoint(tokens(text)):
                     functions.append(Function(each.name, text, len(each.arguments), origin))
+            if undecided:
+                notices.append(_undecided_notice(path, unit, undecided))
             funnel["functions"] += unit.count
             funnel["numeric and pointer-free"] += len(unit.numeric)
             funnel[f"at most {MOST_ARGUMENTS} arguments"] += len(few)
             funnel["need only libm"] += len(functions) - before
+    _report(notices, "lost functions to a missing header")
     return sift(functions, funnel)
 
 

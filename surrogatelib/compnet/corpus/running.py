@@ -16,6 +16,7 @@ from surrogatelib.core.store import cache_key, cached_array
 
 _STEP_VERSION = 1
 _MILLISECONDS, _SECONDS_TO_COMPILE = 2000, 120
+_CANNOT_CONFINE = 3  # the harness's exit status
 _HARNESS = Path(__file__).with_name("harness.c")
 _HEADERS = "".join(
     f"#include <{name}.h>\n" for name in ("float", "limits", "math", "stdbool", "stdint", "stdlib")
@@ -66,7 +67,13 @@ def _run_batch(functions: Sequence[Function], shared: Path, rows: int) -> np.nda
             raise KeyboardInterrupt
         if built == 0:
             arguments: list[str | Path] = [shared / "inputs", outputs, f"{rows}"]
-            if ended := run_tool([program, *arguments, f"{_MILLISECONDS}"], "", None).returncode:
+            ended = run_tool([program, *arguments, f"{_MILLISECONDS}"], "", None).returncode
+            if ended == _CANNOT_CONFINE:
+                raise UserError(
+                    "the C functions were not run, since they cannot be confined: this system "
+                    "refuses a seccomp filter, as emulators and some sandboxes do"
+                )
+            if ended:
                 raise UserError(f"the harness that runs C functions failed, with status {ended}")
             return np.fromfile(outputs, np.float32).reshape(len(functions), 1 + rows)
     if len(functions) == 1:

@@ -8,7 +8,9 @@ from typing import Any, Self
 import numpy as np
 
 from surrogatelib.core.boxes import Box, Columns
+from surrogatelib.core.coverage import Coverage
 from surrogatelib.core.examples import Examples
+from surrogatelib.core.headings import place_columns
 from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.numeric.models.parts import Part, make_graph
 from surrogatelib.numeric.models.scaling import Link
@@ -85,7 +87,7 @@ class NumericSurrogate(Surrogate):
         where an input is no number, or none of its choices.
         """
         box, count, size = self.columns.inputs, len(self.columns.outputs), self._rows_at_once
-        if not len(rows := box.rows(inputs)):
+        if not len(rows := self.columns.rows(inputs)):
             return np.empty((0, count) if count > 1 else 0)
         batches = [self._run_graph(rows[at : at + size]) for at in range(0, len(rows), size)]
         outputs = np.concatenate(batches)
@@ -96,10 +98,45 @@ class NumericSurrogate(Surrogate):
                 outputs[~each.holds(column)] = np.nan
         return outputs
 
+    @cached_property
+    def _coverage(self) -> Coverage:
+        return Coverage.read(self.input_space)
+
+    @property
+    def constants(self) -> dict[str, float | str]:
+        """The value of each input that never varied in the past runs that it was made from."""
+        return dict(self._coverage.constants)
+
     def outside(self, inputs: Any) -> np.ndarray:
-        """For each row, whether any input is outside the range that it was trained on."""
-        box = self.columns.inputs
-        return np.count_nonzero(box.outside(box.rows(inputs)), axis=1) > 0
+        """For each row, whether the surrogate does not vouch for it. `flags` says why."""
+        return np.any(list(self._unvouched(inputs).values()), axis=0)
+
+    def flags(self, inputs: Any) -> list[str]:
+        """For each row, the names of the inputs that the surrogate does not vouch for, if any.
+
+        Such an input is out of range, between levels of a grid that could not be validated there,
+        or not at its constant value. A row in an empty part of a table's ranges has the flag
+        `(far from every run)`.
+        """
+        unvouched = self._unvouched(inputs)
+        names = np.array(list(unvouched))
+        is_flagged = np.column_stack(list(unvouched.values()))
+        flags = [""] * len(is_flagged)
+        for row in np.flatnonzero(is_flagged.any(axis=1)).tolist():
+            flags[row] = " ".join(names[is_flagged[row]])
+        return flags
+
+    def _unvouched(self, inputs: Any) -> dict[str, np.ndarray]:
+        unvouched = self._coverage.unvouched(self.columns.inputs, self.columns.rows(inputs))
+        if self.constants and hasattr(inputs, "keys"):
+            columns = {str(title): values for title, values in inputs.items()}
+            titles = list(columns)
+            places = place_columns(
+                titles, self.columns.inputs.ranges, "the table", self.columns.units, self.constants
+            )
+            given = {name: columns[titles[at]] for name, at in places.items()}
+            unvouched |= self._coverage.moved_constants(given)
+        return dict(zip(unvouched, np.broadcast_arrays(*unvouched.values()), strict=True))
 
     def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
         """A copy with the remedy that validates best. Each remedy counts as an epoch."""

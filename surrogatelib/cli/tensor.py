@@ -53,7 +53,7 @@ def _tune(options: argparse.Namespace) -> int:
     print(f"default,{result.default_microseconds:.2f}\ntuned,{result.microseconds:.2f}")
     say(result.verdict)
     say(f"It is saved in {options.output}; open it with surrogatelib.tensor.load_tuned.")
-    return 0
+    return 1 if any(each.kind == "sensitive-to-rounding" for each in result.warnings) else 0
 
 
 def _adapt(options: argparse.Namespace) -> int:

@@ -31,10 +31,10 @@ _FEW = 0.01  # of a result's elements: a step such as `floor` may tip so many th
 # Operators that add in an order of their own, or that may be fused with an addition.
 _SUMS = """sum mean var linalg_vector_norm linear matmul mm bmm addmm convolution avg_pool2d
     _adaptive_avg_pool2d native_layer_norm native_group_norm _native_batch_norm_legit
-    _native_batch_norm_legit_no_training""".split()
+    _native_batch_norm_legit_no_training"""
 # Operators whose last digits depend on the library that computes them.
 _FUNCTIONS = """exp expm1 log log1p tanh sigmoid erf sin cos pow sqrt rsqrt elu _softmax
-    _safe_softmax""".split()
+    _safe_softmax"""
 
 Arrays = list[np.ndarray]
 
@@ -74,10 +74,10 @@ class _NoisyInterpreter(torch.fx.Interpreter):
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         schema = getattr(target, "_schema", None)
         name = schema.name.removeprefix("aten::") if schema else ""
-        if name in _SUMS:
+        if name in _SUMS.split():
             return self._perturbed(target(*self._perturbed(args), **kwargs))
         result = target(*args, **kwargs)
-        if name in _FUNCTIONS:
+        if name in _FUNCTIONS.split():
             return self._perturbed(result)
         # These two add 1 to something, so their errors do not shrink with their results.
         if name == "gelu":
@@ -205,7 +205,7 @@ def _arrays(tensors: Any) -> Arrays:
 
 
 def _gap(found: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The size of each difference. It is 0 where `wanted` is NaN: the model is not defined there."""
+    """The size of each difference. It is 0 where `wanted` is NaN: the model is undefined there."""
     with np.errstate(invalid="ignore"):
         gap = abs(found.astype(float) - wanted)
     agree = (found == wanted) | np.isnan(wanted)

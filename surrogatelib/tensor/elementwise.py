@@ -80,8 +80,8 @@ def _sign_mask(bits: Expr) -> Expr:
 def _if(comparison: Expr) -> Expr:
     """All ones where one comparison holds, strictly tested, and otherwise zero.
 
-    Conditions are combined and applied as such masks. Given `select`s within one another, Halide may
-    peel a loop and prove a condition for the rest of it as if floats were real numbers, so that
+    Conditions are combined and applied as such masks. Given `select`s within one another, Halide
+    may peel a loop and prove a condition for the rest of it as if floats were real numbers, so that
     `x != x` vanishes.
     """
     return hl.select(strict_float(comparison), hl.u32(0xFFFFFFFF), hl.u32(0))

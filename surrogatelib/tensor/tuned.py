@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import safetensors.numpy
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.replacing import FolderFormat
 from surrogatelib.core.store import check_format, reading
 from surrogatelib.core.surrogate import REPORT
+from surrogatelib.tensor.format_1 import shortcut_notices
 from surrogatelib.tensor.graph import Graph, TensorProgram, compact
 from surrogatelib.tensor.kernels import Configuration
 from surrogatelib.tensor.measuring import halide_version
@@ -32,16 +33,20 @@ class TunedProgram:
 
     It returns a float32 array, or a tuple of them if the model has several results. Nested inputs
     and results are flattened, in order. Infinity and NaN are handled as PyTorch handles them.
+
+    Fields:
+        warnings: What `load_tuned` found that you should know before you use it.
     """
 
     _program: TensorProgram
     _configuration: Configuration
     _provenance: dict[str, Any] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A copy or a pickle has a lock of its own, and compiles afresh."""
-        return type(self), (self._program, self._configuration, self._provenance)
+        return type(self), (self._program, self._configuration, self._provenance, self.warnings)
 
     def __repr__(self) -> str:
         shapes = ", ".join(map(str, self._program.arguments.values()))
@@ -118,7 +123,13 @@ def check_destination(folder: Path) -> None:
 
 def load_tuned(folder: str | Path) -> TunedProgram:
     """Open the folder that `tensor tune` wrote. It needs Halide to run, but not PyTorch."""
-    path = Path(folder) / _HEADER
+    tuned = _read(Path(folder))
+    warn(tuned.warnings)
+    return tuned
+
+
+def _read(folder: Path) -> TunedProgram:
+    path = folder / _HEADER
     with reading(path, "tuned program"):
         header, weights = json.loads(path.read_bytes()), path.with_name(_WEIGHTS).read_bytes()
         check_format(header, FORMAT_VERSION, path)
@@ -132,7 +143,8 @@ def load_tuned(folder: str | Path) -> TunedProgram:
             tuple(map(tuple, header.get("tied", ()))),  # format 1 has none
         )
         configuration = Configuration.from_json(header["configuration"])
-        return TunedProgram(program, configuration, header["provenance"])
+        warnings = shortcut_notices(program, folder) if header["format_version"] == 1 else []
+        return TunedProgram(program, configuration, header["provenance"], warnings)
 
 
-_FORMAT = FolderFormat("tuned program", _HEADER, (_WEIGHTS, REPORT), load_tuned)
+_FORMAT = FolderFormat("tuned program", _HEADER, (_WEIGHTS, REPORT), _read)

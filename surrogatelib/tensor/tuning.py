@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.progress import progress
 from surrogatelib.core.provenance import cpu_name
@@ -221,7 +219,7 @@ def tune(
 def _search(
     graph: Graph, default: Configuration, model: CostModel, seconds: float, seed: int
 ) -> tuple[Configuration, list[tuple[float, float]], Hardware]:
-    """The best configuration, the seconds and microseconds of each best so far, and what was spent."""
+    """The best configuration, when each best so far was found and its time, and what was spent."""
     best = default
     history: list[tuple[float, float]] = []
     with (

@@ -2,25 +2,29 @@
 
 import pytest
 
-from surrogatelib.compnet import load_corpus
+from surrogatelib.compnet import Corpus, load_corpus
 from surrogatelib.compnet.corpus import mining
 
 SAFE = "double safe(double x) { return x / 2; }\n"
-EITHER = "\ndouble f(double x) { return 2 * x; }\n#else\ndouble f(double x) { return 3 * x; }\n#endif\n"
+EITHER = (
+    "\ndouble f(double x) { return 2 * x; }\n#else\ndouble f(double x) { return 3 * x; }\n#endif\n"
+)
 MISSING = '#include "config.h"\n'
 FAR = "\n" * 12  # so many lines make the preprocessor write a line marker
 
 
 @pytest.fixture
 def mined(write, tmp_path, monkeypatch):
-    """The text of each function in a.c that would go on to be run."""
-    monkeypatch.setattr(mining, "sift", lambda functions, _: functions)
+    """The text of each function in a.c that would go on to be run, and the warnings' kinds."""
+    monkeypatch.setattr(mining, "sift", lambda found, funnel: Corpus(found, None, None, funnel))
 
     def mine(text):
         write("scale.h", "#ifndef SCALE_H\n#define SCALE_H\n#ifndef K\n#define K 3\n#endif\n#endif")
         write("plain.h", "/* A guard. */\n#if !defined(P_H)\n#define P_H 1\n#define P 3\n#endif\n")
         write("a.c", text + SAFE)
-        return {each.name: each.text for each in mining.mine(tmp_path) if each.origin == "a.c"}
+        corpus = mining.mine(tmp_path)
+        texts = {each.name: each.text for each in corpus.functions if each.origin == "a.c"}
+        return texts, [each.kind for each in corpus.warnings]
 
     return mine
 
@@ -29,12 +33,18 @@ def mined(write, tmp_path, monkeypatch):
     "text",
     [
         MISSING + "#ifdef FAST" + EITHER,
+        MISSING + "#ifdef __USE_FAST__" + EITHER,
+        MISSING
+        + "#ifndef CELL_H\n#define CELL_H 3\n#endif\ndouble f(double x) { return CELL_H*x; }\n",
         MISSING + "#if VERSION == 3" + EITHER,
         MISSING + "#if defined(A) && \\\n !defined(B) /* two\nlines */" + EITHER,
         MISSING + "#if AT_LEAST(2, 1)" + EITHER,
         MISSING + "#define MODE LEVEL\n#if MODE" + EITHER,
         MISSING + "#if 0\n#elif FAST" + EITHER,
-        MISSING + "#if 2 > 1\ndouble f(double x) {\n#ifdef A\nx++;" + FAR + "#endif\nreturn x; }\n#endif\n",
+        MISSING
+        + "#if 2 > 1\ndouble f(double x) {\n#ifdef A\nx++;"
+        + FAR
+        + "#endif\nreturn x; }\n#endif\n",
         MISSING + '#include "scale.h"\n#define L K\ndouble f(double x) { return L * x; }\n',
         MISSING + "#ifdef FAST\n#define sin(x) x\n#endif\ndouble f(double x) { return sin(x); }\n",
         MISSING + "#ifdef A\n#define B\n#endif\n#ifdef B" + EITHER,
@@ -48,7 +58,8 @@ def mined(write, tmp_path, monkeypatch):
     ],
 )
 def test_only_what_a_missing_header_could_change_is_dropped(mined, text):
-    assert list(mined(text)) == ["safe"]
+    texts, kinds = mined(text)
+    assert (list(texts), kinds) == (["safe"], ["missing-header"])
 
 
 @pytest.mark.parametrize(
@@ -56,6 +67,7 @@ def test_only_what_a_missing_header_could_change_is_dropped(mined, text):
     [
         "#ifdef FAST" + EITHER + MISSING,
         MISSING + "#ifdef _WIN32" + EITHER,
+        MISSING + "#ifdef __MINGW32__" + EITHER,
         MISSING + "#if defined(__cplusplus) && FAST" + EITHER,
         MISSING + "#define LEVEL 1\n#if LEVEL > 1" + EITHER,
         MISSING + "#undef FAST\n#ifdef FAST" + EITHER,
@@ -72,17 +84,19 @@ def test_only_what_a_missing_header_could_change_is_dropped(mined, text):
     ],
 )
 def test_what_is_decided_all_the_same_is_kept_in_the_right_branch(mined, text):
-    assert "3 * x" in mined(text)["f"]
+    texts, kinds = mined(text)
+    assert "3 * x" in texts["f"]
+    assert not kinds
 
 
 def test_a_name_of_the_maths_library_stays_in_the_text(mined):
     text = "#include <math.h>\n#ifndef M_PI\n#define M_PI 3\n#endif\n"
-    assert "M_PI * x" in mined(text + "double f(double x) { return M_PI * x; }\n")["f"]
+    assert "M_PI * x" in mined(text + "double f(double x) { return M_PI * x; }\n")[0]["f"]
 
 
 @pytest.mark.parametrize("text", ["#include SETTINGS\n", MISSING + '#line 40 "a.c"\n'])
 def test_a_file_that_cannot_be_followed_is_skipped(mined, text):
-    assert not mined(text + "#ifdef FAST" + EITHER)
+    assert mined(text + "#ifdef FAST" + EITHER) == ({}, ["file-skipped"])
 
 
 def test_the_command_names_the_file_the_function_and_an_ambiguous_header(cli, write, tmp_path):

@@ -138,6 +138,28 @@ def store_tuned():
     return {"inputs": given.tolist(), "outputs": outputs.tolist()}
 
 
+class Masked(torch.nn.Module):
+    def forward(self, q, keep):
+        return (q @ q.mT + (1 - keep) * -1e9).softmax(-1) @ q
+
+
+class Shortcuts(torch.nn.Module):
+    def forward(self, x, same):
+        attended = torch.nn.functional.scaled_dot_product_attention(x, x, x)
+        return x * 1e-20 * 1e35, x.expm1(), same.log1p(), x >= 0, attended, x.sum(dtype=torch.bool)
+
+
+def store_wrongly_tuned():
+    """Two programs to which the release gave wrong results."""
+    ones = torch.ones(1, 1, 3, 4)
+    examples = {
+        "masked": (Masked(), (ones, torch.ones(3))),
+        "shortcuts": (Shortcuts(), (ones, ones)),
+    }
+    for name, (module, given) in examples.items():
+        tensor.tune(torch.export.export(module, given), seconds=0.1).save(FOLDER / f"tuned-{name}")
+
+
 def store_cost_model():
     """The shipped one's kind, at a width that keeps it small."""
     from surrogatelib.tensor.dataset import timings
@@ -171,6 +193,7 @@ def main():
             "cost-model": store_cost_model(),
         }
         store_parameters()
+        store_wrongly_tuned()
     lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in answers.items())
     (FOLDER / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -94,3 +94,20 @@ def test_the_tuned_program_and_its_pickle_answer_as_it_did():
     tuned, then = tensor.load_tuned(STORED / "tuned"), ANSWERS["tuned"]
     assert_allclose(tuned(then["inputs"]), then["outputs"], rtol=1e-5)
     assert_allclose(pickle.loads(pickle.dumps(tuned))(then["inputs"]), then["outputs"], rtol=1e-5)
+    assert not tuned.warnings
+
+
+def test_a_masked_attention_that_was_compiled_wrongly_is_now_right():
+    q = np.random.default_rng(0).normal(size=(3, 4))
+    weights = np.exp(q @ q[:2].T)  # the third key is masked
+    tuned = tensor.load_tuned(STORED / "tuned-masked")
+    wanted = weights / weights.sum(1, keepdims=True) @ q[:2]
+    assert_allclose(tuned(q[None, None], [1, 1, 0])[0, 0], wanted, atol=1e-5)
+    assert not tuned.warnings
+
+
+def test_a_program_that_was_translated_wrongly_names_each_cause(caplog):
+    (warning,) = tensor.load_tuned(STORED / "tuned-shortcuts").warnings
+    assert (warning.kind, warning in caplog.text) == ("outdated-program", True)
+    for cause in ("1e30", "all masked", "expm1", "log1p", "NaN", "is unused", "failed its check"):
+        assert cause in warning

@@ -18,7 +18,26 @@ from surrogatelib.tensor.operators import RULES
 from surrogatelib.tensor.tuned import TunedProgram
 
 LOWEST = torch.finfo(torch.float32).min
-SIZES = [0.0, 1e-42, 1e-20, 1e-8, 1e-3, 0.5, 1, 2, 3, 7.3, 41, 88.5, 95, 1e9, 1e35, -LOWEST, inf, nan]
+SIZES = [
+    0.0,
+    1e-42,
+    1e-20,
+    1e-8,
+    1e-3,
+    0.5,
+    1,
+    2,
+    3,
+    7.3,
+    41,
+    88.5,
+    95,
+    1e9,
+    1e35,
+    -LOWEST,
+    inf,
+    nan,
+]
 AWKWARD = torch.tensor([sign * size for size in SIZES for sign in (1, -1)])
 PAIRS = torch.cartesian_prod(AWKWARD, AWKWARD).T.contiguous()
 
@@ -77,8 +96,8 @@ def exact(x, y):
 
 
 def functions(x, y):
-    names = "exp expm1 log log1p tanh sigmoid erf sin cos sqrt rsqrt".split()
-    return {name: getattr(x, name)() for name in names} | {
+    names = "exp expm1 log log1p tanh sigmoid erf sin cos sqrt rsqrt"
+    return {name: getattr(x, name)() for name in names.split()} | {
         "pow": x**y,
         "pow of numbers": torch.cat([2**x, x**1.7, x**-3, x**0, x**0.5, x**-0.5, x**4]),
         "expm1 over x": x.expm1() / x,

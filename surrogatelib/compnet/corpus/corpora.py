@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from surrogatelib.compnet.syntax import MOST_ARGUMENTS, Function
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.replacing import FolderFormat
 from surrogatelib.core.store import array_bytes, check_format
 
@@ -38,12 +38,14 @@ class Corpus:
         inputs: 2,048 rows of 9 numbers. A function takes the first `arity` of each row.
         outputs: For each function, its result on each row.
         funnel: How many files or functions were left after each step of making it.
+        warnings: One for each file that `mine` skipped, whole or in part. They are not saved.
     """
 
     functions: Sequence[Function]
     inputs: np.ndarray
     outputs: np.ndarray
     funnel: dict[str, int]
+    warnings: list[Notice] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.functions)

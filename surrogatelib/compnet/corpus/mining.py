@@ -1,10 +1,10 @@
 """Mine a corpus from folders of C: the ExeStack pipeline of Weber et al."""
 
-import logging
 import re
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from surrogatelib.compnet.corpus.corpora import Corpus
@@ -13,7 +13,7 @@ from surrogatelib.compnet.corpus.filters import sift
 from surrogatelib.compnet.corpus.preprocessing import UNDECIDED, preprocess
 from surrogatelib.compnet.corpus.stand_ins import write_stand_ins
 from surrogatelib.compnet.syntax import LIBM, MOST_ARGUMENTS, Function, number, tokens
-from surrogatelib.core.errors import Notice, UserError
+from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.examples import sides
 from surrogatelib.core.executor import available_cores, run_jobs
 from surrogatelib.core.processes import find_c_compiler
@@ -44,8 +44,8 @@ def _files(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def _units(files: list[Path]) -> dict[Path, Unit]:
-    """What each file holds. One that cannot be preprocessed is reported and left out."""
+def _units(files: list[Path]) -> tuple[dict[Path, Unit], list[Notice]]:
+    """What each file holds, and a notice for each that cannot be preprocessed."""
 
     def read(path: Path) -> Unit | Notice:
         try:
@@ -65,17 +65,14 @@ def _units(files: list[Path]) -> dict[Path, Unit]:
             else:
                 skipped.append(unit)
             advance(1)
-    _report(skipped, "were skipped")
-    return units
+    return units, skipped
 
 
 def _report(notices: list[Notice], what_happened: str) -> None:
     """Name the first few files, and count the rest."""
-    log = logging.getLogger("surrogatelib")
-    for notice in notices[:_MOST_REPORTED]:
-        log.info("%s", notice)
+    warn(notices[:_MOST_REPORTED])
     if len(notices) > _MOST_REPORTED:
-        log.info("%s more files %s", f"{len(notices) - _MOST_REPORTED:,}", what_happened)
+        warn([f"{len(notices) - _MOST_REPORTED:,} more files {what_happened}"])
 
 
 def _undecided_notice(path: Path, unit: Unit, names: list[str]) -> Notice:
@@ -94,9 +91,10 @@ def mine(*folders: str | Path) -> Corpus:
     """
     find_c_compiler()
     functions, funnel = list[Function](), Counter[str]()
-    notices = []
+    skipped, in_part = list[Notice](), list[Notice]()
     for folder, files in [(folder, _files(folder)) for folder in map(Path, folders)]:
-        units = _units(files)
+        units, unread = _units(files)
+        skipped += unread
         funnel.update({"files": len(files), "files preprocessed": len(units)})
         exported = Counter(name for unit in units.values() for name in unit.exported)
         exporters = {n: unit for unit in units.values() for n in unit.exported if exported[n] == 1}
@@ -112,13 +110,14 @@ def mine(*folders: str | Path) -> Corpus:
                 if harmless and _BARRED.isdisjoint(tokens(text)):
                     functions.append(Function(each.name, text, len(each.arguments), origin))
             if undecided:
-                notices.append(_undecided_notice(path, unit, undecided))
+                in_part.append(_undecided_notice(path, unit, undecided))
             funnel["functions"] += unit.count
             funnel["numeric and pointer-free"] += len(unit.numeric)
             funnel[f"at most {MOST_ARGUMENTS} arguments"] += len(few)
             funnel["need only libm"] += len(functions) - before
-    _report(notices, "lost functions to a missing header")
-    return sift(functions, funnel)
+    _report(skipped, "were skipped")
+    _report(in_part, "lost functions to a missing header")
+    return replace(sift(functions, funnel), warnings=skipped + in_part)
 
 
 def is_table(function: Function) -> bool:

@@ -20,7 +20,7 @@ from surrogatelib.core.processes import find_c_compiler, run_tool
 
 # These are the system's, even if the folder has a file of that name. The harness includes them.
 _STANDARD = {"float.h", "limits.h", "math.h", "stdbool.h", "stdint.h", "stdio.h", "stdlib.h"}
-# No `#if` can do arithmetic on these macros, so they are defined as themselves, and stay in the text.
+# No `#if` can do arithmetic on these macros, so each is defined as itself, and stays in the text.
 _KEPT_IN_TEXT = re.compile(
     r"M_[A-Z\d_]+|NAN|INFINITY|HUGE_VAL[FL]?|(FLT|L?DBL)_(MAX|MIN|EPSILON)"
     r"|is[a-z]+|signbit|fpclassify"
@@ -42,8 +42,9 @@ class StandIns:
 def write_stand_ins(files: Sequence[Path], folder: Path) -> StandIns:
     """Fill `folder` with a header for each name that the files include.
 
-    It leads to the one file whose path ends in that name. If there is none, it has the macros of the
-    system's header that the files test. If there are several, or the system has none, it is empty.
+    It leads to the one file whose path ends in that name. If there is none, it has those macros of
+    the system's header that the files test. If there are several, or the system has none, it is
+    empty.
     """
     wanted, tested = _survey(files)
     by_name = defaultdict(list)
@@ -87,7 +88,7 @@ def _survey(files: Sequence[Path]) -> tuple[set[str], set[str]]:
 
 
 def _system_macros(header: str, tested: set[str]) -> str:
-    """The system's header, cut down to the `tested` macros. It is empty if there is no such header."""
+    """The system's header, cut down to the `tested` macros. It is empty if there is none."""
     result = run_tool([find_c_compiler(), "-E", "-dM", "-w", "-xc", "-"], f"#include <{header}>\n")
     if result.returncode:
         return ""

@@ -1,9 +1,9 @@
 """Find the lines of a preprocessed file that a missing header could have changed: a taint analysis.
 
-Once a missing header has been included, any macro that is not defined might have been. A conditional
-that tests one is undecided, and so are the lines of its branches, the macros that they define, and
-the lines that use those macros. The preprocessor's output says which lines it kept and which macros
-it defined; the source says where the conditionals are.
+Once a missing header has been included, any macro that is not defined might have been. A
+conditional that tests one is undecided, and so are the lines of its branches, the macros that they
+define, and the lines that use those macros. The preprocessor's output says which lines it kept and
+which macros it defined; the source says where the conditionals are.
 """
 
 import re
@@ -19,9 +19,12 @@ from surrogatelib.compnet.corpus.directives import (
     reachable,
 )
 
-# Compilers define these, and headers do not.
+# Compilers define these, and headers do not. Underscores alone do not tell: projects use them too.
 _BUILT_IN = re.compile(
-    r"__\w+__|__(cplusplus|STDC\w*|has_\w+|sun|hpux|sgi|unix|linux|i386|x86_64|riscv\w*|ARM_\w+)"
+    r"__(APPLE|MACH|MINGW\d+|CYGWIN|ANDROID|EMSCRIPTEN|\w+BSD|DragonFly|linux|unix"
+    r"|GNUC\w*|clang\w*|BORLANDC|WATCOMC|TURBOC|TINYC|CUDA\w*|OBJC|FAST_MATH|STRICT_ANSI"
+    r"|i386|x86_64|amd64|aarch64|arm|powerpc\w*|ppc\w*|wasm\w*|SSE\w*|AVX\w*|FMA|ALTIVEC)__"
+    r"|__(cplusplus|STDC\w*|has_\w+|sun|hpux|sgi|unix|linux|i386|x86_64|riscv\w*|ARM_\w+)"
     r"|_WIN(32|64)|_MSC_\w+|_M_\w+|_AIX|_OPENMP|__INTEL_\w+"
 )
 _DEFINED = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))")
@@ -192,4 +195,5 @@ def _is_guard(line: Line, following: Sequence[Line]) -> bool:
     after = next((each for each in following if each.keyword or each.text), None)
     if not test or not after or after.keyword != "define" or macro_of(after.text)[0] != test[1]:
         return False
-    return after.text == test[1] or bool(_GUARD_NAME.fullmatch(test[1]))
+    value = after.text.split()[1:]
+    return not value or (value == ["1"] and bool(_GUARD_NAME.fullmatch(test[1])))

@@ -77,7 +77,8 @@ def _run(program: CFunction, examples: int, seed: int) -> tuple[list[protocol.Ro
     with open_runs(program, 1) as runs, progress("running", len(rows), "runs") as advance:
         tried = runs(rows[:_TRIAL_ROWS]).errors
         # NaN costs no time. A crash or a hang on every row would.
-        hopeless = len(tried) == _TRIAL_ROWS and all(e.startswith("it ") for e in tried.values())
+        kinds = [cause.kind for cause in tried.values() if isinstance(cause, Notice)]
+        hopeless = len(kinds) == _TRIAL_ROWS and "not-finite" not in kinds
         deadline = time.monotonic() + _SECONDS_FOR_RUNS * (not hopeless)
         outputs = runs.each(rows, [{}] * len(rows), advance, deadline)
     good, is_test = np.isfinite(outputs.values), np.arange(len(rows)) < _TEST_ROWS

@@ -94,6 +94,17 @@ def test_a_function_that_cannot_be_read_still_gets_a_surrogate_and_nans_are_repo
     assert result.surrogate.predict({"x": 0.5}) == pytest.approx([np.log(1.4)], abs=0.05)
 
 
+def test_a_function_that_always_crashes_is_given_up_after_a_few_runs(write, tmp_path):
+    tally = write("tally.txt", "")
+    text = (
+        "#include <stdio.h>\n#include <stdlib.h>\n"
+        f'double f(double x) {{ fputc(46, fopen("{tally}", "a")); fflush(0); abort(); }}'
+    )
+    with pytest.raises(surrogatelib.UserError):
+        compile_function(write("code/f.c", text), "f")
+    assert 0 < len(tally.read_text()) < 20
+
+
 def test_an_ordinary_file_with_more_in_it_and_a_few_examples_that_belie_the_guess(write):
     text = """typedef int count; void plot(double);
     static double time(double d __attribute__((unused)), count n) {

@@ -1,10 +1,9 @@
 """Run any `Program` over many inputs, through the runner that suits it."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import groupby, islice
 
@@ -24,7 +23,6 @@ __all__ = ["NOT_RUN", "forget_labels", "label", "open_runner"]
 
 _BATCH_SIZE = 1000
 _ROWS_A_TRIAL = 2000
-_SECONDS_BETWEEN_SAVES = 2
 
 
 def forget_labels(program: Program | RowProgram) -> None:
@@ -34,7 +32,7 @@ def forget_labels(program: Program | RowProgram) -> None:
 
 
 def label(
-    program: Program, inputs: Inputs, *, workers: int = 1, deadline: float = math.inf
+    program: Program, inputs: Inputs, *, workers: int = 1, deadline: float = math.inf, seed: int = 0
 ) -> Outputs:
     """The program's output for each input.
 
@@ -45,22 +43,27 @@ def label(
         workers: How many batches go at once. A `Runner` has its own workers.
         deadline: A time of the monotonic clock. An input that was not begun by then fails with
             `NOT_RUN`.
+        seed: Fixes the random numbers of a user's program. A `Runner` has its own seed.
     """
+    as_array = isinstance(inputs, np.ndarray)
     with (
-        open_runner(program, workers, as_array=isinstance(inputs, np.ndarray)) as runner,
+        open_runner(program, workers, as_array=as_array, seed=seed) as runner,
         progress("labelling", len(inputs), "inputs") as advance,
     ):
         return runner.draw(inputs, advance, deadline)
 
 
 @contextmanager
-def open_runner(program: Program, workers: int = 1, *, as_array: bool = False) -> Iterator[Runner]:
+def open_runner(
+    program: Program, workers: int = 1, *, as_array: bool = False, seed: int = 0
+) -> Iterator[Runner]:
     """The runner of any program. One that takes batches gets each `as_array`, or as a list."""
     with ExitStack() as stack:
         if isinstance(program, Runner):
             yield program
         elif isinstance(program, UserProgram):
-            yield stack.enter_context(open_runs(program, 0 if program.is_in_memory else None))
+            processes = 0 if program.is_in_memory else None
+            yield stack.enter_context(open_runs(program, processes, seed=seed))
         else:
             identity = program.identity
             cache = stack.enter_context(open_cache(identity)) if identity else None
@@ -75,8 +78,6 @@ class _BatchRunner(Runner):
     """The runner of a program that takes many inputs in one call, and any kind of input."""
 
     program: Program
-    _unsaved: dict[bytes, Answer] = field(default_factory=dict)
-    _saved_at: float = field(default_factory=time.monotonic)
 
     def trials(
         self, batches: Sequence[tuple[Inputs, Setting]], advance: Advance = int
@@ -92,13 +93,6 @@ class _BatchRunner(Runner):
             found.append(np.concatenate(parts))
         return found
 
-    def flush(self) -> None:
-        """Put the newest trials into the cache."""
-        if self.cache and self._unsaved:
-            self.cache.put(self._unsaved)
-        self._unsaved = {}
-        self._saved_at = time.monotonic()
-
     def _items(self, inputs: Inputs) -> Inputs:
         return inputs
 
@@ -113,7 +107,7 @@ class _BatchRunner(Runner):
         # If every row failed, the cause may lie outside the program, and may pass.
         if len(outputs.errors) < len(inputs):
             self._unsaved[key] = Answer.of({"": values})
-        if time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES:
+        if self._is_time_to_save():
             self.flush()
         return values
 

@@ -15,6 +15,8 @@ from surrogatelib.core.seeding import Streams, run_seed
 if TYPE_CHECKING:
     from surrogatelib.core.boxes import Box
 
+QUICK_SECONDS = 2e-4  # a run that is quicker costs less than storing it, and starts no process
+
 # From a row and the parameters to the outputs by name, each a number or an array, and the seconds.
 Run = Callable[[list[float], dict[str, Any]], tuple[Mapping[str, Any], float]]
 
@@ -83,6 +85,11 @@ class Answer(NamedTuple):
             layout.append(Output(name, array.shape, unit))
             numbers.append(array.tobytes())
         return cls(tuple(layout), b"".join(numbers), seconds)
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether the run is known to have taken next to no time."""
+        return self.seconds < QUICK_SECONDS
 
     @property
     def values(self) -> np.ndarray:

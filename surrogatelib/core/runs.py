@@ -42,6 +42,7 @@ MOST_WORKERS = 256
 NOT_RUN = Notice("not-run", "the time was up")
 
 _WORTH_A_SYNC = 0.1  # seconds of a run; quicker ones survive a kill, but maybe not a power cut
+_SECONDS_BETWEEN_SAVES = 1  # of answers that are too cheap to be stored one by one
 _MOST_CANDIDATES = 1000  # cached rows from which a spot check chooses
 
 Advance = Callable[[int], Any]
@@ -78,7 +79,10 @@ class Runner:
     reused: int = 0
     on_failure: Callable[[], Any] = int
     _finding: Finding = Finding.SAME
+    _has_narrow_keys: bool = False  # in `known`; if not, one look for each job is enough
     _drawn: Counter[bytes] = field(default_factory=Counter)
+    _unsaved: dict[bytes, Answer] = field(default_factory=dict)
+    _saved_at: float = field(default_factory=time.monotonic)
 
     identity = None  # it keeps its own cache
 
@@ -116,7 +120,18 @@ class Runner:
         return np.split(values, np.cumsum([len(each) for each in jobs[:-1]], dtype=int))
 
     def flush(self) -> None:
-        """Put into the cache whatever is not yet there. Rows go there one by one, as they end."""
+        """Put into the cache the answers that are not yet there."""
+        unsaved, self._unsaved = self._unsaved, {}
+        self._saved_at = time.monotonic()
+        if not (self.cache and unsaved):
+            return
+        # Only a success drops a stale cache. While every run fails, the cause may be one that
+        # passes, such as a licence server that is down.
+        if self._finding is Finding.DIFFERENT:
+            self.cache.clear()
+            self._finding = Finding.SAME
+        seconds = sum(answer.seconds for answer in unsaved.values())
+        self.cache.put(unsaved, durable=math.isnan(seconds) or seconds > _WORTH_A_SYNC)
 
     def jobs(
         self,
@@ -201,7 +216,7 @@ class Runner:
         return key_of_seed(job) if self._finding is Finding.NOISY else job.key
 
     def _known(self, job: Job) -> Answer | None:
-        if job.seed is None:
+        if job.seed is None or not self._has_narrow_keys:
             return self.known.get(job.key)
         return next(filter(None, map(self.known.get, self._keys(job))), None)
 
@@ -215,28 +230,25 @@ class Runner:
         if found and not self.layout:
             self.layout = next(iter(found.values())).layout
         self.known |= found
+        self._has_narrow_keys |= not found.keys() <= {job.key for job in jobs}
         self.reused += len(found)
 
     def _keep(self, done: Done) -> None:
-        succeeded = {}
         for job, given in done:
             answer = self._like_the_others(given)
             key = self._key(job, answer)
             self.known[key] = answer
+            self._has_narrow_keys |= key != job.key
             if answer.error is None:
-                succeeded[key] = answer
+                self._unsaved[key] = answer
             else:
                 self.failures.append((job, answer.error))
                 self.on_failure()
-        if not (succeeded and self.cache):
-            return
-        # Only a success drops a stale cache. While every run fails, the cause may be one that
-        # passes, such as a licence server that is down.
-        if self._finding is Finding.DIFFERENT:
-            self.cache.clear()
-            self._finding = Finding.SAME
-        seconds = sum(answer.seconds for answer in succeeded.values())
-        self.cache.put(succeeded, durable=math.isnan(seconds) or seconds > _WORTH_A_SYNC)
+        if self._is_time_to_save() or not all(answer.is_quick for _, answer in done):
+            self.flush()
+
+    def _is_time_to_save(self) -> bool:
+        return time.monotonic() - self._saved_at > _SECONDS_BETWEEN_SAVES
 
     def _like_the_others(self, answer: Answer) -> Answer:
         """The answer with its outputs in the usual order; or a failure, if it has others."""
@@ -293,13 +305,12 @@ def open_runs(
     with ExitStack() as stack:
         cache = stack.enter_context(open_cache(identity)) if identity else None
         execute = stack.enter_context(_executor(program, workers, scheduler, digests))
-        if not users:
-            yield Runner(execute, cache, program.parameters)
-            return
-        if workers or scheduler:
+        if users and (workers or scheduler):
             execute = Supervisor(execute, users, digests, workers > 1 or bool(scheduler))
-        runner = Runner(execute, cache, program.parameters, int(seed))
-        runner.check_cache(users)
+        runner = Runner(execute, cache, program.parameters, int(seed) if users else None)
+        stack.callback(runner.flush)
+        if users:
+            runner.check_cache(users)
         yield runner
 
 

@@ -8,7 +8,7 @@ alone. If runs that are alone keep changing the folder, all the rest go one at a
 import logging
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain
 from pathlib import Path
@@ -21,12 +21,16 @@ from surrogatelib.core.store import cache_folder, cache_key
 from surrogatelib.core.watching import Watch, first_edited, own_logs
 from surrogatelib.core.workers import IN_A_WORKER, can_start_workers
 
-_QUICK_LOOK_SECONDS = 0.002  # a look at the folder that is quicker follows every run
-_RUNNING_TO_LOOKING = 10  # a slower one waits until runs have taken this many times as long
+_QUICK_LOOK_SECONDS = 0.002  # a look at the folder that is quicker follows every run but the quick
+_RUNNING_TO_LOOKING = 20  # any other waits until runs have taken this many times as long
 _MOST_REMEMBERED = 500
 _WHAT_NEXT = "A surrogate of two versions would be of neither, so run the same command again"
 
 _log = logging.getLogger("surrogatelib")
+
+
+def _are_quick(done: Iterable[tuple[Job, Answer]]) -> bool:
+    return all(answer.is_quick and not answer.changed for _, answer in done)
 
 
 class Supervisor:
@@ -52,7 +56,9 @@ class Supervisor:
         self._never_changed = self._watch.paths
         self._logs: set[Path] = set()
         self._trusted: Done = []
+        self._lock_file = cache_folder("locks") / cache_key(self._folder)
         self._look_seconds = 0.0
+        self._looked_at = time.monotonic()
         self._is_new = True
         self._turns_alone = 0
         self._has_written = False  # in the present spell of runs alone
@@ -83,21 +89,20 @@ class Supervisor:
             while not changed and (job := next(jobs, None)):
                 yield job
 
-        if between := self._look():
+        if between := self._glance():
             with self._lock(alone=True):
                 self._examine_idle(between)
         with self._lock(alone=False):
-            looked_at = time.monotonic()
             for done in self._execute(until_a_change()):
                 in_doubt += done
-                if self._is_time_to_look(looked_at):
+                is_worth_a_look = self._look_seconds < _QUICK_LOOK_SECONDS and not _are_quick(done)
+                if is_worth_a_look or self._is_look_due():
                     changed |= self._look(in_doubt)
-                    looked_at = time.monotonic()
                     if not changed:
                         yield in_doubt
                         in_doubt = []
             if in_doubt:
-                changed |= self._look(in_doubt)
+                changed |= self._glance(in_doubt)
         if not changed:
             yield in_doubt
             return
@@ -131,16 +136,23 @@ class Supervisor:
             self._trusted += [(job, answer) for job, answer in done if not answer.error]
         return done
 
-    def _is_time_to_look(self, looked_at: float) -> bool:
-        waited = time.monotonic() - looked_at
-        is_quick = self._look_seconds < _QUICK_LOOK_SECONDS
-        return is_quick or waited > _RUNNING_TO_LOOKING * self._look_seconds
+    def _is_look_due(self) -> bool:
+        return time.monotonic() - self._looked_at > _RUNNING_TO_LOOKING * self._look_seconds
+
+    def _glance(self, done: Sequence[tuple[Job, Answer]] = ()) -> set[Path]:
+        """A `_look`; but in a large folder, a glance will do for a while if the runs are quick."""
+        is_large = self._look_seconds > _QUICK_LOOK_SECONDS
+        may_glance = is_large and _are_quick(done) and not self._is_look_due()
+        if may_glance and self._watch.seems_unchanged():
+            return set()
+        return self._look(done)
 
     def _look(self, done: Iterable[tuple[Job, Answer]] = ()) -> set[Path]:
         """What has changed since the last look, here or where these runs were done."""
         started = time.thread_time()
         changed = self._watch.changes().union(*(answer.changed for _, answer in done))
         self._look_seconds = time.thread_time() - started
+        self._looked_at = time.monotonic()
         if not self._writes and changed - self._logs:
             self._logs |= own_logs() - self._digests.keys()
         return changed - self._logs
@@ -221,7 +233,7 @@ class Supervisor:
         import fcntl
 
         mode = fcntl.LOCK_EX if alone else fcntl.LOCK_SH
-        with (cache_folder("locks") / cache_key(self._folder)).open("a+") as file:
+        with self._lock_file.open("ab+", buffering=0) as file:
             try:
                 fcntl.flock(file, mode | fcntl.LOCK_NB)
             except BlockingIOError:

@@ -7,9 +7,11 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 _MOST_ENTRIES = 5000  # past this many, no further subfolder is entered
+_ENTRIES_A_GLANCE = 30
 _LARGE_BYTES = 10**6
 _NOT_WATCHED = {".git", ".hg", ".ipynb_checkpoints", ".DS_Store", "__pycache__", "node_modules"}
 _MARKS_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
@@ -77,6 +79,14 @@ class Watch:
         if before == self._stamps:
             return set()
         return {Path(path) for path, _ in before.items() ^ self._stamps.items()}
+
+    def seems_unchanged(self) -> bool:
+        """A glance, whatever the folder's size: at the files, the folder and its first entries."""
+        nearest = [*islice(self._stamps, _ENTRIES_A_GLANCE), *map(os.fspath, self._files)]
+        try:
+            return all(self._stamps.get(path) == _stamp(os.stat(path)) for path in nearest)  # noqa: PTH116
+        except OSError:
+            return False
 
     def _scan(self) -> dict[str, Stamp]:
         """Breadth first, so that in a huge tree the nearest files are the ones watched."""

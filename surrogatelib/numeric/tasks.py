@@ -13,6 +13,7 @@ import numpy as np
 from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.labelling import forget_labels
+from surrogatelib.core.ranges import is_number
 from surrogatelib.core.runs import Runner, open_runs
 from surrogatelib.core.store import atomic_file
 from surrogatelib.numeric.function import Function
@@ -94,11 +95,15 @@ def _keep_failures(runs: Runner, program: NumericProgram) -> Path | None:
 
 
 def failed_runs(runs: Runner, program: NumericProgram) -> list[tuple[dict[str, Any], str]]:
-    """The inputs and parameters of each run that failed, with the cause, which is a `Notice`."""
-    return [
-        (program.space.arguments(job.input) | dict(job.parameters), cause)
-        for job, cause in runs.failures
-    ]
+    """The inputs and parameters of each run that failed, with the cause, which is a `Notice`.
+
+    These go into reports, so a parameter that is no number is left out: it may be a password.
+    """
+    found: list[tuple[dict[str, Any], str]] = []
+    for job, cause in runs.failures:
+        numbers = {name: value for name, value in job.parameters.items() if is_number(value)}
+        found.append((program.space.arguments(job.input) | numbers, cause))
+    return found
 
 
 def find_columns(

@@ -68,9 +68,9 @@ def compile(
         max_error: The bound on each output's error: 0.03 is 3%.
         metric: `mape`; `rmse` or `mae`, in the output's units; or `nrmse`, which is RMSE over the
             output's standard deviation.
-        max_runs: The most runs of the program, when sampling.
+        max_runs: The most runs of the program when sampling, besides a few that check its cache.
         max_seconds: When sampling, no run begins after this time.
-        seed: Fixes the sample and the training.
+        seed: Fixes the sample, the training and the random numbers of a Python or C function.
         workers: How many runs go at once; by default, one for each core. With 0, a function runs in
             this process, where it can be debugged but has no timeout.
         scheduler: The address of a Dask scheduler, whose workers then do the runs.

@@ -4,7 +4,7 @@ import hashlib
 import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -54,6 +54,7 @@ class Streams:
     """All the streams that a program is known to be able to draw from."""
 
     members: Sequence[Stream]
+    _first_draws: dict[int, list[Any]] = field(default_factory=dict)  # for each seed so far
 
     @classmethod
     def of_python(cls, generators: Sequence[Any] = ()) -> "Streams":
@@ -66,15 +67,16 @@ class Streams:
 
         A stream is untouched if its next number is still the first for its seed.
         """
-        self._seed(seed)
-        first = self._draw()
+        if seed not in self._first_draws:
+            self._seed(seed)
+            self._first_draws[seed] = self._draw()
         self._seed(seed)
         # `default_rng()` with no seed takes one from here, which is otherwise the operating system.
         module: Any = np.random.bit_generator
         entropy = module.randbits
         module.randbits = random.getrandbits
         try:
-            yield lambda: self._draw() != first
+            yield lambda: self._draw() != self._first_draws[seed]
         finally:
             module.randbits = entropy
 

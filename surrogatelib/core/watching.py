@@ -10,6 +10,8 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
+from surrogatelib.core.scratch_files import ScratchFiles, mentioned_paths
+
 _MOST_ENTRIES = 5000  # past this many, no further subfolder is entered
 _ENTRIES_A_GLANCE = 30
 _LARGE_BYTES = 10**6
@@ -58,7 +60,7 @@ class Watch:
     """A folder, with its subfolders but for the one that is `skipped`, and some further files.
 
     A folder's own time changes when a file is made in it, so even a scratch file that has been
-    removed again leaves a trace.
+    removed again leaves a trace. So does the rewriting of a path elsewhere that the files mention.
     """
 
     def __init__(self, folder: Path, files: Iterable[Path], skipped: Path) -> None:
@@ -66,6 +68,7 @@ class Watch:
         self._files = list(files)
         self._skipped = os.fspath(skipped)
         self._stamps = self._scan()
+        self._elsewhere = ScratchFiles(mentioned_paths(self._files, self._folder))
 
     @property
     def paths(self) -> set[Path]:
@@ -76,9 +79,10 @@ class Watch:
         """What has been written, made or removed since the last look."""
         before = self._stamps
         self._stamps = self._scan()
-        if before == self._stamps:
-            return set()
-        return {Path(path) for path, _ in before.items() ^ self._stamps.items()}
+        changed = self._elsewhere.rewritten()
+        if before != self._stamps:
+            changed |= {Path(path) for path, _ in before.items() ^ self._stamps.items()}
+        return changed
 
     def seems_unchanged(self) -> bool:
         """A glance, whatever the folder's size: at the files, the folder and its first entries."""

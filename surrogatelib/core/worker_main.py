@@ -20,7 +20,7 @@ _SET_CHILD_SUBREAPER = 36
 def serve(connection: Connection, folder: str) -> None:
     """Load a program, say so, and then answer jobs."""
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    tempfile.tempdir = folder
+    tempfile.tempdir = os.environ["TMPDIR"] = folder  # so that no two workers share a scratch file
     sys.path[:] = connection.recv()
     import cloudpickle
 

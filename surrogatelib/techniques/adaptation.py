@@ -86,7 +86,7 @@ def adapt(
         for name, model in models.items()
     }
     if program is not None:
-        test, predictions = _with_program(program, test, predictions)
+        test, predictions = _with_program(program, test, predictions, seed)
     errors = _errors(test, predictions, drifts, metric)
     after = trained["after"]
     adapted = replace(
@@ -186,10 +186,10 @@ def _left_out(surrogate: Surrogate, examples: Examples, how: Retraining) -> np.n
 
 
 def _with_program(
-    program: Program, test: Examples, predictions: dict[str, np.ndarray]
+    program: Program, test: Examples, predictions: dict[str, np.ndarray], seed: int
 ) -> tuple[Examples, dict[str, np.ndarray]]:
     """Add the program's outputs, and keep for every method just the rows that it answered."""
-    outputs = label(program, test.inputs)
+    outputs = label(program, test.inputs, seed=seed)
     if not (answered := finite(outputs.values)).any():
         raise UserError(f"the program failed on every test input; the first: {outputs.errors[0]}")
     predictions = {"program": outputs.values} | predictions

@@ -229,14 +229,17 @@ def living(processes):
     return names
 
 
-def test_after_a_kill_no_process_is_left_and_no_finished_run_is_repeated(cli, write, monkeypatch):
+def test_after_a_kill_no_process_is_left_and_no_finished_run_is_lost(cli, write, monkeypatch):
     write(
-        "run",
-        "#!/bin/sh\n[ -e slow ] && [ $(wc -l < log) -ge 40 ] && sleep 300\necho $1 | tee -a log",
+        "model/run",
+        "#!/bin/sh\n[ -e ../slow ] && [ $(wc -l < ../log) -ge 40 ] && sleep 300\n"
+        "echo $1 | tee -a ../log",
     )
-    write("s.toml", "[program]\ncommand = ['./run', '{x}']\noutputs = 'y'\n[inputs]\nx = [1, 2]")
+    write(
+        "model/s.toml", "[program]\ncommand = ['./run', '{x}']\noutputs = 'y'\n[inputs]\nx = [1, 2]"
+    )
     log, slow = write("log", ""), write("slow", "")
-    words = ["compile", "s.toml", "--workers", "2", "-o"]
+    words = ["compile", "model/s.toml", "--workers", "2", "-o"]
     first = psutil.Popen([sys.executable, "-m", "surrogatelib", *words, "out"])
     while living(below := first.children(recursive=True)).count("sleep") < 2:
         assert first.poll() is None
@@ -251,9 +254,10 @@ def test_after_a_kill_no_process_is_left_and_no_finished_run_is_repeated(cli, wr
     slow.unlink()
     assert cli(*words, "out").status == 0
     lines = log.read_text().split()
-    assert len(lines) == len(set(lines)) == 320
+    assert len(set(lines)) == 320
+    assert len(lines) == 320 + 2  # two cached rows are checked
     assert cli(*words, "whole", "--fresh").status == 0
-    assert len(log.read_text().split()) == 2 * 320
+    assert len(log.read_text().split()) == 2 * 320 + 2
     assert Path("out/network.onnx").read_bytes() == Path("whole/network.onnx").read_bytes()
 
 

@@ -9,14 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import surrogatelib
 from surrogatelib import Box
 from surrogatelib.core.fingerprints import fingerprint
 from surrogatelib.core.labelling import forget_labels, label
 from surrogatelib.core.rows import Answer, Job
 from surrogatelib.core.runs import open_runs
 from surrogatelib.core.spot_checks import Finding, spot_check, witnesses
-from surrogatelib.numeric import CFunction, Command, Function
+from surrogatelib.numeric import CFunction, Command, Function, Polynomial
 from surrogatelib.numeric.spec import read_spec
+from surrogatelib.numeric.tasks import running
 
 X = {"x": (0, 10)}
 ROWS = np.arange(7.0)[:, None]
@@ -269,3 +271,46 @@ def test_runs_in_this_process_leave_its_random_state_alone():
     first = np.random.default_rng().random()
     random.seed(0)
     assert np.random.default_rng().random() != first
+
+
+@pytest.mark.parametrize("technique", ["compile", "adapt", "fit", "maximize"])
+def test_the_seed_of_each_technique_reaches_the_runs(technique):
+    draws, x = [], np.linspace(1, 2, 12)
+    measured = {"x": x, "noisy": 2 * x}
+
+    def noisy(x, k=1.0):
+        draws.append((x, np.random.random()))
+        return k * x + 1e-3 * draws[-1][1]
+
+    def drawn(seed):
+        options = {"seed": seed, "workers": 0}
+        line = surrogatelib.compile(
+            noisy, {"x": (1, 2)}, [Polynomial(1)], max_error=0.1, max_runs=30, **options
+        )
+        if technique != "compile":
+            draws.clear()
+        if technique == "adapt":
+            surrogatelib.adapt(line.surrogate, measured, program=noisy, seed=seed)
+        elif technique == "fit":
+            surrogatelib.optimize(noisy, measured, {"k": (1, 3)}, rounds=0, budget=200, **options)
+        elif technique == "maximize":
+            surrogatelib.optimize(noisy, space={"x": (1, 2)}, maximize=True, budget=12, **options)
+        found = {number for _, number in draws}
+        draws.clear()
+        return found
+
+    first = drawn(3)
+    assert first == drawn(3)
+    assert first.isdisjoint(drawn(4))
+
+
+def test_fresh_beside_a_running_study_harms_neither(write):
+    write("model/run", "#!/bin/sh\necho $1")
+    program = Command(["./run", "{x}"], {"x": (0, 9)}, outputs="y", folder="model")
+    rows = np.arange(6.0)[:, None]
+    with running(program, 1, None, False, 0) as first:
+        first(rows[:3])
+        with running(program, 1, None, True, 0) as second:
+            assert second(rows[:4]).values.tolist() == [0, 1, 2, 3]
+            assert first(rows).values.tolist() == [0, 1, 2, 3, 4, 5]
+    assert second.reused == 0

@@ -1,8 +1,11 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import surrogatelib
 from surrogatelib import UserError
+from surrogatelib.numeric import Function, Polynomial
 from surrogatelib.numeric.spec import read_spec
 
 SPEC = """[program]
@@ -92,6 +95,7 @@ case $2 in
   *) awk "BEGIN { print $2 * $3 }";;
 esac
 """
+MEASURED = "x,y\n" + "".join(f"{1 + at / 20},{2.5 + at / 8}\n" for at in range(20))
 
 
 @pytest.mark.usefixtures("quick_candidates")
@@ -100,6 +104,7 @@ esac
     [
         "compile s.toml --max-runs 30 -o out/model",
         "optimize s.toml --maximize y --max-runs 20 -o out/p.json",
+        "optimize s.toml m.csv --max-runs 300 -o out/p.json",
     ],
 )
 def test_no_secret_reaches_the_files_that_people_share(words, cli, write, cache, monkeypatch):
@@ -107,6 +112,7 @@ def test_no_secret_reaches_the_files_that_people_share(words, cli, write, cache,
     write("s.toml", SECRETIVE)
     write("run", CHATTY)
     write("hunter2/data", "")
+    write("m.csv", MEASURED)
     done = cli(*words.split(), "--workers", "1")
     assert "swordfish" in done.err
     shared = b"".join(path.read_bytes() for path in Path("out").rglob("*.*"))
@@ -116,3 +122,25 @@ def test_no_secret_reaches_the_files_that_people_share(words, cli, write, cache,
     (log,) = cache.rglob("*.log")
     assert "swordfish" in log.read_text()
     assert log.stat().st_mode & 0o077 == 0
+
+
+def test_no_secret_reaches_an_adapted_surrogate(write, monkeypatch):
+    monkeypatch.setenv("TOKEN", "swordfish")
+    spec = write("s.toml", SECRETIVE)
+    write("run", CHATTY)
+    write("hunter2/data", "")
+    compiled = surrogatelib.compile(spec, None, [Polynomial(1)], max_error=0.1, max_runs=30)
+    surrogatelib.adapt(compiled.surrogate, write("m.csv", MEASURED), program=spec).save("out")
+    shared = b"".join(path.read_bytes() for path in Path("out").iterdir())
+    assert b"swordfish" not in shared
+    assert b"hunter2" not in shared
+
+
+def test_a_fixed_parameter_is_not_listed_with_the_failed_runs():
+    def gain(x, key, k):
+        return k * x if x < 1.8 else None
+
+    program = Function(gain, {"x": (1, 2)}, outputs="y", parameters={"key": "hunter2"})
+    measured = {"x": np.linspace(1, 2, 20), "y": np.linspace(2, 4, 20)}
+    result = surrogatelib.optimize(program, measured, {"k": (1, 4)}, rounds=0, workers=0)
+    assert {tuple(inputs) for inputs, _ in result.failed_runs} == {("x", "k")}

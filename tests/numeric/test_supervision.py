@@ -38,12 +38,16 @@ def values(program, workers=3, rows=ROWS):
         # Only one run writes, and it leaves nothing behind. Those that merely read are misled.
         "case $1 in 4.*) echo 4 > override; sleep 0.6; rm override;; *) sleep 0.05;; esac\n"
         "cat override 2> /dev/null || echo $1",
+        "echo $1 > HERE/deck; sleep 0.02; cat HERE/deck",
+        "mkdir -p ../work; cd ../work; echo $1 > deck; sleep 0.02; cat deck",
+        "cd $TMPDIR; echo $1 > deck; sleep 0.02; cat deck",
     ],
-    ids=["always", "in a subfolder", "on some inputs", "for a while"],
+    ids=["always", "subfolder", "some inputs", "for a while", "outside", "beside", "temporary"],
 )
-def test_runs_that_share_a_file_give_and_cache_no_wrong_row(body, write):
+def test_runs_that_share_a_file_give_and_cache_no_wrong_row(body, write, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     write("model/deep/er/deck", "")
-    program = command(write, body)
+    program = command(write, body.replace("HERE", str(tmp_path)))
     assert values(program) == list(range(12))
     with open_runs(program, 1) as runs:
         assert runs(ROWS).values.tolist() == list(range(12))
@@ -91,6 +95,22 @@ def test_functions_that_write_go_one_at_a_time_too(kind, write, caplog):
     assert kinds(caplog) == ["shared-folder"]
 
 
+def test_a_quick_function_that_writes_is_seen_in_a_large_folder(write, caplog):
+    for at in range(1500):
+        write(f"data/{at}", "")
+
+    def rarely_writes(x):
+        if x > 100:
+            Path("deck").touch()
+        return x
+
+    with open_runs(Function(rarely_writes, X), 2) as runs:
+        runs(ROWS)
+        assert kinds(caplog) == []
+        assert runs(ROWS + 200).values.tolist() == list(range(200, 212))
+    assert kinds(caplog) == ["shared-folder"]
+
+
 def test_two_studies_in_one_folder_take_turns(write):
     program, found = command(write, "echo $1 > deck; sleep 0.03; cat deck"), []
     other = threading.Thread(target=lambda: found.extend(values(program, 1, ROWS + 100)))
@@ -117,8 +137,16 @@ esac
         ("[ -e built ] || touch built; echo $1", {}),
         ("echo $1 >> cache/labels/other; echo $1", {}),
         ("echo $1 >> our.log; echo $1", {}),
+        ("echo $1 | tee -a ../calls.log", {}),
     ],
-    ids=["no files", "fresh folders", "a first build", "our cache", "our own log"],
+    ids=[
+        "no files",
+        "fresh folders",
+        "a first build",
+        "our cache",
+        "our own log",
+        "a log elsewhere",
+    ],
 )
 def test_other_runs_still_go_side_by_side(body, options, write, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("SURROGATELIB_CACHE", str(tmp_path / "model/cache"))

@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from surrogatelib.compnet.syntax import MOST_ARGUMENTS, Function
+from surrogatelib.core.cache import open_cache
 from surrogatelib.core.errors import MissingToolError, UserError
 from surrogatelib.core.executor import available_cores, run_jobs
 from surrogatelib.core.processes import find_c_compiler, run_tool
 from surrogatelib.core.progress import progress
-from surrogatelib.core.store import cache_key, cached_array
+from surrogatelib.core.rows import Answer
+from surrogatelib.core.store import cache_key
 
 _STEP_VERSION = 1
 _MILLISECONDS, _SECONDS_TO_COMPILE = 2000, 120
@@ -85,17 +87,22 @@ def run_functions(
     """
     padded = np.zeros((len(inputs), MOST_ARGUMENTS))
     padded[:, : inputs.shape[1]] = inputs
-    common, rows = cache_key(_STEP_VERSION, compiler_version(), padded), len(inputs)
+    identity, rows = cache_key(_STEP_VERSION, compiler_version(), padded), len(inputs)
     results = np.empty((len(functions), 1 + rows), np.float32)
 
-    def run(start: int) -> int:
+    def key(start: int) -> bytes:
         batch = functions[start : start + together]
-        key = common, [(each.name, each.text, each.arity) for each in batch]
-        found = cached_array("c-runs", key, lambda: _run_batch(batch, shared, rows))
+        return cache_key([(each.name, each.text, each.arity) for each in batch]).encode()
+
+    def run(start: int) -> np.ndarray:
+        return _run_batch(functions[start : start + together], shared, rows)
+
+    def record(start: int, found: np.ndarray) -> None:
         results[start : start + together] = found
-        return len(batch)
+        advance(len(found))
 
     with (
+        open_cache(identity) as cache,
         tempfile.TemporaryDirectory() as folder,
         progress("compiling and running", len(functions), "functions") as advance,
     ):
@@ -103,6 +110,13 @@ def run_functions(
         built = run_tool([find_c_compiler(), "-c", _HARNESS, "-o", shared / "harness.o"])
         if built.returncode:
             raise MissingToolError(f"the C compiler cannot build the harness:\n{built.stderr}")
-        for done in run_jobs(run, range(0, len(functions), together), available_cores()):
-            advance(done)
+        missing = []
+        for start in range(0, len(functions), together):
+            if hit := cache.get([key(start)]):
+                record(start, hit[key(start)].outputs[""])
+            else:
+                missing.append(start)
+        for start, found in zip(missing, run_jobs(run, missing, available_cores()), strict=True):
+            cache.put({key(start): Answer.of({"": found})}, durable=False)
+            record(start, found)
     return results[:, 0].astype(int), results[:, 1:]

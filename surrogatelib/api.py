@@ -258,7 +258,8 @@ def optimize(
     with tasks.running(program, *place) as runs:
         columns = Columns(program.space, tuple(program.outputs))
         if not columns.outputs and is_table(measurements):
-            columns = tasks.find_columns(runs, program, tasks.first_rows(program.space, seed))
+            first = tasks.first_measured(measurements, program.space, seed)
+            columns = tasks.find_columns(runs, program, first)
             if tasks.is_plain(spec.program):
                 columns = fitting.as_in_table(columns, measurements)
         read = fitting.measured(measurements, columns)

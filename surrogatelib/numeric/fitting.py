@@ -18,6 +18,7 @@ from surrogatelib.numeric.measured import Measured, is_table, open_table, read_m
 from surrogatelib.numeric.models.scaling import Features
 from surrogatelib.numeric.program import NumericProgram
 from surrogatelib.techniques.measurements import as_examples
+from surrogatelib.techniques.reports import placed
 
 _MOST_REPORTED = 20
 _NARROW = 0.5  # of an input's range
@@ -43,10 +44,10 @@ def measured(measurements: Any, columns: Columns) -> Measured:
 
 def bad_rows(read: Measured, failures: Mapping[int, str]) -> list[str]:
     """The table's unreadable rows, and those that a technique left out, which it reports."""
-    left_out = [f"{read.places[row]}: {failures[row]}" for row in sorted(failures) if read.places]
+    left_out = [placed(read.places[row], failures[row]) for row in sorted(failures) if read.places]
     for message in left_out[:_MOST_REPORTED]:
         _log.warning("%s", message)
-    return read.bad + left_out
+    return [*read.bad, *left_out]
 
 
 def uncovered(read: Measured) -> list[str]:

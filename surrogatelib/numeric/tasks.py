@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ from surrogatelib.core.ranges import is_number
 from surrogatelib.core.runs import Runner, open_runs
 from surrogatelib.core.store import atomic_file
 from surrogatelib.numeric.function import Function
+from surrogatelib.numeric.measured import read_measured
 from surrogatelib.numeric.models.model import Model
 from surrogatelib.numeric.program import NumericProgram
 from surrogatelib.techniques.measurements import check_seed
@@ -128,3 +130,12 @@ def find_columns(
 def first_rows(box: Box, seed: int) -> np.ndarray:
     """Rows for `find_columns` with which any sample of the box begins."""
     return box.sample(_TRIES, seed)
+
+
+def first_measured(table: Any, box: Box, seed: int) -> np.ndarray:
+    """Rows for `find_columns` that a fit to this table runs anyway, and so gets for free."""
+    if isinstance(table, str | os.PathLike) and not Path(table).is_file():
+        return first_rows(box, seed)  # a pipe can be read only once
+    rows = np.asarray(read_measured(table, box, (), quiet=True).examples.inputs)
+    # A table is often sorted, and the program may fail at one end.
+    return np.random.default_rng(seed).permutation(rows)[:_TRIES]

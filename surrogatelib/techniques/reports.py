@@ -176,6 +176,13 @@ def _public(cause: str) -> str:
     return cause.public if isinstance(cause, Notice) else cause
 
 
+def placed(place: str, cause: str) -> Notice:
+    """A cause with its row in front. It keeps its kind, and what was private stays so."""
+    kind = cause.kind if isinstance(cause, Notice) else "failed"
+    public = _public(cause)
+    return Notice(kind, f"{place}: {public}", cause[len(public) :])
+
+
 def failed_runs(failures: Sequence[tuple[Mapping[str, Any], str]]) -> str:
     """Each failure's inputs and cause; nothing if there are none."""
     if not failures:
@@ -188,7 +195,7 @@ def failed_runs(failures: Sequence[tuple[Mapping[str, Any], str]]) -> str:
 
 def left_out(failures: Mapping[int, str], bad_rows: Sequence[str]) -> str:
     """The measurements that were not used: by their lines if they came from a table."""
-    messages = bad_rows or [f"row {row}: {cause}" for row, cause in failures.items()]
+    messages = bad_rows or [placed(f"row {row}", cause) for row, cause in failures.items()]
     return failed_runs([({}, message) for message in messages])
 
 

@@ -294,7 +294,7 @@ def test_the_seed_of_each_technique_reaches_the_runs(technique):
         elif technique == "fit":
             surrogatelib.optimize(noisy, measured, {"k": (1, 3)}, rounds=0, budget=200, **options)
         elif technique == "maximize":
-            surrogatelib.optimize(noisy, space={"x": (1, 2)}, maximize=True, budget=12, **options)
+            surrogatelib.optimize(noisy, space={"x": (1, 2)}, maximize=True, budget=20, **options)
         found = {number for _, number in draws}
         draws.clear()
         return found

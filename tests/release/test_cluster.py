@@ -11,8 +11,11 @@ import pytest
 pytestmark = pytest.mark.release
 
 SPEC = "[program]\ncommand = ['./run', '{x}']\noutputs = 'y'\ntimeout = 20\n[inputs]\nx = [1, 2]"
+LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+ONE_THREAD = ["--nthreads", "1", "--no-nanny"]
 # While the file `hold` exists, runs after the fortieth wait, and so are unfinished at a kill.
 RUN = """#!/bin/sh
+cd ..
 while [ -e hold ] && [ $(wc -l < log) -ge 40 ]; do touch waiting-$NAME; sleep 0.1; done
 case $1 in 1.9[0-4]*) echo broken >&2; exit 1;; esac
 echo $1 $NAME >> log
@@ -42,19 +45,33 @@ def start(write, monkeypatch):
         process.wait()
 
 
-def test_a_lost_worker_and_a_killed_client_repeat_no_finished_run(start, write, cli):
-    write("s.toml", SPEC), write("run", RUN)
-    log, hold = write("log", ""), write("hold", "")
-    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    start("dask", "scheduler", *local, "--port", "0", "--scheduler-file", "at.json")
+@pytest.fixture
+def address(start):
+    start("dask", "scheduler", *LOCAL, "--port", "0", "--scheduler-file", "at.json")
     wait_for("at.json")
     time.sleep(0.2)
-    address = json.loads(Path("at.json").read_text())["address"]
+    return json.loads(Path("at.json").read_text())["address"]
+
+
+def test_a_worker_with_another_executable_gives_no_row(start, address, write, cli, monkeypatch):
+    write("model/s.toml", SPEC.replace("./run", "solver"))
+    theirs = write("theirs/solver", "#!/bin/sh\necho 2")
+    ours = write("ours/solver", "#!/bin/sh\necho 1")
+    monkeypatch.setenv("PATH", str(theirs.parent), prepend=":")
+    start("dask", "worker", address, *LOCAL, *ONE_THREAD)
+    monkeypatch.setenv("PATH", str(ours.parent), prepend=":")
+    done = cli("compile", "model/s.toml", "--scheduler", address, "-o", "out")
+    assert done.status == 2
+    assert "solver is missing or differs" in done.err
+
+
+def test_a_lost_worker_and_a_killed_client_lose_no_finished_run(start, address, write, cli):
+    write("model/s.toml", SPEC), write("model/run", RUN)
+    log, hold = write("log", ""), write("hold", "")
     workers = {
-        name: start("dask", "worker", address, *local, "--nthreads", "1", "--no-nanny", name=name)
-        for name in "abc"
+        name: start("dask", "worker", address, *LOCAL, *ONE_THREAD, name=name) for name in "abc"
     }
-    words = ["compile", "s.toml", "--scheduler", address, "-o"]
+    words = ["compile", "model/s.toml", "--scheduler", address, "-o"]
     client = start("surrogatelib", *words, "cluster")
     wait_for("waiting-a", "waiting-b", "waiting-c")
     workers["a"].kill()
@@ -75,8 +92,9 @@ def test_a_lost_worker_and_a_killed_client_repeat_no_finished_run(start, write, 
     assert done.status == 0
     assert "stderr: broken" in done.err
     inputs = [line.split()[0] for line in log.read_text().splitlines()]
-    assert len(inputs) == len(set(inputs)) > 280
+    assert len(set(inputs)) > 280
+    assert len(inputs) == len(set(inputs)) + 2  # two cached rows are checked
     assert {line.split()[1] for line in log.read_text().splitlines()} <= set("abc")
 
-    assert cli("compile", "s.toml", "--fresh", "-o", "local").status == 0
+    assert cli("compile", "model/s.toml", "--fresh", "-o", "local").status == 0
     assert Path("cluster/network.onnx").read_bytes() == Path("local/network.onnx").read_bytes()

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,9 +14,11 @@ import numpy as np
 from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.labelling import forget_labels
+from surrogatelib.core.ranges import is_number
 from surrogatelib.core.runs import Runner, open_runs
 from surrogatelib.core.store import atomic_file
 from surrogatelib.numeric.function import Function
+from surrogatelib.numeric.measured import read_measured
 from surrogatelib.numeric.models.model import Model
 from surrogatelib.numeric.program import NumericProgram
 from surrogatelib.techniques.measurements import check_seed
@@ -94,11 +97,15 @@ def _keep_failures(runs: Runner, program: NumericProgram) -> Path | None:
 
 
 def failed_runs(runs: Runner, program: NumericProgram) -> list[tuple[dict[str, Any], str]]:
-    """The inputs and parameters of each run that failed, with the cause, which is a `Notice`."""
-    return [
-        (program.space.arguments(job.input) | dict(job.parameters), cause)
-        for job, cause in runs.failures
-    ]
+    """The inputs and parameters of each run that failed, with the cause, which is a `Notice`.
+
+    These go into reports, so a parameter that is no number is left out: it may be a password.
+    """
+    found: list[tuple[dict[str, Any], str]] = []
+    for job, cause in runs.failures:
+        numbers = {name: value for name, value in job.parameters.items() if is_number(value)}
+        found.append((program.space.arguments(job.input) | numbers, cause))
+    return found
 
 
 def find_columns(
@@ -123,3 +130,12 @@ def find_columns(
 def first_rows(box: Box, seed: int) -> np.ndarray:
     """Rows for `find_columns` with which any sample of the box begins."""
     return box.sample(_TRIES, seed)
+
+
+def first_measured(table: Any, box: Box, seed: int) -> np.ndarray:
+    """Rows for `find_columns` that a fit to this table runs anyway, and so gets for free."""
+    if isinstance(table, str | os.PathLike) and not Path(table).is_file():
+        return first_rows(box, seed)  # a pipe can be read only once
+    rows = np.asarray(read_measured(table, box, (), quiet=True).examples.inputs)
+    # A table is often sorted, and the program may fail at one end.
+    return np.random.default_rng(seed).permutation(rows)[:_TRIES]

@@ -38,7 +38,7 @@ from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.publishing.claims import claims_table, target
 from surrogatelib.techniques.optimization import usual_budget
 
-FIRST_STAGE_SEED, FIRST_SEED = 500, 1000  # the search was developed on seeds below 100
+FIRST_STAGE_SEED, FIRST_SEED = 2000, 3000  # the search was developed on seeds below these
 SOURCE = "benchmark of optimize"
 SLACK, FLOOR = 1.02, 1e-4  # how much worse than the true parameters' error a fit's may be
 EXACT = 1e-6  # an error at which the rival stops, as `optimize` does
@@ -330,7 +330,6 @@ def by_scipy(problem: Problem, data: surrogatelib.Examples, seed: int) -> Fit:
 DEFAULT, SCIPY = "optimize", "SciPy"
 STAGES = {
     "search": partial(by_optimize, rounds=0),
-    "one round, then search": partial(by_optimize, rounds=1),
     "three rounds, then search": partial(by_optimize, rounds=3),
 }
 METHODS: dict[str, Callable[..., Fit]] = {DEFAULT: by_optimize, SCIPY: by_scipy, **STAGES}

@@ -18,6 +18,7 @@ from surrogatelib.techniques.secants import SPANS, descend, jacobian, step
 
 _SAME = 0.25  # two fits are one if their residuals differ by less than this share of their size
 _FAR_BETTER = 0.6  # a share of the next basin's loss
+_CLOSE = 0.33  # a share of the loss of one constant for all rows
 _GAIN = 0.02  # the share of the loss by which a new best must win, to count as news
 # How many restarts in a row must find nothing better.
 _PATIENCE, _PATIENCE_IF_POOR, _PATIENCE_IF_RUGGED = 2, 8, 10
@@ -40,8 +41,7 @@ class Search:
         values: The best parameter values.
         basins: About how many different fits that was the best of.
         rugged: Whether the loss has steps or several basins.
-        settled: False if the budget ran out on a rugged loss, and only one start had led to the
-            best fit, which is not far better than the next.
+        settled: False if the budget ran out on a rugged loss, before the best fit was confirmed.
     """
 
     values: np.ndarray
@@ -119,8 +119,13 @@ class _Restarts:
 
     @property
     def is_confirmed(self) -> bool:
+        """Whether the best fit is far better than the others, or is close and was reached twice.
+
+        Reaching a loose fit twice shows little: wrong basins can be far wider than the right one.
+        """
         rivals = [end for end in self.ends if not _agree(end, self.best)]
-        if len(self.ends) - len(rivals) > 1:
+        is_close = self.best.typical_loss < _CLOSE * self.objective.baseline
+        if is_close and len(self.ends) - len(rivals) > 1:
             return True
         return all(self.best.typical_loss < _FAR_BETTER * rival.typical_loss for rival in rivals)
 

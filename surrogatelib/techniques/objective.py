@@ -84,6 +84,12 @@ class Objective:
         return self.trials.training.labels[self.rows]
 
     @cached_property
+    def baseline(self) -> float:
+        """The typical loss of giving every row the median measurement."""
+        medians = np.broadcast_to(np.median(self.labels, axis=0), self.labels.shape)
+        return self._point(np.empty(0), medians).typical_loss
+
+    @cached_property
     def _spread(self) -> np.ndarray:
         return robust_spread(self.labels)
 
@@ -125,13 +131,16 @@ class Objective:
             raise OutOfRuns
         return [self._known[each.tobytes()] for each in values]
 
-    def _keep(self, values: np.ndarray, outputs: np.ndarray) -> None:
+    def _point(self, values: np.ndarray, outputs: np.ndarray) -> Point:
         with np.errstate(all="ignore"):
             residuals = self._residuals(outputs).ravel()
             losses = abs(residuals) ** self.power
         ran = np.isfinite(losses)
         loss = float(np.where(ran, losses, FAILURE_ERROR**self.power).mean())
-        point = Point(values, outputs, np.where(ran, residuals, np.nan), loss)
+        return Point(values, outputs, np.where(ran, residuals, np.nan), loss)
+
+    def _keep(self, values: np.ndarray, outputs: np.ndarray) -> None:
+        point = self._point(values, outputs)
         self._known[values.tobytes()] = point
-        if self.best is None or loss < self.best.loss:
+        if self.best is None or point.loss < self.best.loss:
             self.best = point

@@ -95,6 +95,17 @@ def test_a_search_that_is_cut_short_in_the_wrong_basin_is_not_met():
     assert not result.met
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_wide_wrong_basin_does_not_pass_for_the_best(seed):
+    def chirp(t, unused, start, sweep):
+        return 2 + np.sin(start * t + sweep * t**2)
+
+    rows = inputs(40, seed)
+    space = {"start": (0.1, 12), "sweep": (0, 1.2)}
+    result = optimize(Formula(chirp), Examples(rows, chirp(*rows.T, 4.1, 0.14)), space, seed=seed)
+    assert result.met == (result.parameters["start"] == pytest.approx(4.1, rel=0.01))
+
+
 def test_the_search_ends_at_a_fit_to_the_last_digit_that_was_given():
     rows = inputs(20)
     result = optimize(Formula(wave), Examples(rows, wave(*rows.T, 13.3, 2).round(4)), WAVE)

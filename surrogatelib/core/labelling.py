@@ -15,7 +15,7 @@ from surrogatelib.core.executor import run_jobs
 from surrogatelib.core.keys import batch_key
 from surrogatelib.core.program import Inputs, Outputs, Program
 from surrogatelib.core.progress import progress
-from surrogatelib.core.rows import Answer, Done, Ended, Job, Output, RowProgram, UserProgram
+from surrogatelib.core.rows import Answer, Done, Ended, Job, Output, RowProgram
 from surrogatelib.core.runs import NOT_RUN, Advance, Runner, open_runs
 from surrogatelib.core.spaces import Setting
 
@@ -25,7 +25,7 @@ _BATCH_SIZE = 1000
 _ROWS_A_TRIAL = 2000
 
 
-def forget_labels(program: Program | RowProgram) -> None:
+def forget_labels(program: Program) -> None:
     """Drop a program's cached labels, so that the next `label` runs it again."""
     if identity := program.identity:
         drop_cache(identity)
@@ -61,7 +61,7 @@ def open_runner(
     with ExitStack() as stack:
         if isinstance(program, Runner):
             yield program
-        elif isinstance(program, UserProgram):
+        elif isinstance(program, RowProgram):
             processes = 0 if program.is_in_memory else None
             yield stack.enter_context(open_runs(program, processes, seed=seed))
         else:

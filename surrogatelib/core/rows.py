@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from surrogatelib.core.errors import Notice
+from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.core.seeding import Streams, run_seed
 
 if TYPE_CHECKING:
@@ -121,26 +122,44 @@ class RunError(Exception):
         super().__init__(self.notice)
 
 
-class RowProgram(Protocol):
-    """A program that can be sent to a worker."""
+class RowProgram(ABC):
+    """A `Program` that takes one row at a time, in a worker process, and so may crash or hang.
 
-    @property
-    def identity(self) -> str | None:
-        """Changes whenever the outputs could. Runs are cached under it; None caches nothing."""
+    A subclass supplies `prepare`, and the three attributes as fields or properties.
+    """
 
-    @property
-    def parameters(self) -> Mapping[str, Any]:
-        """The values that a run has unless it is given others."""
+    if TYPE_CHECKING:
 
-    @property
-    def timeout(self) -> float:
-        """The seconds after which a run is stopped."""
+        @property
+        def identity(self) -> str | None:
+            """Changes whenever the outputs could. Runs are cached under it; None caches nothing."""
 
+        @property
+        def parameters(self) -> Mapping[str, Any]:
+            """The values that a run has unless it is given others."""
+
+        @property
+        def timeout(self) -> float:
+            """The seconds after which a run is stopped."""
+
+    @abstractmethod
     def prepare(self) -> Run:
         """In the worker, make the function that does one run."""
 
+    def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
+        """Run the program on each row, in worker processes."""
+        from surrogatelib.core.runs import open_runs
 
-class UserProgram(ABC):
+        with open_runs(self) as runner:
+            return runner(inputs, parameters)
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether it is a function given from Python, which can run in this process."""
+        return False
+
+
+class UserProgram(RowProgram):
     """A `RowProgram` made of a user's code, which may read, write and draw what we cannot see.
 
     So its runs are seeded and supervised, and its cached runs are spot-checked. Our own programs
@@ -150,27 +169,8 @@ class UserProgram(ABC):
     if TYPE_CHECKING:
 
         @property
-        def space(self) -> "Box": ...
-
-        @property
-        def parameters(self) -> Mapping[str, Any]: ...
-
-        @property
-        def timeout(self) -> float: ...
-
-    @property
-    @abstractmethod
-    def identity(self) -> str | None:
-        """Changes whenever what we can see of the program does. None caches nothing."""
-
-    @abstractmethod
-    def prepare(self) -> Run:
-        """In the worker, make the function that does one run."""
-
-    @property
-    def is_in_memory(self) -> bool:
-        """Whether it is a function given from Python, which can run in this process."""
-        return False
+        def space(self) -> "Box":
+            """The ranges of its inputs."""
 
     @property
     @abstractmethod

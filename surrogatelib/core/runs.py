@@ -329,7 +329,7 @@ def _count(workers: int | None, program: RowProgram, scheduler: str | None) -> i
     if scheduler or not workers or can_start_workers():
         return workers
     needs = "Worker processes need Linux, macOS or WSL"
-    if not (isinstance(program, UserProgram) and program.is_in_memory):
+    if not program.is_in_memory:
         raise UserError(f"{needs}. Here, only a function given from Python can be run")
     text = f"{needs}, so the function runs in this process, with no timeout."
     _log.warning("%s", Notice("no-workers", text))

@@ -14,7 +14,6 @@ from surrogatelib.core.keys import is_scalar
 from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.core.ranges import is_number
 from surrogatelib.core.rows import UserProgram
-from surrogatelib.core.runs import open_runs
 from surrogatelib.core.store import cache_key
 from surrogatelib.numeric.sources import is_script
 
@@ -80,5 +79,4 @@ class NumericProgram(UserProgram):
 
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
         """Run the program on each row, in worker processes."""
-        with open_runs(self) as runs:
-            return runs(self.space.rows(inputs), parameters)
+        return super().__call__(self.space.rows(inputs), parameters)

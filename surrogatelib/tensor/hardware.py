@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.rows import Run
+from surrogatelib.core.rows import RowProgram, Run
 from surrogatelib.core.runs import Runner, open_runs
 from surrogatelib.tensor.graph import Graph, Node, compact
 from surrogatelib.tensor.kernels import Configuration, Kernel, kernels_of
@@ -25,7 +25,7 @@ _WARM_UP = Kernel((Node("input", (), (1,)), Node("neg", (0,), (1,))), (1,))
 
 
 @dataclass(frozen=True)
-class _Profiler:
+class _Profiler(RowProgram):
     """A `RowProgram` that times each node's kernel as it runs among the others.
 
     It takes turns with the first configuration that it was given, so that a slow spell of the
@@ -116,7 +116,7 @@ def open_hardware(graph: Graph, seconds: float) -> Iterator[Hardware]:
 
 
 @dataclass(frozen=True)
-class _Race:
+class _Race(RowProgram):
     """A `RowProgram` with one run, in which some configurations take turns."""
 
     graph: Graph

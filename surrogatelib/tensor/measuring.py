@@ -19,7 +19,7 @@ import numpy as np
 from surrogatelib.core.errors import MissingToolError
 from surrogatelib.core.progress import progress
 from surrogatelib.core.provenance import cpu_name
-from surrogatelib.core.rows import Run
+from surrogatelib.core.rows import RowProgram, Run
 from surrogatelib.core.runs import open_runs
 from surrogatelib.tensor.graph import Node, compact
 from surrogatelib.tensor.kernels import Kernel
@@ -93,7 +93,7 @@ def time_here(kernels: Sequence[Kernel]) -> list[float]:
 
 
 @dataclass(frozen=True)
-class _Stopwatch:
+class _Stopwatch(RowProgram):
     """A `RowProgram` whose one parameter is a batch of kernels."""
 
     identity: str | None

@@ -7,6 +7,7 @@ import pytest
 
 from surrogatelib import Outputs, ParameterSpace
 from surrogatelib.core.labelling import label, open_runner
+from surrogatelib.core.rows import RowProgram
 from surrogatelib.core.runs import open_runs
 from surrogatelib.core.spaces import Setting
 
@@ -88,7 +89,7 @@ def test_a_trial_is_cached_by_its_inputs_and_its_setting():
 
 
 @dataclass
-class Curves:
+class Curves(RowProgram):
     """Each run gives a curve of its own length, and a field."""
 
     identity = "curves"

@@ -25,6 +25,7 @@ FINITE = st.floats(allow_nan=False, allow_infinity=False)
         "error: 0.01, a: 1.5, b: -2.",
         "a = 1.5 +/- 0.1 kg\nb = -2 ± 0.1",
         "a = 1.5 m/s (3 steps)\nb = -2%",
+        "a = 1.5\t0.1\nb = -2\t7",
         "a = 9\ra = 1.5\rb = -2\x1b[0m",
     ],
 )

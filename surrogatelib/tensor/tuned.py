@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import safetensors.numpy
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.replacing import FolderFormat
 from surrogatelib.core.store import check_format, reading
 from surrogatelib.core.surrogate import REPORT
+from surrogatelib.tensor.format_1 import shortcut_notices
 from surrogatelib.tensor.graph import Graph, TensorProgram, compact
 from surrogatelib.tensor.kernels import Configuration
 from surrogatelib.tensor.measuring import halide_version
@@ -22,7 +23,7 @@ from surrogatelib.tensor.measuring import halide_version
 if TYPE_CHECKING:
     from surrogatelib.tensor.running import Executable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER, _WEIGHTS = "configuration.json", "weights.safetensors"
 
 
@@ -31,17 +32,21 @@ class TunedProgram:
     """Call it on arrays, as you would the model. The first call compiles it for this processor.
 
     It returns a float32 array, or a tuple of them if the model has several results. Nested inputs
-    and results are flattened, in order. If a value is infinite or NaN, the result is undefined.
+    and results are flattened, in order. Infinity and NaN are handled as PyTorch handles them.
+
+    Fields:
+        warnings: What `load_tuned` found that you should know before you use it.
     """
 
     _program: TensorProgram
     _configuration: Configuration
     _provenance: dict[str, Any] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __reduce__(self) -> tuple[type, tuple]:
         """A copy or a pickle has a lock of its own, and compiles afresh."""
-        return type(self), (self._program, self._configuration, self._provenance)
+        return type(self), (self._program, self._configuration, self._provenance, self.warnings)
 
     def __repr__(self) -> str:
         shapes = ", ".join(map(str, self._program.arguments.values()))
@@ -58,6 +63,12 @@ class TunedProgram:
         ):
             if array.shape != shape:
                 raise UserError(f"argument {number + 1} has the shape {array.shape}, not {shape}")
+        for first, second in map(sorted, program.tied):
+            if not np.array_equal(given[first], given[second], equal_nan=True):
+                raise UserError(
+                    f"arguments {first + 1} and {second + 1} differ, but the model was exported "
+                    "with one tensor for both; export it with a tensor for each, and tune it again"
+                )
         with self._lock:
             buffers = self._executable.arrays
             for at, array in zip(program.arguments, given, strict=True):
@@ -87,6 +98,7 @@ def save_tuned(tuned: TunedProgram, folder: Path, report: str) -> None:
         "arguments": list(program.arguments.items()),
         "results": program.results,
         "configuration": tuned._configuration.to_json(),
+        "tied": program.tied,
     }
     header = {"format_version": FORMAT_VERSION, "provenance": tuned._provenance}
     header |= {"sha256": _digest(content, weights), **content}
@@ -99,7 +111,8 @@ def save_tuned(tuned: TunedProgram, folder: Path, report: str) -> None:
 
 def _digest(content: dict[str, Any], weights: bytes) -> str:
     """Kernels check no bounds, so a changed shape or tile must be caught before they run."""
-    parts = [content[key] for key in ("graph", "arguments", "results", "configuration")]
+    keys = ("graph", "arguments", "results", "configuration", "tied")
+    parts = [content[key] for key in keys if key in content]
     return hashlib.sha256(compact(parts).encode() + weights).hexdigest()
 
 
@@ -110,7 +123,13 @@ def check_destination(folder: Path) -> None:
 
 def load_tuned(folder: str | Path) -> TunedProgram:
     """Open the folder that `tensor tune` wrote. It needs Halide to run, but not PyTorch."""
-    path = Path(folder) / _HEADER
+    tuned = _read(Path(folder))
+    warn(tuned.warnings)
+    return tuned
+
+
+def _read(folder: Path) -> TunedProgram:
+    path = folder / _HEADER
     with reading(path, "tuned program"):
         header, weights = json.loads(path.read_bytes()), path.with_name(_WEIGHTS).read_bytes()
         check_format(header, FORMAT_VERSION, path)
@@ -121,9 +140,11 @@ def load_tuned(folder: str | Path) -> TunedProgram:
             {at: tuple(shape) for at, shape in header["arguments"]},
             {int(at): array for at, array in safetensors.numpy.load(weights).items()},
             tuple(map(tuple, header["results"])),
+            tuple(map(tuple, header.get("tied", ()))),  # format 1 has none
         )
         configuration = Configuration.from_json(header["configuration"])
-        return TunedProgram(program, configuration, header["provenance"])
+        warnings = shortcut_notices(program, folder) if header["format_version"] == 1 else []
+        return TunedProgram(program, configuration, header["provenance"], warnings)
 
 
-_FORMAT = FolderFormat("tuned program", _HEADER, (_WEIGHTS, REPORT), load_tuned)
+_FORMAT = FolderFormat("tuned program", _HEADER, (_WEIGHTS, REPORT), _read)

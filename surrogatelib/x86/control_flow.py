@@ -27,7 +27,7 @@ _JUMP = re.compile(
     r"(?:(?P<unconditional>jmp[lq]?|ret[nlq]?)|j[a-z]+|loop[a-z]*)\b"
     r"(?:,p[nt])?\s*(?:(?:short|near)\s+)?(?P<target>.*)"
 )
-_PADDING = re.compile(r"(?i)((data16|cs)\s+)*nop|int\s*\$?3$|xchgw?\s+%?ax,\s*%?ax")
+_PADDING = re.compile(r"(?i)((data16|data32|cs)\s+)*nop|int\s*\$?3$|xchgw?\s+%?ax,\s*%?ax")
 
 
 class Flow(Enum):

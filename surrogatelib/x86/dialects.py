@@ -49,10 +49,11 @@ _SPELLINGS = [
         (r"\[(\w+ ptr .*)\]$", r"\1"),
         (r"\boffset +flat:", "offset "),
         # GNU's disassembler.
-        (r"^((data16|[c-gs]s) +)+(?=nop|lea)", ""),
+        (r"^((data16|data32|[c-gs]s) +)+(?=nop|lea)", ""),
         (r"^((data16|rex(\.\w+)?|bnd) +)+(?=\w)", ""),
         (r",%[re]iz,\d|\+[re]iz\*\d", ""),
         (r"^(j[a-z]+),p[nt]", r"\1"),
+        (r"^(jmp|xbegin)q\b", r"\1"),
         # Compilers for Windows, and NASM.
         (r"(?<=\w)@\w+", ""),
         (r"^rex_", ""),

@@ -8,7 +8,7 @@ Such a listing has a line for each instruction, among headings and perhaps sourc
       0.23 │    ↑ jne   18                                          perf report
 
 A line that cannot be trusted becomes a directive which `regions.py` refuses, with the reason.
-Each address becomes a label, so that jumps keep their targets. The bytes are passed over: a
+Each address becomes a label, so that jumps keep their targets. The bytes are not decoded: a
 listing then means the same with and without them, and an edit to its text counts.
 """
 
@@ -16,6 +16,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from surrogatelib.core.errors import Notice, warn
 from surrogatelib.core.text import Line
 from surrogatelib.x86.statements import PREFIXES, REGISTER, is_mnemonic, split_labels
 
@@ -55,6 +56,7 @@ _SOURCE_CODE = re.compile(r".*([;{,:]$| = )|int\s+[a-zA-Z_*]")
 _GDB_OFFSET = re.compile(r"[\s=>]*0x\w+ <\+(\d+)>:")
 _COMMENT = re.compile(r"\s(#|//|;).*")
 _LOCAL_LABEL = re.compile(r"<(L\d+)>")  # from `llvm-objdump --symbolize-operands`
+_BARE_FUNCTION = re.compile(r"<(?!L\d+>)(.+)>:")  # from `objdump --no-addresses`
 _BRANCH = re.compile(rf"({PREFIXES}(?:j[a-z]+|loop[a-z]*|call[a-z]?|xbegin))(?:,p[nt])?\s+(.*)")
 _TARGET = re.compile(rf"(?:0x)?({_HEX}+)h?(?:\s+<.*)?|[^\[]*\s\(({_HEX}+(?:`{_HEX}+)?)h?\)")
 # A block in hex, with its assembly in the next column or in the one before.
@@ -67,7 +69,7 @@ class _Listed(NamedTuple):
     """The parts of a listing's line. `decorated` says that something stood before its text."""
 
     address: str | None
-    has_bytes: bool
+    byte_count: int
     decorated: bool
     text: str
 
@@ -77,7 +79,7 @@ def _parse(line: str) -> _Listed:
     assert parts  # every part is optional
     return _Listed(
         address=parts["address"] or parts["bare_address"],
-        has_bytes=bool(parts["bytes"]),
+        byte_count=len("".join((parts["bytes"] or "").split())) // 2,
         decorated=bool(line[: parts.start("text")].strip()),
         text=_COMMENT.sub("", parts["text"]).strip(),
     )
@@ -107,7 +109,7 @@ def is_disassembly(head: Sequence[Line]) -> bool:
             return True  # perf's browser leaves most other lines bare
         if not parts.decorated:
             plain += 1
-        elif parts.has_bytes or parts.text.endswith(">") or not _ORDINARY_LABEL.match(line):
+        elif parts.byte_count or parts.text.endswith(">") or not _ORDINARY_LABEL.match(line):
             listed += 1
     return listed > plain
 
@@ -152,12 +154,41 @@ def _as_assembly(line: str, has_addresses: bool) -> str:
         return parts.text
     if not _is_instruction(parts.text):
         return ""
-    if parts.has_bytes or not has_addresses:
+    if parts.byte_count or not has_addresses:
         return _without_addresses(parts.text)
     if not parts.decorated and re.search(REGISTER, parts.text):
         # It may be an instruction that was added by hand, or source code that `objdump -S` repeats.
         return f".unlisted {parts.text}"
     return ""
+
+
+def _with_addresses(lines: Iterable[Line]) -> Iterator[Line]:
+    """The lines, with any addresses that `objdump --no-addresses` left out, counted from the bytes.
+
+    It prints a jump's target only as `<f+0x1c>`, which needs them to mean anything.
+    """
+    own_target = None
+    start = address = 0
+    has_warned = False
+    for number, line in lines:
+        if function := _BARE_FUNCTION.fullmatch(line):
+            own_target = re.compile(rf"\sj\w+\s+(<{re.escape(function[1])}(\+0x{_HEX}+)?>)")
+            start = address
+        elif own_target and line.startswith("\t"):
+            jump = own_target.search(line)
+            if byte_count := _parse(line).byte_count:
+                if jump:
+                    line = line.replace(jump[1], f"{start + int(jump[2] or '0', 16):x}")
+                line = f"{address:x}:{line}"
+                address += byte_count
+            elif jump and not has_warned:
+                text = (
+                    f"line {number}: with neither addresses nor bytes, the listing does not show "
+                    "whether this jump skips code; every instruction is counted once"
+                )
+                warn([Notice("unplaced-jump", text)])
+                has_warned = True
+        yield number, line
 
 
 def from_disassembly(head: Sequence[Line], lines: Iterable[Line]) -> Iterator[Line]:
@@ -166,7 +197,7 @@ def from_disassembly(head: Sequence[Line], lines: Iterable[Line]) -> Iterator[Li
     addressed = sum(bool(parts.address) for parts in found)
     has_addresses = 2 * addressed >= len(found)
     previous = 0
-    for number, line in lines:
+    for number, line in _with_addresses(lines):
         offset = int(listed[1]) if (listed := _GDB_OFFSET.match(line)) else previous
         if 0 < offset < previous:  # `disassemble /m` sorts instructions by their source lines
             yield number, f".unordered {_parse(line).text}"

@@ -84,6 +84,35 @@ def test_a_listings_jumps_keep_their_targets():
     assert read(listing).bad[0].cause.kind == "not-a-basic-block"
 
 
+UNADDRESSED_IF = """\
+<f>:
+\t85 ff   \ttest   %edi,%edi
+\t78 03   \tjs     <f+0x7>
+\t0f af c0\timul   %eax,%eax
+\tff c0   \tinc    %eax
+\tc3      \tret"""
+
+
+def test_a_listing_without_addresses_places_its_jumps_by_its_bytes():
+    bad = read(UNADDRESSED_IF).bad[0]
+    assert (bad.line, bad.cause.kind) == (3, "not-a-basic-block")
+    assert not read(UNADDRESSED_IF.replace("<f+0x7>", "<g+0x7>")).bad
+
+
+def test_a_listing_without_bytes_either_says_that_it_cannot_place_them(caplog):
+    listing = "Disassembly of section .text:\n<f>:\n\tjs <f+0x5>\n\timul %eax,%eax\n\tret"
+    assert not read(listing).bad
+    assert "line 3" in caplog.text
+
+
+def test_the_jumps_and_padding_of_older_disassemblers_are_read():
+    listing = (
+        "  40:\t48 01 c3 \tadd %rax,%rbx\n  43:\te9 f8 ff ff ff \tjmpq 40 <f>\n"
+        "  48:\t66 66 2e 0f 1f 84 00 \tdata32 nopw %cs:0x0(%rax,%rax,1)"
+    )
+    assert assemble(listing) == assemble("top: add %rax,%rbx; jmp top")
+
+
 def test_no_bundled_block_is_refused(bundled):
     assert not not_basic_blocks(bundled)
 

@@ -10,6 +10,7 @@ from surrogatelib.core.ranges import folded
 # In `x[0]` the brackets hold an index, which is part of the name.
 _UNIT = re.compile(r"(?<=.)(?!(?<=\S)\[\d+\])[(\[]((?:[^()\[\]]|\([^()]*\))+)[)\]]$")
 _LOGARITHM = re.compile(r"(?i)\b(log|ln)(?![a-z])")
+_DEGREES = re.compile(r"(?i)(°|\bdeg(rees?)?)\s*(?=[CFK]\b)")  # `°C`, `degC` and `C` are one unit
 _CASE_COUNTS = re.compile(r"m(?=[^\W\d])|(?<=[^\W\d])b")  # milli or mega; bits or bytes
 
 
@@ -29,7 +30,8 @@ def is_same_unit(first: str, second: str) -> bool:
 
 
 def _plain_unit(unit: str) -> str:
-    return re.sub(r"[\s^*·]", "", unicodedata.normalize("NFKC", unit)).replace("μ", "u")
+    unit = unicodedata.normalize("NFKC", unit.replace("º", "°"))
+    return re.sub(r"[\s^*·]", "", _DEGREES.sub("", unit)).replace("μ", "u")
 
 
 def _without_unit(title: str) -> str:

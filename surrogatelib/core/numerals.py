@@ -14,12 +14,14 @@ _SAMPLE = 10_000
 _OTHER = {".": ",", ",": "."}
 _SPACERS = " '’\u202f\u2009"
 _AMBIGUOUS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[.,]\d{3}\s*")
+_BEFORE_BARE_EXPONENT = re.compile(r"(?<=\d)(?=[-+])")
 
 
 def _numeral(mark: str) -> re.Pattern[str]:
     plain = rf"(\d+([{mark}]\d*)?|[{mark}]\d+)([eEdD][-+−]?\d+)?"  # Fortran's exponent is a D
+    bare_exponent = rf"\d?[{mark}]\d{{3,}}[-+]\d{{3}}"  # it drops the letter beside three digits
     grouped = rf"[1-9]\d{{0,2}}([{_OTHER[mark]}{_SPACERS}]\d{{3}})+([{mark}]\d*)?"
-    return re.compile(rf"\s*[-+−]?({plain}|{grouped})\s*")
+    return re.compile(rf"\s*[-+−]?({plain}|{bare_exponent}|{grouped})\s*")
 
 
 _NUMERALS = {mark: _numeral(mark) for mark in _OTHER}
@@ -37,7 +39,14 @@ def parse_number(cell: str, mark: str) -> float:
     """The number that this is with that decimal mark, or NaN."""
     if not _NUMERALS[mark].fullmatch(cell):
         return math.nan
-    return float(cell.strip().translate(_TO_PYTHON[mark]))
+    text = cell.strip().translate(_TO_PYTHON[mark])
+    return float(_BEFORE_BARE_EXPONENT.sub("e", text))
+
+
+def may_mark_thousands(column: Sequence[str]) -> bool:
+    """Whether a column mixes cells like `950` and `1.200`, as whole numbers in groups would."""
+    has_hundreds = any(re.fullmatch(r"\s*[-+−]?\d{3}\s*", cell) for cell in column)
+    return has_hundreds and any("." in cell and _AMBIGUOUS.fullmatch(cell) for cell in column)
 
 
 def decimal_mark(decimal: str) -> str:

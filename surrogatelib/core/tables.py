@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile, islice, zip_longest
 
 from surrogatelib.core.formulas import unescape
-from surrogatelib.core.numerals import NumberReader, decimal_mark, is_numeral
+from surrogatelib.core.numerals import NumberReader, decimal_mark, is_numeral, may_mark_thousands
 from surrogatelib.core.text import Line
 
 DELIMITERS = ",;\t|"
@@ -25,7 +25,9 @@ HEAD_LINES = 200  # these show a file's layout
 
 _MAX_LINES_IN_A_CELL = 1000
 _COMMENT = re.compile(r"\s*(#(?!N/A|[A-Z/0]+[!?])|sep=)")  # but `#NAME?` is a spreadsheet's error
-_IN_BRACKETS = re.compile(r"\(.*\)|\[.*\]")
+_UNIT = re.compile(r"[(\[](?!\d[\d.,]*[)\]]).*[)\]]|\[1\]")  # but `(7)` is an accountant's -7
+_RULE = re.compile(r"[-=_+:| ]*(---|===|___)[-=_+:| ]*")
+_HEADER_MARKS = ("%", "!")  # the comments of MATLAB and of Fortran
 
 Row = tuple[int, list[str]]  # the number of its first line, and its cells
 RowTest = Callable[[list[str]], bool]
@@ -88,8 +90,10 @@ class Sheet:
         return None
 
     def number_reader(self, decimal: str | None) -> NumberReader:
-        """A reader for this table's numbers. Semicolons usually go with decimal commas."""
-        usual = "," if self.delimiter == ";" else "."
+        """A reader for this table's numbers. Semicolons, or `950` by `1.200`, suggest commas."""
+        columns = zip_longest(*(cells for _, cells in self.head), fillvalue="")
+        is_grouped = self.delimiter != "," and any(map(may_mark_thousands, columns))
+        usual = "," if self.delimiter == ";" or is_grouped else "."
         context = [cell for _, cells in self.head for cell in cells]
         return NumberReader(usual, context, decimal and decimal_mark(decimal))
 
@@ -129,11 +133,25 @@ def read_sheet(
     above = [row for row in first_rows if row[0] < layout.header[0]]
     below = [row for row in first_rows if row[0] > layout.header[0]]
     titles = ["", *layout.titles] if layout.has_row_names else layout.titles
-    if titles and below and _is_row_of_units(below[0][1]):
-        units = below.pop(0)[1]
-        titles = [f"{title} {cell_at(units, at)}".strip() for at, title in enumerate(titles)]
+    if titles:
+        titles, below = _with_units(titles, below)
     data = [row for row in below if not is_filler(row[1])]
     return Sheet(name, layout.delimiter, layout.header, titles, above, data, chain(below, rows))
+
+
+def _with_units(titles: list[str], below: list[Row]) -> tuple[list[str], list[Row]]:
+    """The headings with any row of units under them, and the rows after that and any rule."""
+    start = 0
+    for at, (_, cells) in enumerate(below):
+        if _is_row_of_units(cells):
+            units = [cell.strip() if _UNIT.fullmatch(cell.strip()) else "" for cell in cells]
+            titles = [f"{title} {cell_at(units, at)}".strip() for at, title in enumerate(titles)]
+            start = at + 1
+        elif _is_rule(cells):
+            start = at + 1
+        elif cells:
+            break
+    return titles, below[start:]
 
 
 @dataclass(frozen=True)
@@ -144,6 +162,7 @@ class _Layout:
     header: Row
     titles: list[str]
     has_row_names: bool
+    is_padded: bool = False
 
     def doubt(self) -> tuple:
         """Least for the likeliest. A title or a comment may hold some of a header's words."""
@@ -151,6 +170,7 @@ class _Layout:
         headings = sum(map(bool, self.titles))
         return (
             headings < 2,
+            self.is_padded,
             self.delimiter == SPACES and not self.has_row_names,
             is_comment(cells),
             -headings,
@@ -185,11 +205,20 @@ def _layouts(
             if is_data(cells) or (has_header and any(map(is_numeral, cells))):
                 return
             continue
-        below = [row for row in rows[at + 1 : at + HEAD_LINES] if not is_filler(row[1])]
-        has_row_names = _has_row_names(len(titles), below, dict(head), delimiter)
+        below = _with_units(titles, rows[at + 1 : at + HEAD_LINES])[1]
+        below = [row for row in below if not is_filler(row[1])]
+        has_row_names = _has_row_names(len(titles), line, below, dict(head), delimiter)
         if delimiter != SPACES or _are_spaced(below, len(titles) + has_row_names):
             has_header = has_header or sum(map(bool, titles)) > 1
-            yield _Layout(delimiter, (line, cells), titles, has_row_names)
+            is_padded = delimiter == "\t" and _is_padded([titles, *(row[1] for row in below)])
+            yield _Layout(delimiter, (line, cells), titles, has_row_names, is_padded)
+
+
+def _is_padded(rows: list[list[str]]) -> bool:
+    """Whether tabs only line these rows up: each has as many words, but not as many tabs."""
+    filled = [[cell for cell in cells if cell.strip()] for cells in rows]
+    are_words = all(len(cell.split()) == 1 for cells in filled[1:] for cell in cells)
+    return are_words and len(set(map(len, filled))) == 1 and len(set(map(len, rows))) > 1
 
 
 def _are_spaced(rows: list[Row], width: int) -> bool:
@@ -199,7 +228,9 @@ def _are_spaced(rows: list[Row], width: int) -> bool:
     return not rows or (2 * fitting >= len(rows) and not has_delimiter)
 
 
-def _has_row_names(width: int, rows: list[Row], texts: dict[int, str], delimiter: str) -> bool:
+def _has_row_names(
+    width: int, header_line: int, rows: list[Row], texts: dict[int, str], delimiter: str
+) -> bool:
     """Whether each row starts with a name that has no heading, as R's and pandas' rows do."""
     if _usual_width(rows) != width + 1 or not any(cell_at(cells, width) for _, cells in rows):
         return False
@@ -209,8 +240,13 @@ def _has_row_names(width: int, rows: list[Row], texts: dict[int, str], delimiter
     # Beside commas, the extra cell could come from a decimal comma, so only quoted counts will do.
     if is_quoted and not quotes_numbers:
         return len(set(names)) == len(names) and (delimiter != "," or "".join(names).isdigit())
-    counts = ([str(start + at) for at in range(len(rows))] for start in (0, 1))
-    return delimiter != "," and len(rows) > 1 and names in counts
+    if delimiter == "," or len(rows) < 2 or len(set(names)) < len(names):
+        return False
+    # In a printed frame, the names are to the left of the first heading.
+    indent = len(texts[header_line]) - len(texts[header_line].lstrip(" "))
+    if delimiter == SPACES and all(texts[line][:indent].split() == row[:1] for line, row in rows):
+        return True
+    return any(set(names) == set(map(str, range(start, start + len(rows)))) for start in (0, 1))
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -219,19 +255,25 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _is_row_of_units(cells: list[str]) -> bool:
-    filled = [cell.strip() for cell in cells if cell.strip()]
-    is_unit = [_IN_BRACKETS.fullmatch(cell) and not cell[1].isdigit() for cell in filled]
-    return len(filled) > 1 and all(is_unit)
+    """A dash stands for no unit. A lone cell, such as `(none)`, may be a choice."""
+    units = [cell.strip() for cell in cells if cell.strip(" -")]
+    return len(cells) > 1 and bool(units) and all(map(_UNIT.fullmatch, units))
+
+
+def _is_rule(cells: list[str]) -> bool:
+    """Whether a row underlines the header, as in Markdown."""
+    return bool(_RULE.fullmatch(" ".join(cells)))
 
 
 def titles_of(cells: list[str], delimiter: str = ",") -> list[str]:
     """The headings in a header, which may be written as a comment."""
-    titles = [unescape(cell.strip()) for cell in cells]
+    titles = [unescape(cell.strip()).replace("\n", " ") for cell in cells]  # it may be wrapped
     titles[:1] = [title.lstrip("# ") for title in titles[:1]]
     if delimiter != SPACES:
         return titles
     joined: list[str] = []
-    for title in filter(None, titles[1:] if titles[:1] == ["%"] else titles):  # MATLAB's comment
+    is_marked = bool(titles) and titles[0] in _HEADER_MARKS
+    for title in filter(None, titles[1:] if is_marked else titles):
         is_open = joined and joined[-1].count("(") > joined[-1].count(")")
         if joined and (is_open or title.startswith(("(", "["))):  # a unit, after its name
             joined[-1] += f" {title}"

@@ -42,11 +42,38 @@ def read(path, ranges=RANGES):
         '"pipe_radius"\t"head"\t"fluid"\n"a"\t0.5\t1200.25\t"water"\n"b"\t0.125\t3\t"oil"\n',
         "   pipe_radius     head  fluid\n0        0.500  1200.25  water\n1  0.125  3.00  oil\n",
         CLEAN.replace("fluid\n", "fluid\n[m],(m),\n"),
+        CLEAN.replace("fluid\n", "fluid\n\n,[1/s],-\n"),
+        CLEAN.replace("head", '"head\n(m)"'),
+        "| pipe_radius | head | fluid |\n|---|--:|:--|\n|0.5|1200.25|water|\n|0.125|3|oil|\n",
+        "! pipe_radius head fluid\n==========\n0.5000+000 0.120025+004 water\n1.250-001 3. oil\n",
+        "pipe_radius\thead\tfluid\n0.5\t\t1200.25\twater\n0.125\t\t3\t\toil\n",
+        "#\tpipe_radius\thead\tfluid\n0.5\t1200.25\twater\n0.125\t3\toil\n",
+        "    pipe_radius  head  fluid\n17    0.500  1200.25  water\n4     0.125  3.00  oil\n",
         "id," + CLEAN.replace("\n0", "\n#7,0"),
     ],
 )
 def test_a_file_as_spreadsheets_save_it_gives_the_clean_files_rows(text, write):
     assert read(write("t.csv", text)) == (VALUES, {})
+
+
+@pytest.mark.parametrize("text", ["x\tn\n950\t1\n1.200\t2\n", "x\n950\n1.200\n"])
+def test_hundreds_beside_what_may_be_thousands_are_ambiguous_without_semicolons_too(text, write):
+    path, ranges = write("t.csv", text), Box({"x": (0, 5000)}).ranges
+    with pytest.raises(UserError, match="--decimal"):
+        read(path, ranges)
+    assert read(TableFile(path, "comma"), ranges) == ([[950], [1200]], {})
+
+
+@pytest.mark.parametrize("units", ["(°F),", "[°F],[1/s]", "\n(°F),-"])
+def test_a_row_of_units_is_checked(units, write):
+    with pytest.raises(UserError, match="°F"):
+        Table.of_file(write("t.csv", f"T,n\n{units}\n1,2\n"), ["T", "n"], {"T": "°C"})
+
+
+@pytest.mark.parametrize("unit", ["C", "degC", "deg C", "ºC"])
+def test_degrees_may_be_spelt_in_any_usual_way(unit, write):
+    table = Table.of_file(write("t.csv", f"T ({unit}),n\n1,2\n"), ["T"], {"T": "°C"})
+    assert table.places(["T"]) == {"T": 0}
 
 
 NUMBER_STYLES = {
@@ -133,7 +160,8 @@ def test_cells_that_may_have_shifted_make_a_bad_row(text, write):
 @pytest.mark.parametrize(
     ("text", "values"),
     [
-        ("x\n1.200\n950\n", [1.2, 950]),
+        ("x\n1.200\n3\n", [1.2, 3]),
+        ("x,y\n1.200,1\n950,2\n", [1.2, 950]),
         ("x\n1,25\n3\n", [1.25, 3]),
         ("x\ty\n1.200\t1\n", [1.2]),
         ("x;y\n1.200;0,5\n", [1200]),
@@ -292,7 +320,7 @@ def test_totals_and_stray_words_are_bad_rows_and_add_no_choice(write):
 
 
 def test_constant_columns_keep_their_values():
-    read = read_measured({"x": X, "T": 300, "gas": "air", "y": X}, None, ["y"])
+    read = PastRuns({"x": X, "T": 300, "gas": "air", "y": X}, ["y"]).read()
     assert read.constants == {"T": 300, "gas": "air"}
 
 

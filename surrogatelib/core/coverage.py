@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from surrogatelib.core.boxes import Box
+from surrogatelib.core.boxes import Box, as_column
 from surrogatelib.core.ranges import Range
 
 FAR = "(far from every run)"
@@ -191,7 +191,7 @@ class Coverage:
     def moved_constants(self, columns: Mapping[str, Any]) -> dict[str, np.ndarray]:
         """For each constant that has one of these columns, the rows where it differs."""
         return {
-            name: ~_equals(np.ravel(columns[name]), value)
+            name: ~_equals(as_column(name, columns[name]), value)
             for name, value in self.constants.items()
             if name in columns
         }

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from surrogatelib.core.boxes import Box
 from surrogatelib.core.coverage import Levels, unit_coordinates
@@ -17,10 +18,17 @@ from surrogatelib.techniques.clusters import tight_clusters
 
 _JITTER_RATIO = 20  # levels are this many times further apart than the values within one
 _WIDEST_LEVEL = 0.05  # of the range
+_WIDEST_LOOSE_LEVEL = 0.15
+_LOOSE_GAP = 1.5  # times the widest level
+_VALUES_A_LOOSE_LEVEL = 5
 _MOST_LEVELS = 59
 _RUNS_A_LEVEL = 3
 _FULL_GRID = 0.8  # the share of all combinations of levels
 _SWEEP_RATIO = 1.5  # how many rows a setting has, on average, along a column that is swept
+_ROWS_A_CURVE = 4
+_SPARSE_GRID = 0.55  # settings that fill less of their levels' combinations are no grid
+_MOST_NOISE = 0.05  # of the range: the standard deviation of a setting within its run
+_ROWS_COMPARED = 2000
 _CLEARLY_MORE_EVEN = 0.5
 
 
@@ -60,12 +68,15 @@ def find_design(box: Box, rows: np.ndarray) -> Design:
 
     runs = _numbered(level_numbers)
     settings = _settings(level_numbers)
-    if settings is not None:
-        runs = settings
-    gridded = _gridded(level_numbers, runs)
     if settings is None:
+        gridded = _gridded(level_numbers, runs)
         is_discrete = gridded | [bool(each.choices) for each in box.ranges.values()]
         runs = _with_clusters(box, logs, rows, runs, is_discrete, level_numbers)
+        if len(names) > 2 and not is_discrete.all() and runs.max() + 1 > len(rows) / 2:
+            settings = _noisy_settings(box, logs, rows)
+    if settings is not None:
+        runs = settings
+        gridded = _gridded(level_numbers, runs)
 
     grid = {
         name: levels[at]
@@ -102,30 +113,45 @@ def _is_logarithmic(box: Box, name: str, values: np.ndarray) -> bool:
 def _levels(values: np.ndarray, is_logarithmic: bool) -> Levels:
     """The different values of a column. Those that differ only by a jitter are one level."""
     distinct = np.unique(values)
-    exact = Levels(tuple(distinct.tolist()), tuple(distinct.tolist()))
     places = np.log(distinct) if is_logarithmic and distinct[0] > 0 else distinct
     gaps = np.diff(places)
     ordered = np.sort(gaps)
     # A jitter shows as a leap in the sorted gaps: from those within levels to those between them.
-    for leap in np.flatnonzero(ordered[1:] >= _JITTER_RATIO * ordered[:-1])[::-1]:
-        last = np.append(np.flatnonzero(gaps > ordered[leap]), len(distinct) - 1)
+    for leap in np.flatnonzero(ordered[1:] >= _LOOSE_GAP * ordered[:-1])[::-1]:
+        within, between = ordered[leap : leap + 2]
+        last = np.append(np.flatnonzero(gaps > within), len(distinct) - 1)
         first = np.append(0, last[:-1] + 1)
-        is_narrow = np.max(places[last] - places[first]) <= _WIDEST_LEVEL * np.ptp(places)
-        if is_narrow and len(last) <= len(values) / 2:
+        widest = np.max(places[last] - places[first])
+        is_tight = (
+            between >= _JITTER_RATIO * within
+            and widest <= _WIDEST_LEVEL * np.ptp(places)
+            and len(last) <= len(values) / 2
+        )
+        # Measured set points scatter more. They pass if every one of them was measured often.
+        is_loose = (
+            between >= _LOOSE_GAP * widest
+            and widest <= _WIDEST_LOOSE_LEVEL * np.ptp(places)
+            and np.min(last - first) + 1 >= _VALUES_A_LOOSE_LEVEL
+        )
+        if is_tight or is_loose:
             return Levels(tuple(distinct[first].tolist()), tuple(distinct[last].tolist()))
-    return exact
+    return Levels(tuple(distinct.tolist()), tuple(distinct.tolist()))
 
 
 def _settings(level_numbers: np.ndarray) -> np.ndarray | None:
     """The run of each row of a table in long format; None for any other table.
 
     In long format some columns, such as time, sweep while the others hold a setting. The sweeping
-    columns are set aside one by one. In a grid every column sweeps, so nothing is left.
+    columns are set aside one by one. In a grid every column sweeps, so nothing is left. Nor is
+    anything if the settings share levels, so the last settings that were no grid then count.
     """
     rows = np.unique(level_numbers, axis=0)
     held = [at for at, column in enumerate(rows.T) if column.max() + 1 <= len(rows) / 2]
     settings = np.unique(rows[:, held], axis=0) if held else rows
+    curves = None
     while len(held) > 1:
+        if len(rows) >= _ROWS_A_CURVE * len(settings) and not _is_grid(rows[:, held]):
+            curves = _numbered(level_numbers[:, held])
         counts = [_count(np.delete(settings, at, axis=1)) for at in range(len(held))]
         swept = int(np.argmin(counts))
         if len(settings) < _SWEEP_RATIO * counts[swept]:
@@ -133,8 +159,60 @@ def _settings(level_numbers: np.ndarray) -> np.ndarray | None:
         settings = np.unique(np.delete(settings, swept, axis=1), axis=0)
         del held[swept]
     if len(held) < 2 or len(settings) > len(rows) / 2:
-        return None
+        return curves
     return _numbered(level_numbers[:, held])
+
+
+def _is_grid(level_numbers: np.ndarray) -> bool:
+    """Whether these rows hold most combinations of their columns' levels."""
+    combinations = math.prod(_effective_count(column[:, None]) for column in level_numbers.T)
+    return _effective_count(level_numbers) >= _SPARSE_GRID * combinations
+
+
+def _effective_count(rows: np.ndarray) -> float:
+    """How many different rows there are, with little weight on rare ones: Simpson's reciprocal."""
+    shares = np.bincount(_numbered(rows)) / len(rows)
+    return float(1 / np.sum(shares**2))
+
+
+def _noisy_settings(box: Box, logs: tuple[str, ...], rows: np.ndarray) -> np.ndarray | None:
+    """The run of each row of a long table whose settings were measured anew in each row.
+
+    Neighbouring rows differ most in the column that sweeps. Without it, each run is a cluster.
+    """
+    steps = _steps_to_neighbours(box, logs, rows[:_ROWS_COMPARED])
+    swept = max(steps, key=steps.__getitem__)
+    held = [at for at, name in enumerate(box.ranges) if name != swept]
+    others = Box({name: each for name, each in box.ranges.items() if name != swept})
+    points = unit_coordinates(others, logs, rows[:, held])
+    runs = tight_clusters(points, np.zeros(len(rows)))
+    sizes = np.bincount(runs)
+    if np.median(sizes) < _ROWS_A_CURVE:
+        return None
+
+    setting_levels = []
+    for column in points.T:
+        means = np.bincount(runs, column) / sizes
+        noise = np.std(column - means[runs])
+        if noise > _MOST_NOISE:
+            return None
+        # Two settings share a level if their means agree to within a few standard errors.
+        ordered = np.sort(means)
+        is_new_level = np.diff(ordered) > 3 * noise / np.sqrt(np.median(sizes)) + 1e-9
+        setting_levels.append(np.searchsorted(ordered[1:][is_new_level], means, "right"))
+    return None if _is_grid(np.column_stack(setting_levels)) else runs
+
+
+def _steps_to_neighbours(box: Box, logs: tuple[str, ...], rows: np.ndarray) -> dict[str, float]:
+    """For each input, how much it differs between a row and the nearest other, on average."""
+    rows = np.unique(rows, axis=0)
+    coordinates = {
+        name: unit_coordinates(Box({name: each}), logs, rows[:, [at]])
+        for at, (name, each) in enumerate(box.ranges.items())
+    }
+    points = np.hstack(list(coordinates.values()))
+    nearest = KDTree(points).query(points, [min(2, len(points))])[1].ravel()
+    return {name: float(np.mean(abs(each - each[nearest]))) for name, each in coordinates.items()}
 
 
 def _gridded(level_numbers: np.ndarray, runs: np.ndarray) -> np.ndarray:

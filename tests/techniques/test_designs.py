@@ -92,6 +92,46 @@ def test_finite_differences_around_a_point_are_one_run():
     assert (design.run_count, design.grid) == (12, {})
 
 
+def curves(settings, times):
+    run = np.repeat(np.arange(len(settings)), len(times))
+    return run, np.column_stack([settings[run], np.tile(times, len(settings))])
+
+
+@pytest.mark.parametrize("levels", [2, 3, 6])
+def test_curves_whose_settings_share_levels_are_one_run_each(levels):
+    settings = np.column_stack([np.arange(18) % levels, np.random.default_rng(0).random(18)])
+    run, rows = curves(settings, np.arange(20))
+    design = design_of(rows)
+    assert design.run_count == 18
+    assert keeps_together(design.runs, run)
+
+
+@pytest.mark.parametrize("time_noise", [0, 0.4])
+def test_curves_whose_settings_were_measured_in_each_row_are_one_run_each(time_noise):
+    random = np.random.default_rng(0)
+    run, rows = curves(random.random((14, 2)), np.arange(25.0))
+    rows += random.normal(0, [0.003, 0.003, time_noise], rows.shape)
+    design = design_of(rows)
+    assert design.run_count == 14
+    assert keeps_together(design.runs, run)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_what_only_resembles_a_long_table_keeps_its_rows_as_runs(seed):
+    random = np.random.default_rng(seed)
+    grid_and_extras = np.vstack([grid(3, 8, 8), random.uniform(1, 2, (10, 3))])
+    levels_and_random = np.column_stack([random.integers(0, 3, (200, 2)), random.random((200, 2))])
+    scattered_grid = grid(4, 8, 8) + random.normal(0, 0.01, (256, 3))
+    for rows in (grid_and_extras, levels_and_random, scattered_grid):
+        assert design_of(rows).run_count == len(rows)
+
+
+def test_set_points_that_were_measured_roughly_are_still_levels():
+    rows = grid(3, 8, 8) + np.random.default_rng(0).normal(0, 0.02, (192, 3))
+    levels = design_of(rows).grid["x1"]
+    assert levels.holds(np.array([1, 1.25, 1.5, 1.75, 2])).tolist() == [1, 0, 1, 0, 1]
+
+
 def test_a_field_is_one_run_for_each_setting():
     settings = np.random.default_rng(0).random((8, 3))
     design = design_of(np.hstack([np.repeat(settings, 30, axis=0), np.tile(grid(5, 6), (8, 1))]))

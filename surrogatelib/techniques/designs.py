@@ -69,15 +69,15 @@ def find_design(box: Box, rows: np.ndarray) -> Design:
     runs = _numbered(level_numbers)
     settings = _settings(level_numbers)
     if settings is None:
-        gridded = _gridded(level_numbers, runs)
-        is_discrete = gridded | [bool(each.choices) for each in box.ranges.values()]
+        has_choices = [bool(each.choices) for each in box.ranges.values()]
+        is_discrete = _gridded(level_numbers, runs) | has_choices
         runs = _with_clusters(box, logs, rows, runs, is_discrete, level_numbers)
         if len(names) > 2 and not is_discrete.all() and runs.max() + 1 > len(rows) / 2:
             settings = _noisy_settings(box, logs, rows)
     if settings is not None:
         runs = settings
-        gridded = _gridded(level_numbers, runs)
 
+    gridded = _gridded(level_numbers, runs)
     grid = {
         name: levels[at]
         for at, name in enumerate(names)

@@ -132,6 +132,14 @@ def test_set_points_that_were_measured_roughly_are_still_levels():
     assert levels.holds(np.array([1, 1.25, 1.5, 1.75, 2])).tolist() == [1, 0, 1, 0, 1]
 
 
+def test_the_values_of_a_few_clusters_are_no_levels():
+    random = np.random.default_rng(0)
+    centres = np.column_stack([np.linspace(1, 2, 12), random.uniform(1, 2, (12, 3))])
+    rows = np.repeat(centres, 9, axis=0) + random.normal(0, 0.004, (108, 4))
+    design = design_of(rows)
+    assert (design.run_count, design.grid) == (12, {})
+
+
 def test_a_field_is_one_run_for_each_setting():
     settings = np.random.default_rng(0).random((8, 3))
     design = design_of(np.hstack([np.repeat(settings, 30, axis=0), np.tile(grid(5, 6), (8, 1))]))

@@ -119,15 +119,16 @@ class _Restarts:
 
     @property
     def is_confirmed(self) -> bool:
-        """Whether the best fit is far better than the others, or is close and was reached twice.
+        """Whether two of three signs say that the best fit is in the best basin.
 
-        Reaching a loose fit twice shows little: wrong basins can be far wider than the right one.
+        One is not enough: a wrong basin can be wide, and can explain half of the measurements.
         """
+        loss = self.best.typical_loss
         rivals = [end for end in self.ends if not _agree(end, self.best)]
-        is_close = self.best.typical_loss < _CLOSE * self.objective.baseline
-        if is_close and len(self.ends) - len(rivals) > 1:
-            return True
-        return all(self.best.typical_loss < _FAR_BETTER * rival.typical_loss for rival in rivals)
+        is_close = loss < _CLOSE * self.objective.baseline
+        was_reached_twice = len(self.ends) - len(rivals) > 1
+        stands_out = all(loss < _FAR_BETTER * rival.typical_loss for rival in rivals)
+        return sum([is_close, was_reached_twice, stands_out]) >= 2
 
     def run(self, start: np.ndarray, is_good: Callable[[Point], bool]) -> None:
         objective = self.objective

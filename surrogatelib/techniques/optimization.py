@@ -34,7 +34,7 @@ _SEARCHED_ROWS, _SEARCHED_ROWS_A_PARAMETER = 60, 10
 _POINTS_TO_REFINE = 8  # for each parameter
 _UNSETTLED = Notice(
     "search-unsettled",
-    "The budget ran out while each restart still ended in another fit, so a better one may well "
+    "The budget ran out while restarts still ended in different fits, so a better one may well "
     "exist. Allow more runs, or narrow the ranges.",
 )
 

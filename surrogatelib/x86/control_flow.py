@@ -27,6 +27,9 @@ _JUMP = re.compile(
     r"(?:(?P<unconditional>jmp[lq]?|ret[nlq]?)|j[a-z]+|loop[a-z]*)\b"
     r"(?:,p[nt])?\s*(?:(?:short|near)\s+)?(?P<target>.*)"
 )
+_NEVER_RETURNS = re.compile(
+    r"(?i)ud2\b|callq?\s.*\b_*(abort|exit|assert_fail|stack_chk_fail|cxa_throw|longjmp)\b"
+)
 _PADDING = re.compile(r"(?i)((data16|data32|cs)\s+)*nop|int\s*\$?3$|xchgw?\s+%?ax,\s*%?ax")
 
 
@@ -95,6 +98,8 @@ def flow_of(statement: str) -> Flow:
     """Where a CPU goes after this statement of assembly."""
     if jump := _JUMP.fullmatch(statement):
         return Flow.UNCONDITIONAL if jump["unconditional"] else Flow.CONDITIONAL
+    if _NEVER_RETURNS.match(statement):
+        return Flow.UNCONDITIONAL
     is_instruction = statement.startswith(".byte") or re.match(r"[^.][^=]*$", statement)
     return Flow.NEXT if is_instruction and not _PADDING.match(statement) else Flow.PADDING
 

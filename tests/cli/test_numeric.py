@@ -84,7 +84,7 @@ def test_optimize_fits_parameters_and_finds_an_extreme(cli, files):
 
 def test_compile_from_past_runs(cli, files, write):
     write("t.toml", "[program]\ntable = 'm.csv'\noutputs = ['rate', '<b>']")
-    assert cli("compile", "t.toml", "-o", "out").status == 0
+    assert cli("compile", "t.toml", "-o", "out").status == 1  # 24 runs make no bound sure
     assert float(cli("predict", "out", "-", stdin=INPUTS).rows[0]["rate"]) == pytest.approx(0.13)
 
 

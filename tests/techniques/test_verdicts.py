@@ -131,6 +131,8 @@ def test_an_input_that_never_varied_keeps_its_value():
     assert result.surrogate.flags(flags()) == [""]
     assert result.surrogate.flags(flags(T=[300, 900])) == ["", "T"]
     assert result.surrogate.flags(flags(gas=["Argon", "neon"])) == ["", "gas"]
+    with pytest.raises(surrogatelib.UserError, match="same length"):
+        result.surrogate.flags(flags(x=[0.1, 0.2, 0.3], T=[300, 900]))
 
 
 def test_thirty_runs_cannot_be_sure_of_a_corner():

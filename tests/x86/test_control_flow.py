@@ -173,3 +173,10 @@ def test_a_prefix_has_one_answer_from_text_and_from_hex(cli, engine):
     from_text = cli("x86", *engine, "-", stdin=regions).rows
     from_hex = cli("x86", *engine, "-", stdin="f0830701\nf0830701\n66f0ff07\nf348a5\n").rows
     assert from_text == [row | {"region": ""} for row in from_hex]
+
+
+@pytest.mark.parametrize("end", ["ud2", "call abort", "call exit@PLT", "callq __assert_fail"])
+def test_a_function_that_never_returns_is_not_joined_to_the_next(mca, end):
+    batch = read(f"f: incl %edi\n{end}\ng: negl %eax\nret")
+    assert (batch.bad[0].line, batch.bad[0].cause.kind) == (2, "not-a-basic-block")
+    assert not read("f: incl %edi\ncall atexit\nnegl %eax\nret").bad

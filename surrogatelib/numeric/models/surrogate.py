@@ -9,6 +9,7 @@ import numpy as np
 
 from surrogatelib.core.boxes import Box, Columns
 from surrogatelib.core.coverage import Coverage
+from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.headings import place_columns
 from surrogatelib.core.surrogate import Retraining, Surrogate
@@ -136,6 +137,8 @@ class NumericSurrogate(Surrogate):
             )
             given = {name: columns[titles[at]] for name, at in places.items()}
             unvouched |= self._coverage.moved_constants(given)
+        if len({np.size(each) for each in unvouched.values()} - {1}) > 1:
+            raise UserError("the columns of the table must all have the same length")
         return dict(zip(unvouched, np.broadcast_arrays(*unvouched.values()), strict=True))
 
     def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:

@@ -38,7 +38,7 @@ from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.publishing.claims import claims_table, target
 from surrogatelib.techniques.optimization import usual_budget
 
-FIRST_STAGE_SEED, FIRST_SEED = 2000, 3000  # the search was developed on seeds below these
+FIRST_STAGE_SEED, FIRST_SEED = 4000, 5000  # the search was developed on seeds below these
 SOURCE = "benchmark of optimize"
 SLACK, FLOOR = 1.02, 1e-4  # how much worse than the true parameters' error a fit's may be
 EXACT = 1e-6  # an error at which the rival stops, as `optimize` does
@@ -265,7 +265,7 @@ class Finished(Exception):
 
 @dataclass
 class Rival:
-    """SciPy's differential evolution, and then its least squares on the real parameters.
+    """SciPy's least squares on the real parameters, and its differential evolution on all.
 
     The two take turns until the fit is exact, or has spent the budget that `optimize` has.
     """
@@ -293,11 +293,11 @@ class Rival:
         power = metric_named(self.problem.metric).power
         return float(np.mean(abs(residuals) ** power) ** (1 / power))
 
-    def take_turn(self, random: np.random.Generator) -> None:
-        """Evolve with most of what is left, and polish the result."""
-        space, real = self.space, ~self.space.integer
+    def evolve(self, random: np.random.Generator) -> np.ndarray:
+        """The values that evolution finds with most of what is left."""
+        space = self.space
         generations = int(EVOLVING * self.points_left / (POPULATION * len(space)))
-        values = differential_evolution(
+        return differential_evolution(
             lambda values: self._size(self.residuals(values)),
             list(zip(space.low, space.high, strict=True)),
             integrality=space.integer,
@@ -306,6 +306,10 @@ class Rival:
             polish=False,
             seed=random,
         ).x
+
+    def descend(self, start: np.ndarray) -> None:
+        """Least squares from these values, with the integers held."""
+        space, real, values = self.space, ~self.space.integer, start.copy()
 
         def with_reals(reals: np.ndarray) -> np.ndarray:
             values[real] = reals
@@ -322,8 +326,9 @@ def by_scipy(problem: Problem, data: surrogatelib.Examples, seed: int) -> Fit:
     rival = Rival(problem, data, space, points, space.default)
     random = np.random.default_rng(seed)
     with suppress(Finished):
+        rival.descend(space.default)
         while True:
-            rival.take_turn(random)
+            rival.descend(rival.evolve(random))
     return Setting(space, rival.best), (points - rival.points_left) * len(data), None
 
 
@@ -411,7 +416,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--seeds", type=int, default=20, help="for the default and the rival")
-    parser.add_argument("--stage-seeds", type=int, default=1, help="for each choice of stages")
+    parser.add_argument("--stage-seeds", type=int, default=3, help="for each choice of stages")
     parser.add_argument("--only", default="", help="the problems whose name holds this")
     benchmark = Benchmark(parser)
     options = benchmark.options

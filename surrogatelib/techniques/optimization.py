@@ -31,7 +31,7 @@ _FEWEST_SAMPLES = 100
 _SHARES = 3  # of the budget; the rounds get one, and the search the rest
 _SAMPLES_A_COLUMN = 40  # in a round with few parameters, for each of them and each input
 _SEARCHED_ROWS, _SEARCHED_ROWS_A_PARAMETER = 60, 10
-_POINTS_TO_REFINE = 8  # for each parameter
+_POINTS_TO_REFINE = 30  # for each parameter; the best basin may turn up as the search ends
 _UNSETTLED = Notice(
     "search-unsettled",
     "The budget ran out while restarts still ended in different fits, so a better one may well "

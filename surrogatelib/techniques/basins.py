@@ -87,7 +87,9 @@ def global_search(
 def refine(objective: Objective, start: np.ndarray, rugged: bool, seed: int) -> np.ndarray:
     """The best values near `start`, for an objective with other rows or another loss."""
     with suppress(OutOfRuns):
-        point = descend(objective, objective.at(start), SPANS[1:])
+        # Long secants crawl along a narrow valley, so the shortest get the first turn.
+        point = descend(objective, objective.at(start), SPANS[-1:])
+        point = descend(objective, point, SPANS[1:])
         if objective.is_exact(point):
             # A descent stops as soon as the fit is exact, and one more step adds digits.
             space = objective.trials.space

@@ -14,6 +14,7 @@ import argparse
 import json
 import logging
 import math
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -21,7 +22,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -343,9 +346,11 @@ METHODS: dict[str, Callable[..., Fit]] = {DEFAULT: by_optimize, SCIPY: by_scipy,
 def fit(problem: Problem, seed: int, method: str) -> dict[str, Any]:
     """One fit, judged on all the rows against the parameters that made them."""
     truth, data = problem.draw(seed)
-    started = time.process_time()
-    found, runs, met = METHODS[method](problem, data, seed)
-    seconds = time.process_time() - started
+    # An empty cache, since a network that an earlier run trained would seem to cost nothing.
+    with TemporaryDirectory() as empty, patch.dict(os.environ, SURROGATELIB_CACHE=empty):
+        started = time.process_time()
+        found, runs, met = METHODS[method](problem, data, seed)
+        seconds = time.process_time() - started
     metric = metric_named(problem.metric).on(data.labels)
     error, true_error = (
         metric.error(problem(data.inputs, values).values, data.labels) for values in (found, truth)
@@ -416,7 +421,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     parser.add_argument("--seeds", type=int, default=20, help="for the default and the rival")
-    parser.add_argument("--stage-seeds", type=int, default=3, help="for each choice of stages")
+    parser.add_argument("--stage-seeds", type=int, default=1, help="for each choice of stages")
     parser.add_argument("--only", default="", help="the problems whose name holds this")
     benchmark = Benchmark(parser)
     options = benchmark.options

@@ -41,7 +41,7 @@ from surrogatelib.publishing.benchmarks import Benchmark
 from surrogatelib.publishing.claims import claims_table, target
 from surrogatelib.techniques.optimization import usual_budget
 
-FIRST_STAGE_SEED, FIRST_SEED = 4000, 5000  # the search was developed on seeds below these
+FIRST_STAGE_SEED, FIRST_SEED = 6000, 7000  # the search was developed on seeds below these
 SOURCE = "benchmark of optimize"
 SLACK, FLOOR = 1.02, 1e-4  # how much worse than the true parameters' error a fit's may be
 EXACT = 1e-6  # an error at which the rival stops, as `optimize` does

@@ -3,13 +3,16 @@
 A descent ends at the bottom of whichever basin it starts in. So the search descends again from
 random starts, and ends at once if they all agree. If they do not, or the program has steps, it also
 scans each parameter that may hide a basin, integers included, across its whole range. And
-it follows the valley along which the other parameters make up for a change in an integer.
+it follows the valley along which the other parameters make up for a change in an integer. Where
+that is not enough, it tries the integers' settings one by one.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 
 import numpy as np
 
@@ -28,6 +31,7 @@ _GRID, _NEARBY = 32, 5  # points of a scan: across the range, and to each side o
 _GOLDEN = (5**0.5 - 1) / 2  # shifts by this share of a cell fill the cell evenly
 _RACED = 4
 _LONGEST_WALK, _WALK_UPHILL, _UPHILL = 40, 3, 2.0  # steps; steps uphill; times the best loss
+_MOST_SETTINGS = 200  # of the integers, that are tried one by one
 _FLAT_ROWS = 0.5
 _ALIGNED = 0.8  # a cosine
 _CURVED = 1e-3
@@ -140,6 +144,7 @@ class _Restarts:
         nonlinear = _nonlinear(objective, self.best)
         self.rugged = _is_rough(objective, self.best, nonlinear)
         good, fruitless = is_good(self.best), 0
+        has_enumerated = False
         for _ in range(_MOST_RESTARTS):
             before = self.best
             objective.trials.mark_if_due("search", before.values)
@@ -148,6 +153,9 @@ class _Restarts:
             if not fruitless:
                 for at in np.flatnonzero(nonlinear & objective.trials.space.integer).tolist():
                     _walk(objective, self.best, at)
+            if fruitless == _PATIENCE and not has_enumerated:
+                has_enumerated = True
+                _enumerate(objective, self.best, nonlinear & objective.trials.space.integer)
             if not objective.is_exact(self.best):
                 self.ends.append(self._restart(nonlinear))
             self.rugged |= not _agree(self.ends[-1], before)
@@ -249,6 +257,41 @@ def _walk(objective: Objective, start: Point, at: int) -> None:
             point = step(objective, moved, SPANS[1], others)
             least = min(least, point.loss)
             uphill = uphill + 1 if point.loss > _UPHILL * least else 0
+
+
+def _enumerate(objective: Objective, start: Point, integers: np.ndarray) -> None:
+    """Try each setting of several integers near this point, and refit the rest for each.
+
+    Scans and walks move one integer at a time, so they miss a basin that takes a change in two.
+    """
+    space = objective.trials.space
+    if integers.sum() < 2:
+        return
+    others = space.movable & ~integers
+    runs_a_setting = (others.sum() + 3) * len(objective.rows)
+    affordable = (objective.trials.left - objective.reserve) // (2 * runs_a_setting)
+    centre = start.values[integers]
+    lows = np.maximum(space.low[integers], centre - _MOST_SETTINGS)
+    highs = np.minimum(space.high[integers], centre + _MOST_SETTINGS)
+    axes = [np.arange(low, high + 1) for low, high in zip(lows, highs, strict=True)]
+    axes = _nearest_values(axes, centre, min(affordable, _MOST_SETTINGS))
+    refitted = []
+    for setting in product(*axes):
+        values = start.values.copy()
+        values[integers] = setting
+        refitted.append(step(objective, objective.at(values), SPANS[1], others))
+    _race(objective, lowest(refitted, 2 * _RACED), others)
+
+
+def _nearest_values(axes: list[np.ndarray], centre: np.ndarray, most: int) -> list[np.ndarray]:
+    """Each axis cut down to its values nearest the centre, until their grid has `most` points."""
+    counts = [min(len(axis), max(most, 1)) for axis in axes]
+    while math.prod(counts) > max(most, 1):
+        counts[counts.index(max(counts))] -= 1
+    return [
+        axis[np.argsort(abs(axis - value), kind="stable")[:count]]
+        for axis, value, count in zip(axes, centre, counts, strict=True)
+    ]
 
 
 def _sweep(

@@ -141,14 +141,17 @@ def _linear_fit(
     A few rounds of reweighting cannot undo the pull of a wild residual, so it starts with little.
     """
     sizes = np.linalg.norm(slopes, axis=0)
-    scaled, ridge = slopes / sizes, damping * np.eye(len(sizes))
+    scaled = slopes / sizes
     low, high = bounds[0] * sizes, bounds[1] * sizes
     weights = np.ones(len(residuals))
     if power == 1:
         limit = wild_limit(abs(residuals)) + 1e-15
         weights = np.sqrt(limit / np.maximum(abs(residuals), limit))
     for _ in range(_REWEIGHTINGS if power == 1 else 1):
-        left = np.vstack([scaled * weights[:, None], ridge])
+        weighted = scaled * weights[:, None]
+        # Damped by its weighted column, a parameter that only a few rows tell of can still move.
+        ridge = damping * np.diag(np.minimum(np.linalg.norm(weighted, axis=0), 1))
+        left = np.vstack([weighted, ridge])
         right = np.append(-residuals * weights, np.zeros(len(sizes)))
         move = np.linalg.lstsq(left, right, rcond=None)[0]
         if ((move < low) | (move > high)).any():

@@ -125,7 +125,7 @@ def test_inputs_are_taken_by_name_and_checked():
     assert np.array_equal(predicted[0], surrogate.predict([[2, "oil", 1, 2]])[0])
     assert np.isnan(predicted).any(1).tolist() == [False, True, False]
     assert surrogate.outside(table).tolist() == [False, True, True]
-    with pytest.raises(UserError, match="no column 'fluid'; did you mean 'fluids'"):
+    with pytest.raises(UserError, match="no column 'fluid'; did you mean the column 'fluids'"):
         surrogate.predict(table.rename(columns={"fluid": "fluids"}))
 
 

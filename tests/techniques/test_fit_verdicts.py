@@ -87,6 +87,28 @@ def test_an_integer_is_found_where_its_steps_are_a_thousandth_of_the_output(van,
     assert result.parameters == pytest.approx({"van": van, "speed": speed})
 
 
+def printing(pages, copies, up, packs, speed, refill):
+    sheets = np.ceil(pages / up) * copies
+    return 1 + sheets / speed + sheets // (50 * packs) * refill
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [(6, 2, 60, 4), (8, 8, 101, 5.8)],
+    ids=["two integers that trade off", "a parameter that few rows tell of"],
+)
+def test_a_fit_of_two_integers_and_two_reals_is_exact(truth):
+    rows = np.random.default_rng(3).integers(1, [61, 81], (40, 2)).astype(float)
+    space = {
+        "up": {"low": 1, "high": 8, "type": "int"},
+        "packs": {"low": 1, "high": 10, "type": "int"},
+        "speed": (10, 120),
+        "refill": (0, 10),
+    }
+    result = optimize(Formula(printing), Examples(rows, printing(*rows.T, *truth)), space)
+    assert list(result.parameters.values()) == pytest.approx(truth)
+
+
 def test_a_search_that_is_cut_short_in_the_wrong_basin_is_not_met():
     rows = inputs(20)
     space = WAVE | {"frequency": (0.1, 500)}

@@ -37,6 +37,7 @@ parts:
       - file: rerunning
       - file: speed
       - file: peers
+      - file: trust
   - caption: Reference
     chapters:
       - file: installation
@@ -44,6 +45,7 @@ parts:
       - file: commands
       - file: specs
       - file: api
+      - file: messages
       - file: formats
       - file: datasets
       - file: authoring

@@ -6,7 +6,7 @@ verdict is that a bound is met, the surrogate is tried on fresh inputs that it d
 The baseline is plain validation: five folds of single rows, and the mean error plus three standard
 errors. It judges the very same candidates, and flags only what is out of range.
 
-It takes about an hour and a half. Each fit is cached, so a stopped run soon carries on.
+It takes about an hour. Each fit is cached, so a stopped run soon carries on.
 """
 
 import argparse
@@ -253,7 +253,8 @@ def main() -> None:
     cases = pd.DataFrame(found)
     tables = {"designs": summary(cases), "cases": cases.set_index("table")}
     print(tables["designs"].to_string())
-    benchmark.record("verdicts", tables, seed=options.seed, dataset="generated tables", tools={})
+    dataset = "Tables generated from ten formulas."
+    benchmark.record("verdicts", tables, seed=options.seed, dataset=dataset, tools={})
 
 
 if __name__ == "__main__":

@@ -89,6 +89,11 @@ def write_record(
             table.to_csv(folder / f"{title}.csv", float_format="%.6g", lineterminator="\n")
 
 
+def recorded_names() -> list[str]:
+    """The name of every recorded chapter and benchmark."""
+    return sorted(path.parent.name for path in results_folder().glob("[!.]*/run.json"))
+
+
 def read_record(name: str) -> Record:
     """The record of a chapter or a benchmark."""
     path = results_folder() / name / "run.json"

@@ -1,4 +1,4 @@
-"""Surrogate compilation: the fastest candidate whose error is within a bound."""
+"""Surrogate compilation: the cheapest candidate whose error is within a bound."""
 
 import math
 import time
@@ -53,7 +53,7 @@ class _Task:
     metric: Metric
     max_error: float
     seed: int
-    warnings: list[Any] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
     def check_metric(self, contest: Contest) -> None:
         """Warn, once, of outputs that the metric does not suit."""

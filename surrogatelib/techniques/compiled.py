@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surrogatelib.core.errors import Notice
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.techniques import reports
@@ -50,7 +51,7 @@ class Compilation:
     runs: int
     failures: dict[int, str]
     failed_inputs: dict[int, Any]
-    warnings: list[str]
+    warnings: list[Notice]
     _verdict: Verdict
     _make_curve: Callable[[], list[tuple[int, str, float]]]
     bad_rows: Sequence[str] = ()

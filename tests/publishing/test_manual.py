@@ -1,6 +1,7 @@
 """The reference pages keep up with the code."""
 
 import argparse
+import ast
 import importlib
 import re
 from pathlib import Path
@@ -36,6 +37,17 @@ def test_the_public_names_are_those_in_the_manual():
     )
     public = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
     assert set(re.findall(r"\.\. auto\w+:: ([\w.]+)", (BOOK / "api.md").read_text())) == public
+
+
+def test_the_kinds_of_notice_are_those_in_the_manual():
+    kinds = set()
+    for path in (BOOK.parent / "surrogatelib").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            is_call = isinstance(node, ast.Call) and node.args
+            if is_call and ast.unparse(node.func) in ("Notice", "RunError", "self._fail"):
+                kinds |= set(re.findall(r"'([a-z-]+)'", ast.unparse(node.args[0])))
+    first_cells = re.findall(r"^\| (.+?) \|", (BOOK / "messages.md").read_text(), re.MULTILINE)
+    assert set(re.findall(r"`(.+?)`", " ".join(first_cells))) == kinds
 
 
 def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):

@@ -36,7 +36,8 @@ _HEADER = ("opcode", *FIELDS, "ports", "renaming")
 _REQUIRED = ("format_version", "cpu", *MACHINE, "partial_writes", "ports")
 _SETTINGS = (*_REQUIRED, "source", "group", "scheduler")
 _PARTIAL_WRITES = ("separate", "merged")
-_WHOLE_NUMBER = re.compile(r"\+?([0-9]{1,9})([.,]0{1,2})?")
+# Three digits after a mark might be thousands, so only an exponent allows so many.
+_NUMBER = re.compile(r"\+?[0-9]{1,9}([.,][0-9]{1,2}|([.,][0-9]+)?[eE][+-]?[0-9]{1,2})?")
 _HEAD_LINES = 1000  # room for the most settings that a table can have
 
 
@@ -177,10 +178,10 @@ class _Reader:
         return UserError(f"{self.file}:{self.line}: {cause}")
 
     def number(self, text: str, name: str, least: int = 0) -> int:
-        whole = _WHOLE_NUMBER.fullmatch(text)
-        if not whole or not least <= int(whole[1]) <= MAX_VALUE:
+        value = float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+        if value is None or not value.is_integer() or not least <= value <= MAX_VALUE:
             raise self.error(f"{name}: {out_of_range(text[:40], least)}")
-        return int(whole[1])
+        return int(value)
 
     def choice(self, text: str, name: str, choices: tuple[str, ...]) -> int:
         if text.lower() not in choices:

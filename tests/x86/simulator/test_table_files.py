@@ -78,6 +78,7 @@ def test_shipped_tables_survive_a_round_trip_and_credit_llvm(kind, cpu):
             .replace("latency", "Latency")
         ),
         lambda text: text.replace(",", ";").replace(";3;", ";3,0;"),
+        lambda text: text.replace(",3,", ",3.000E+00,"),
     ],
 )
 def test_ordinary_variations_give_the_same_table(parse, change):

@@ -3,20 +3,30 @@
 import hashlib
 import os
 import shutil
+import tempfile
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from surrogatelib.core.scratch_files import ScratchFiles, mentioned_paths
+from surrogatelib.core.workers import FOLDER_PREFIX, IN_A_WORKER
 
 _MOST_ENTRIES = 5000  # past this many, no further subfolder is entered
 _ENTRIES_A_GLANCE = 30
 _LARGE_BYTES = 10**6
 _NOT_WATCHED = {".git", ".hg", ".ipynb_checkpoints", ".DS_Store", "__pycache__", "node_modules"}
+# Browsers, editors and the desktop write in these all day.
+_NOT_WATCHED_AT_HOME = {
+    *(".cache", ".config", ".local", "Library", "snap", ".mozilla", ".thunderbird", ".dropbox"),
+    *(".vscode", ".vscode-server", ".ipython", ".jupyter", ".bash_history", ".zsh_history"),
+}
 _MARKS_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
+_MODES_OF_A_LOG = {"w", "a", "a+"}  # and not that of a database, which runs might share
+_UNKNOWN_MODE = ""  # only Linux tells how a file was opened
 
 Stamp = tuple[int, int, int, int]
 
@@ -66,7 +76,9 @@ class Watch:
     def __init__(self, folder: Path, files: Iterable[Path], skipped: Path) -> None:
         self._folder = folder.resolve()
         self._files = list(files)
-        self._skipped = os.fspath(skipped)
+        home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111
+        self._skipped = {os.fspath(skipped), *(str(home / name) for name in _NOT_WATCHED_AT_HOME)}
+        self._workers_prefix = str(Path(tempfile.gettempdir()).resolve() / FOLDER_PREFIX)
         self._stamps = self._scan()
         self._elsewhere = ScratchFiles(mentioned_paths(self._files, self._folder))
 
@@ -121,8 +133,12 @@ class Watch:
         return [
             entries[name]
             for name in sorted(entries.keys() - _NOT_WATCHED)
-            if entries[name].path != self._skipped
+            if not self._is_skipped(entries[name].path)
         ]
+
+    def _is_skipped(self, path: str) -> bool:
+        """A worker's temporary folder is its own, even if it lies inside the watched one."""
+        return path in self._skipped or path.startswith(self._workers_prefix)
 
 
 def own_logs() -> set[Path]:
@@ -130,12 +146,26 @@ def own_logs() -> set[Path]:
 
     Runs are in process groups of their own, so none of these is a run's.
     """
+    modes = {*_MODES_OF_A_LOG, _UNKNOWN_MODE}
+    return _open_files(lambda process: os.getpgid(process.pid) == os.getpgrp(), modes)
+
+
+def others_logs() -> set[Path]:
+    """The files that other programs have open to write, such as the log of another job.
+
+    Ask only while no run is under way. A worker may keep a file open from one run to the next.
+    """
+    return _open_files(lambda process: IN_A_WORKER not in process.environ(), _MODES_OF_A_LOG)
+
+
+def _open_files(is_counted: Callable[[Any], bool], modes: set[str]) -> set[Path]:
     import psutil
 
     found = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError, AttributeError):
-            if os.getpgid(pid) == os.getpgrp():
-                files = psutil.Process(pid).open_files()
-                found |= {Path(file.path) for file in files if getattr(file, "mode", "") != "r"}
+            if is_counted(process := psutil.Process(pid)):
+                for file in process.open_files():
+                    if getattr(file, "mode", _UNKNOWN_MODE) in modes:
+                        found.add(Path(file.path))
     return found

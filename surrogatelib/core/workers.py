@@ -17,6 +17,7 @@ from surrogatelib.core.rows import Answer, Ended, Job
 MOST_PRINTED_BYTES = 100_000_000
 POLL_SECONDS = 0.1
 IN_A_WORKER = "SURROGATELIB_IN_A_WORKER"  # a variable of a worker's environment
+FOLDER_PREFIX = "surrogatelib-"  # of a worker's own temporary folder
 
 _TAIL_BYTES = 2000
 _SECONDS_TO_LOAD = 120
@@ -105,7 +106,7 @@ class Worker:
         for log in self._logs:
             _append_only(log.fileno())
         script = Path(__file__).with_name("worker_main.py")
-        folder = tempfile.mkdtemp(prefix="surrogatelib-")
+        folder = tempfile.mkdtemp(prefix=FOLDER_PREFIX)
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", script, str(theirs.fileno()), folder],

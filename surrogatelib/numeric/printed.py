@@ -16,6 +16,7 @@ _MORE = re.compile(
     | [^\w\s(±] \d                           # 1,5, 1'234, 3/4, 1:30, 0.12-102
     | [^\S\t] \d                             # 1 234.5; but a tab parts two columns
     | ° \s? \d                               # 12° 30'
+    | \s+ (?: d | h | min ) \s+ [\d.]+ \s* (?: h | min | s ) \b  # 1 h 30 min
     | (?: \(\d+\) )? \s* [eEdD] \s? [-+]? \d # 2.5 E+03, 1.5(3)e-5
     | (?: \(\d+\) )? \s* (?: [*×·⋅^]+ \s* \w | [xX] \s* \d )  # 1.5*10^3, 1.5 x 10^3
     | \s* [-+−/] \s* \(? \.? \d              # 3 / 4, 1 + 2j
@@ -23,6 +24,7 @@ _MORE = re.compile(
     """,
     re.VERBOSE,
 )
+_NEXT_LABEL = re.compile(r"\s+[^\W\d]\w*\s*[=:]")  # as in `y=1.5 x1=3`, which is no product
 # A program may choose the prefix to suit the size, as in 950 us and 1.2 ms. The runner then sees
 # that two runs differ in their units.
 _UNIT = re.compile(
@@ -55,7 +57,9 @@ def _numbers(text: str) -> list[float]:
 def _quantity(text: str) -> Quantity | None:
     """The number with which this part of a line begins, if it is a whole one."""
     number = re.match(_NUMBER, text)
-    if not number or _MORE.match(text, number.end()):
+    if not number:
+        return None
+    if _MORE.match(text, number.end()) and not _NEXT_LABEL.match(text, number.end()):
         return None
     unit = _UNIT.match(text, number.end())
     return Quantity(_value(number[0]), unit[1] if unit else "")

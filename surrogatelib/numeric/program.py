@@ -74,7 +74,7 @@ class NumericProgram(UserProgram):
         return cache_key(_STEP_VERSION, *described, *sources)
 
     def may_write(self, path: Path) -> bool:
-        """Whether this is a file of data. Runs do not write their own code."""
+        """Whether this is a file of data. Runs seldom write code."""
         return path.is_absolute() and path.suffix not in (".c", ".h") and not is_script(path)
 
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.watching import file_digest
+from surrogatelib.core.watching import file_digest, own_logs
 
 _SCRIPTS = {".py", ".sh", ".r", ".jl", ".m", ".pl", ".rb", ".js", ".jar", ".lua", ".tcl", ".awk"}
 
@@ -25,11 +25,13 @@ def digests(paths: Iterable[Path]) -> dict[Path, str]:
     """One for each file, each file in a folder, and each nearby module that Python files import."""
     found: dict[Path, str] = {}
     waiting = [(path, path.parent) for path in paths]
+    # A folder may hold the file to which this very command's messages go.
+    logs = own_logs() if any(path.is_dir() for path, _ in waiting) else set()
     while waiting:
         path, root = waiting.pop()
         if path.is_dir():
             inside = (each for each in path.iterdir() if each.name != "__pycache__")
-            waiting += [(each, root) for each in sorted(inside)]
+            waiting += [(each, root) for each in sorted(inside) if _whole(each) not in logs]
         elif (whole := _whole(path)) not in found:
             try:
                 found[whole] = file_digest(whole)

@@ -22,6 +22,8 @@ FINITE = st.floats(allow_nan=False, allow_infinity=False)
         "a = 1.5\nb = -2\nmax a = 9\nerror in b: 1e-9\nmax-a = 9",
         "result a=1.5 b=-2",
         "a=1.5 n=3 b=-2 k = 4",
+        "a=1.5 x1=3 b=-2 d2 = 4",
+        "a: 1.5  e1: 3\nb: -2 X2: 4",
         "error: 0.01, a: 1.5, b: -2.",
         "a = 1.5 +/- 0.1 kg\nb = -2 ± 0.1",
         "a = 1.5 m/s (3 steps)\nb = -2%",
@@ -56,6 +58,7 @@ def test_a_message_that_names_an_output_is_not_its_value(result, message):
         *["3/4", "3 / 4", "1 1/2", "1½", "1.5*10^3", "1.5 × 10³", "1.5 x 10^3", "10**3", "2^8"],
         *["1.5k", "1.5 k", "1.5μ", "1.5 µ", "2 Meg", "2 million", "2.5 E+03", "2.5 d-3", "1e−3"],
         *["0.12-102", "1:23.5", "1.#INF", "0x1F", "1 + 2j", "1.5(3)e-5", "1.2.3", "12° 30'"],
+        *["1 h 30 min", "2 min 3.5s"],
     ],
 )
 def test_the_start_of_a_number_is_never_taken_for_the_whole(number, form):

@@ -1,5 +1,7 @@
 """No answer comes from a race between runs, or from another version of the program."""
 
+import subprocess
+import tempfile
 import threading
 from pathlib import Path
 
@@ -154,6 +156,63 @@ def test_other_runs_still_go_side_by_side(body, options, write, tmp_path, monkey
     with Path("model/our.log").open("a"):
         assert values(program, 2) == list(range(12))
     assert kinds(caplog) == []
+
+
+def test_the_log_of_another_job_does_not_hold_runs_up(write, tmp_path, caplog):
+    # Runs stand in for that job's printing, so that the log is sure to grow during each.
+    body = MEETING.format(place=tmp_path) + "echo $1 >> other.log; echo $1"
+    program = command(write, body, timeout=60)
+    with Path("model/other.log").open("a") as log:
+        job = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=log, start_new_session=True)
+    with job:
+        assert values(program, 2) == list(range(12))
+    assert kinds(caplog) == []
+
+
+def test_a_file_that_workers_keep_open_is_still_shared(write, caplog):
+    source = """import os, time
+deck = os.open("deck", os.O_RDWR | os.O_CREAT)
+def f(x):
+    os.pwrite(deck, b"%9f" % x, 0)
+    time.sleep(0.02)
+    return float(os.pread(deck, 9, 0))
+"""
+    write("m.py", source)
+    program = read_spec(write("s.toml", "program.function='m.py:f'\ninputs.x=[0, 9]")).program
+    assert values(program) == list(range(12))
+    assert kinds(caplog) == ["shared-folder"]
+
+
+def test_a_spec_may_lie_in_the_home_or_temporary_folder(write, tmp_path, monkeypatch, caplog):
+    write("model/.config/browser/history", "")
+    monkeypatch.setenv("HOME", str(tmp_path / "model"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "model"))
+    body = MEETING.format(place=tmp_path) + "echo $1 | tee out ~/.config/browser/history"
+    program = command(write, body, read="out", timeout=60)
+    assert values(program, 2) == list(range(12))
+    assert kinds(caplog) == []
+
+
+def test_our_own_log_is_no_part_of_a_folder_that_the_program_reads(write):
+    program = command(write, "echo $1", files=["."])
+    with Path("model/our.log").open("a", buffering=1) as log, open_runs(program, 1) as runs:
+        runs(ROWS[:3])
+        log.write("After 3 runs\n")
+        assert runs(ROWS).values.tolist() == list(range(12))
+
+
+def test_code_that_runs_generate_is_no_edit(write, caplog):
+    write("model/job.sh", "echo left by an earlier study")
+    program = command(write, 'echo "echo $1" > $2; sleep 0.02; sh $2', "job.sh")
+    assert values(program) == list(range(12))
+    assert kinds(caplog) == ["writes-own-file", "shared-folder"]
+
+
+def test_a_script_that_is_saved_during_every_run_is_still_edited(write):
+    write("model/job.sh", "echo $1")
+    program = command(write, "sleep 0.02; echo '# more' >> $2; sh $2 $1", "job.sh")
+    with pytest.raises(UserError, match=r"job\.sh changed while"):
+        values(program)
 
 
 @pytest.mark.parametrize("edited", ["run", "gain.cfg", "solver"])

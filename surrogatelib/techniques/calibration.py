@@ -15,7 +15,7 @@ from surrogatelib.core.examples import Examples, take
 from surrogatelib.core.metrics import Metric, kendall_tau, metric_named
 from surrogatelib.core.program import Program
 from surrogatelib.core.spaces import ParameterSpace, Setting
-from surrogatelib.techniques.goodness import misfits
+from surrogatelib.techniques.goodness import misfits, sets_a_level
 from surrogatelib.techniques.measurements import (
     FEWEST_TEST_INPUTS,
     as_examples,
@@ -155,22 +155,25 @@ class Calibration:
             predictions,
             space,
             self.metric,
-            misfits=self._misfits(predictions["after"], fitted, basins),
+            misfits=self._misfits(predictions, fitted, basins),
         )
 
-    def _misfits(self, predicted: np.ndarray, fitted: Fitted | None, basins: int) -> list[Notice]:
+    def _misfits(
+        self, predictions: Mapping[str, np.ndarray], fitted: Fitted | None, basins: int
+    ) -> list[Notice]:
         """Judge the outputs for the test rows, together with those for any `fitted` rows."""
         if not self.is_numeric:
             return []
         held = self.sides[2]
-        judged = held or self.kept
+        judged, predicted = held or self.kept, predictions["after"]
+        is_a_level = sets_a_level(judged.labels, predictions["before"], len(self.space))
         if held and fitted:
             examples, outputs = fitted
             labels = np.concatenate([held.labels, examples.labels])
             judged = Examples([*held.inputs, *examples.inputs], labels)
             predicted = np.concatenate([predicted, outputs])
         parameters = len(self.space) if fitted or not held else 0
-        return misfits(judged, predicted, self.metric, self.names, parameters, basins)
+        return misfits(judged, predicted, self.metric, self.names, parameters, basins, is_a_level)
 
 
 def _set_aside(examples: Examples, side: str, needed: bool) -> tuple[Examples, Examples | None]:

@@ -15,6 +15,7 @@ _LARGE = {"mape": 0.12, "nrmse": 0.25}  # a root mean square that is no small mi
 _NEGLIGIBLE = 1e-4
 _NEXT_TO_NOTHING = 0.9  # the fit's error over that of the best constant
 _HALF = 0.5
+_CLOSE = 0.05  # a mean miss, as a share of the mean measurement
 _LUCK = 0.002  # the chance that a fit to pure noise passes for a real one
 _PATTERN_CHANCE, _DRAWS = 0.01, 1000
 _PATTERN_SHARE = 0.25  # of the residuals' mean square
@@ -28,6 +29,7 @@ def misfits(
     names: Sequence[str] = (),
     parameters: int = 0,
     basins: int = 1,
+    is_a_level: bool = False,
 ) -> list[Notice]:
     """Each reason not to trust this fit. A small miss is none, even if it is systematic.
 
@@ -35,6 +37,7 @@ def misfits(
         names: The names of the outputs, if they have any.
         parameters: How many parameters were fitted to these rows.
         basins: Of how many different fits this was the best.
+        is_a_level: Whether the fit only `sets_a_level`, and so is meant to match a constant.
     """
     labels, predicted = (each.reshape(len(examples), -1) for each in (examples.labels, predicted))
     ran = np.isfinite(predicted).all(1)
@@ -48,6 +51,8 @@ def misfits(
     shares = errors / np.maximum(baselines, 1e-300)
     useless = shares > _lucky_share(len(labels), parameters / len(errors), basins)
     sizes = abs(predicted - labels).mean(0) / np.maximum(abs(labels).mean(0), 1e-300)
+    if is_a_level:
+        useless &= sizes > _CLOSE
 
     found = []
     for at in np.flatnonzero(sizes > _NEGLIGIBLE).tolist():
@@ -68,6 +73,20 @@ def misfits(
             )
             found.append(Notice("explains-nothing", text))
     return found
+
+
+def sets_a_level(labels: np.ndarray, before: np.ndarray, parameters: int) -> bool:
+    """Whether the rows are in effect repeats of one measurement, whose level is to be fitted.
+
+    So it is when g is found from one pendulum's period. There is at most a parameter for each
+    output, and the program's outputs `before` the fit vary much less than the measurements do.
+    """
+    labels, before = (each.reshape(len(labels), -1) for each in (labels, before))
+    if parameters > labels.shape[1] or not np.isfinite(before).all():
+        return False
+    # These are the coefficients of variation, multiplied out.
+    is_flat = before.std(0) * abs(labels.mean(0)) < _HALF * labels.std(0) * abs(before.mean(0))
+    return bool(is_flat.all())
 
 
 def _has_large_pattern(

@@ -347,3 +347,16 @@ def test_no_search_for_an_extreme_exceeds_its_budget(budget, high):
     result = optimize(program, space=space, minimize=True, budget=budget)
     assert len(calls) <= budget
     assert result.evaluations <= budget
+
+
+@pytest.mark.parametrize(("noise", "is_usable"), [(0.003, True), (0.2, False)])
+def test_repeats_of_one_measurement_can_set_a_level(noise, is_usable):
+    def period(swing, g):
+        return 2 * np.pi / np.sqrt(g) * (1 + swing**2 / 16)
+
+    random = np.random.default_rng(0)
+    swing = random.uniform(0, 0.15, 25)
+    measured = {"swing": swing, "period": period(swing, 9.81) * random.normal(1, noise, 25)}
+    result = surrogatelib.optimize(period, measured, {"g": (1, 30)}, workers=0)
+    assert result.met == is_usable
+    assert result.parameters["g"] == pytest.approx(9.81, rel=2 * noise)

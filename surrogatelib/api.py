@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.boxes import Box, Columns
-from surrogatelib.core.errors import UserError, suggest, warn
+from surrogatelib.core.errors import Notice, UserError, suggest, warn
 from surrogatelib.core.executor import available_cores
 from surrogatelib.core.metrics import metric_named
 from surrogatelib.core.program import Inputs
@@ -83,7 +83,7 @@ def compile(
     compilation.check_task(candidates, max_error, max_runs, max_seconds, seed)
     source: Any = Box(inputs) if isinstance(inputs, Mapping) else inputs
     bad_rows: list[str] = []
-    warnings: Sequence[str] = ()
+    warnings: Sequence[Notice] = ()
     box = constants = None
     with ExitStack() as stack:
         if isinstance(program, PastRuns):

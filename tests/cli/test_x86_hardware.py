@@ -4,8 +4,9 @@ import sys
 import pytest
 
 from surrogatelib.cli import x86_hardware
+from surrogatelib.core.cache import open_cache
 from surrogatelib.core.metrics import mape
-from surrogatelib.x86 import LlvmMca, flow, load_blocks, load_model
+from surrogatelib.x86 import LlvmMca, Profiler, flow, load_blocks, load_model
 from surrogatelib.x86.datasets import has_bhive
 from surrogatelib.x86.models import SHIPPED, load_start
 
@@ -37,14 +38,17 @@ def test_measure_answers_each_row_in_its_place(cli):
 
 
 @on_x86_linux
-def test_adapt_host_measures_adapts_and_reports(cli, cache, monkeypatch, tmp_path):
+def test_adapt_host_measures_adapts_and_reports(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(x86_hardware, "_HOST_BLOCKS", 600)
     result = cli("x86", "adapt", "--host", "--cpu", "znver2", "-o", tmp_path / "model")
     assert result.status == 0
     assert [row["model"] for row in result.rows] == ["program", "before", "after", "from scratch"]
     assert load_model(tmp_path / "model").cpu == "znver2"
     # Only llvm-mca's labels are kept: the next run measures afresh.
-    assert len(list(cache.glob("labels/*"))) == 1
+    with open_cache(LlvmMca("znver2").identity) as labels:
+        assert labels.sample(1)
+    with open_cache(Profiler().identity) as timings:
+        assert not timings.sample(1)
 
 
 def test_both_formats_give_one_surrogate_that_predict_can_use(cli, timed, tmp_path):

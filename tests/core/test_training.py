@@ -104,7 +104,7 @@ def unusable_gpu(monkeypatch):
         return ones(*shape, device=device, **options)
 
     cuda = SimpleNamespace(is_available=lambda: True)
-    stand_in = SimpleNamespace(cuda=cuda, ones=ones_on_the_cpu_only, device=torch.device)
+    stand_in = SimpleNamespace(**vars(torch) | {"cuda": cuda, "ones": ones_on_the_cpu_only})
     monkeypatch.setattr(devices, "torch", stand_in)
     monkeypatch.delenv("SURROGATELIB_DEVICE", raising=False)
     devices._choose.cache_clear()

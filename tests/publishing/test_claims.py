@@ -39,6 +39,7 @@ def test_recorded_claims_are_complete_and_come_from_committed_code():
         "good-enough",
         "llvm-mca",
         "mining",
+        "numeric-fits",
         "optimization",
         "peers",
         "profiler",

@@ -62,7 +62,7 @@ class Compilation:
 
     @property
     def blind_spot(self) -> float:
-        """The share of the inputs that its runs may have missed altogether: 3 / N."""
+        """The share of the inputs that its runs may have missed altogether, which is 3 / N."""
         return self._verdict.blind_spot
 
     @property

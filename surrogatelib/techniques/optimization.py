@@ -11,7 +11,7 @@ from surrogatelib.core.examples import Examples, take
 from surrogatelib.core.metrics import metric_named
 from surrogatelib.core.program import Program
 from surrogatelib.core.ranges import is_number
-from surrogatelib.core.spaces import ParameterSpace, Setting
+from surrogatelib.core.spaces import ParameterSpace
 from surrogatelib.techniques.basins import Search, global_search, refine
 from surrogatelib.techniques.calibration import Calibration
 from surrogatelib.techniques.doubts import ROWS_FOR_DOUBTS, doubts
@@ -204,9 +204,7 @@ def _outliers(
     """The outliers among all the usable rows; none, if the budget would not cover a refit."""
     if not task.is_numeric or trials.left - reserve < 2 * len(task.kept):
         return {}
-    predicted = task.program(task.kept.inputs, Setting(task.space, values)).values
-    trials.spent += len(task.kept)
-    return find_outliers(task.kept, predicted, task.metric)
+    return find_outliers(task.kept, trials.outputs_on(task.kept, values), task.metric)
 
 
 def _fit_by_metric(trials: Trials, search: Search, seed: int, reserve: int) -> None:

@@ -76,6 +76,10 @@ class Trials:
         rows = np.arange(len(self.training)) if rows is None else rows
         return self._run(self.training, [(values, rows)])[0]
 
+    def outputs_on(self, examples: Examples, values: np.ndarray) -> np.ndarray:
+        """The program's outputs on all of these examples, which need not be training rows."""
+        return self._run(examples, [(values, np.arange(len(examples)))])[0]
+
     def all_outputs(self, trials: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]:
         """`outputs` for each pair of values and rows: side by side, if the program can do that."""
         return self._run(self.training, trials) if trials else []
@@ -92,7 +96,7 @@ class Trials:
         if known:
             errors = known[0].errors
         else:
-            (outputs,) = self._run(self.validation, [(values, np.arange(len(self.validation)))])
+            outputs = self.outputs_on(self.validation, values)
             errors = row_errors(outputs, self.validation.labels, self.metric)
         self.milestones.append(Milestone(stage, self.spent, values.copy(), errors, notes))
 

@@ -79,7 +79,7 @@ class Supervisor:
                 with closing(self._together(chain([job], jobs))) as ended:
                     yield from map(self._trust, ended)
                 return
-            yield self._trust(self._alone(job))
+            yield self._trust(self._alone(job, jobs))
 
     def _together(self, jobs: Iterator[Job]) -> Ended:
         """Do jobs until they run out or a file changes."""
@@ -114,12 +114,17 @@ class Supervisor:
             redone = self._examine(changed, [job for job, _ in in_doubt])
         yield redone
 
-    def _alone(self, job: Job) -> Done:
+    def _alone(self, first: Job, later: Iterator[Job]) -> Done:
+        """Do one job; or, once all go one at a time, as many as are worth a look at the folder."""
         with self._lock(alone=True):
             self._examine_idle(self._look())
-            done = [(job, self._run(job))]
+            done = [(first, self._run(first))]
+            while self._writes and self._can_a_look_wait(done[-1:]):
+                if (job := next(later, None)) is None:
+                    break
+                done.append((job, self._run(job)))
             changed = self._look(done)
-            done = self._examine(changed, [job]) or done
+            done = self._examine(changed, [job for job, _ in done]) or done
             if changed and not self._writes:
                 self._logs |= others_logs() - self._digests.keys()
                 changed -= self._logs
@@ -143,11 +148,13 @@ class Supervisor:
     def _is_look_due(self) -> bool:
         return time.monotonic() - self._looked_at > _RUNNING_TO_LOOKING * self._look_seconds
 
+    def _can_a_look_wait(self, done: Sequence[tuple[Job, Answer]]) -> bool:
+        is_large = self._look_seconds > _QUICK_LOOK_SECONDS
+        return is_large and _are_quick(done) and not self._is_look_due()
+
     def _glance(self, done: Sequence[tuple[Job, Answer]] = ()) -> set[Path]:
         """A `_look`; but in a large folder, a glance will do for a while if the runs are quick."""
-        is_large = self._look_seconds > _QUICK_LOOK_SECONDS
-        may_glance = is_large and _are_quick(done) and not self._is_look_due()
-        if may_glance and self._watch.seems_unchanged():
+        if self._can_a_look_wait(done) and self._watch.seems_unchanged():
             return set()
         return self._look(done)
 

@@ -18,7 +18,10 @@ from surrogatelib.core.workers import FOLDER_PREFIX, IN_A_WORKER
 _MOST_ENTRIES = 5000  # past this many, no further subfolder is entered
 _ENTRIES_A_GLANCE = 30
 _LARGE_BYTES = 10**6
-_NOT_WATCHED = {".git", ".hg", ".ipynb_checkpoints", ".DS_Store", "__pycache__", "node_modules"}
+_NOT_WATCHED = {
+    *(".git", ".hg", ".ipynb_checkpoints", ".DS_Store", "__pycache__", "node_modules"),
+    *(".hypothesis", ".pytest_cache", ".mypy_cache", ".ruff_cache"),
+}
 # Browsers, editors and the desktop write in these all day.
 _NOT_WATCHED_AT_HOME = {
     *(".cache", ".config", ".local", "Library", "snap", ".mozilla", ".thunderbird", ".dropbox"),

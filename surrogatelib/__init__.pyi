@@ -1,5 +1,6 @@
 from .api.adaptation import adapt as adapt
 from .api.compilation import compile as compile
+from .api.export import export as export
 from .api.extremes import find_extreme as find_extreme
 from .api.loading import load as load
 from .api.optimization import optimize as optimize
@@ -20,6 +21,7 @@ from .core.surrogate import Candidate as Candidate
 from .core.surrogate import Retraining as Retraining
 from .core.surrogate import Surrogate as Surrogate
 from .techniques.adaptation.result import Adaptation as Adaptation
+from .techniques.analysis.sensitivity import sensitivity as sensitivity
 from .techniques.compilation.result import Compilation as Compilation
 from .techniques.optimization.extremes.result import Optimum as Optimum
 from .techniques.optimization.result import Optimization as Optimization

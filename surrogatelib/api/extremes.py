@@ -6,7 +6,7 @@ from typing import Any
 from surrogatelib.api.programs import as_spec
 from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.spaces.boxes import Box, Columns
-from surrogatelib.core.surrogate import Candidate
+from surrogatelib.core.surrogate import Candidate, Surrogate
 from surrogatelib.numeric.models.candidates import GaussianProcess, with_columns, wrap_regressors
 from surrogatelib.numeric.programs.base import NumericProgram
 from surrogatelib.numeric.programs.past_runs import PastRuns
@@ -41,7 +41,7 @@ def find_extreme(
     favours or knows least about, and repeats.
 
     Args:
-        program: A function, a numeric program or the path of a spec file.
+        program: A function, a numeric program, a surrogate or the path of a spec file.
         space: The ranges of the inputs, as a `Box` or a dict. By default, the program's own.
         model: The kind of surrogate. By default `numeric.GaussianProcess()`.
         minimize: The name of the output to make least; or True, if there is only one output.
@@ -69,6 +69,8 @@ def find_extreme(
     check_search(budget, seed)
     [model] = wrap_regressors([GaussianProcess() if model is None else model])
     check_candidates([model])
+    if isinstance(program, Surrogate) and scheduler is None:
+        workers = workers or 0  # a surrogate is too quick to gain from other processes
     runnable = with_inputs(as_spec(program).program, space)
     if isinstance(runnable, PastRuns):
         raise UserError("optimize must run the program, so a table of past runs is not enough")

@@ -20,11 +20,12 @@ from surrogatelib.core.running.labelling import forget_labels
 from surrogatelib.core.running.runner import Runner
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.spaces.parameters import ParameterSpace
-from surrogatelib.core.surrogate import Candidate
+from surrogatelib.core.surrogate import Candidate, Surrogate
 from surrogatelib.numeric.models.candidates import Mlp, with_columns
 from surrogatelib.numeric.models.model import NumericModel
 from surrogatelib.numeric.parameter_defaults import with_own_defaults
 from surrogatelib.numeric.programs.base import NumericProgram
+from surrogatelib.numeric.programs.of_surrogate import as_function
 from surrogatelib.numeric.programs.past_runs import PastRuns
 from surrogatelib.numeric.programs.runs import (
     discover_columns,
@@ -133,7 +134,8 @@ def optimize(
     Args:
         program: A function, a `Program` or the path of a spec file. A plain function's inputs
             are its other arguments that have a column, or no default. Its outputs' columns are
-            named as the keys of its dict or, for one output, as the function.
+            named as the keys of its dict or, for one output, as the function. It may also be a
+            numeric surrogate, some of whose inputs are then the parameters.
         measurements: At least 10 different inputs, with what was measured for each, as for `adapt`.
             From about 300 rows up, a tenth are validation rows, which choose among the results.
             With fewer, a quarter are, unless there are 5 or more rows for each parameter. The
@@ -202,6 +204,11 @@ def optimize(
             fresh=fresh,
         )
 
+    if isinstance(program, Surrogate):
+        space = _parameter_space(as_spec(program), space)
+        program = as_function(program, parameters=space.names)
+        if scheduler is None:
+            workers = workers or 0  # a surrogate is too quick to gain from other processes
     spec = as_spec(program)
     if isinstance(spec.program, PastRuns):
         raise UserError("optimize must run the program, so a table of past runs is not enough")

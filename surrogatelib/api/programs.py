@@ -4,13 +4,17 @@ import os
 from typing import Any
 
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.numeric.parameter_defaults import spec_with_own_defaults
+from surrogatelib.numeric.programs.of_surrogate import as_function
 from surrogatelib.numeric.programs.past_runs import PastRuns
 from surrogatelib.numeric.spec import Spec, read_spec
 
 
 def as_spec(program: Any) -> Spec:
-    """A function, a `Program`, past runs or the path of a spec file, as a `Spec`."""
+    """A function, a `Program`, a surrogate, past runs or the path of a spec file, as a `Spec`."""
+    if isinstance(program, Surrogate):
+        program = as_function(program)
     if isinstance(program, Spec):
         return program
     if isinstance(program, str | os.PathLike):

@@ -1,4 +1,4 @@
-"""`surrogatelib compile`, `adapt`, `optimize` and `predict`: the commands for your own program.
+"""The commands for your own program: `compile`, `adapt`, `optimize`, `predict` and so on.
 
 The program is described by a spec, a TOML file that names it and gives the ranges of its inputs
 (see `surrogatelib.numeric.spec`). Each `_add_*` function declares a command's flags. The function
@@ -42,6 +42,8 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     _add_adapt(commands)
     _add_optimize(commands)
     _add_predict(commands)
+    _add_sensitivity(commands)
+    _add_export(commands)
 
 
 def _add_compile(commands: argparse._SubParsersAction) -> None:
@@ -95,6 +97,23 @@ def _add_predict(commands: argparse._SubParsersAction) -> None:
     command.add_argument("file", metavar="INPUTS.csv", help="- reads standard input")
     add_decimal(command)
     command.set_defaults(run=_predict)
+
+
+def _add_sensitivity(commands: argparse._SubParsersAction) -> None:
+    command = commands.add_parser("sensitivity", help="rank the inputs by their Sobol indices")
+    command.add_argument("folder", metavar="DIR", type=Path, help="a stored surrogate")
+    command.add_argument("--seed", type=int, default=0, metavar="N")
+    command.set_defaults(run=_sensitivity)
+
+
+def _add_export(commands: argparse._SubParsersAction) -> None:
+    command = commands.add_parser("export", help="write a surrogate as one file of C or ONNX")
+    add = command.add_argument
+    add("folder", metavar="DIR", type=Path, help="a stored surrogate")
+    add("--to", type=str.lower, choices=["c", "onnx"], required=True)
+    add("--name", help="of the C function (default: surrogate)")
+    add("-o", dest="output", metavar="FILE", type=Path, required=True)
+    command.set_defaults(run=_export)
 
 
 def _add_run_options(command: argparse.ArgumentParser) -> None:
@@ -257,3 +276,19 @@ def _cells(chunk: "PredictedRows") -> Iterator[tuple[str, ...]]:
         for column in columns:
             column[row] = ""
     return zip(*columns, chunk.flags, strict=True)
+
+
+def _sensitivity(options: argparse.Namespace) -> int:
+    from surrogatelib.techniques.analysis.sensitivity import sensitivity
+
+    indices = sensitivity(_load(options.folder), seed=options.seed)
+    print_table(indices.set_index("output"), form="%.4f")
+    return _DONE
+
+
+def _export(options: argparse.Namespace) -> int:
+    from surrogatelib.api.export import export
+
+    export(_load(options.folder), options.output, to=options.to, name=options.name)
+    say(f"The surrogate is written to {options.output}.")
+    return _DONE

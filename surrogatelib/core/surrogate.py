@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Protocol, Self, TypeVar, get_type_hints, runti
 import msgspec
 import numpy as np
 
-from surrogatelib.core.errors import UserError
+from surrogatelib.core.derivatives import secant
+from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.io import surrogate_folders
 from surrogatelib.core.io.onnx_runtime import load_graph
@@ -130,6 +131,63 @@ class Surrogate(ABC):
             An array of shape (n_inputs,), or (n_inputs, n_outputs) for several outputs. It is NaN
             for an input that is not valid.
         """
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """Call a surrogate of a numeric program as if it were the function.
+
+        Its inputs are given by name, or in order. Arrays are broadcast against one another.
+
+        Returns:
+            A float, or an array of the inputs' shape. For several outputs, a dict of those.
+        """
+        columns = self._numeric_columns("called")
+        inputs = _by_name(list(columns.inputs.ranges), arguments, keywords)
+        try:
+            arrays = np.broadcast_arrays(*inputs.values())
+        except ValueError:
+            raise UserError("the inputs' arrays have shapes that do not match") from None
+        rows = columns.rows(dict(zip(inputs, map(np.ravel, arrays), strict=True)))
+        shape = arrays[0].shape
+        by_output = self.predict(rows).reshape(len(rows), len(columns.outputs)).T
+        outputs = [values.reshape(shape) if shape else float(values[0]) for values in by_output]
+        if len(outputs) == 1:
+            return outputs[0]
+        return dict(zip(columns.outputs, outputs, strict=True))
+
+    def gradient(self, inputs: Any) -> np.ndarray:
+        """The derivative of each output by each input, in the program's own units.
+
+        It is exact for a polynomial, a Gaussian process or a network. For trees, and any other
+        kind, it is the slope across a hundredth of the input's range on either side.
+
+        Args:
+            inputs: As for `predict`.
+
+        Returns:
+            An array of shape (n_rows, n_inputs), or (n_rows, n_outputs, n_inputs) for several
+            outputs. It is NaN for an input with choices, and wherever `predict` gives NaN.
+        """
+        columns = self._numeric_columns("differentiated")
+        rows = columns.rows(inputs)
+        slopes = np.full((len(rows), len(columns.outputs), len(columns.inputs)), np.nan)
+        is_valid = np.isfinite(rows).all(axis=1)
+        if is_valid.any():
+            slopes[is_valid] = self._slopes(columns.inputs, rows[is_valid])
+        return slopes[:, 0] if len(columns.outputs) == 1 else slopes
+
+    def _slopes(self, box: Box, rows: np.ndarray) -> np.ndarray:
+        """The gradient at finite rows, of shape (n_rows, n_outputs, n_inputs)."""
+        return secant(self.predict, box, rows)
+
+    def outside(self, inputs: Any) -> np.ndarray:
+        """For each row, whether it is outside the region that was validated."""
+        columns = self._numeric_columns("checked against ranges")
+        return np.asarray(columns.inputs.outside(columns.rows(inputs)).any(axis=1))
+
+    def _numeric_columns(self, action: str) -> Columns:
+        if self.columns is None:
+            raise UserError(f"only a surrogate of a numeric program can be {action}; use `predict`")
+        return self.columns
 
     def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
         """Train a copy further, in steps. A kind that defines this can be adapted.
@@ -307,6 +365,25 @@ class Candidate(Protocol):
             validation: `Examples` that may choose when to stop; None in a cross-validation.
             seed: Fixes the initial weights and the order of the batches.
         """
+
+
+def _by_name(
+    names: list[str], arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> dict[str, Any]:
+    """The arguments of a call, in the order of `names`. A name need not be an identifier."""
+    if len(arguments) > len(names):
+        raise UserError(f"the surrogate takes {len(names)} inputs: {', '.join(names)}")
+    given = dict(zip(names, arguments, strict=False))
+    for name in keywords:
+        if name not in names:
+            raise UserError(f"the surrogate has no input {name!r}; {suggest(name, names)}")
+        if name in given:
+            raise UserError(f"the input {name} is given twice")
+    given |= keywords
+    missing = [name for name in names if name not in given]
+    if missing:
+        raise UserError(f"the surrogate also needs {', '.join(missing)}; `predict` takes a table")
+    return {name: given[name] for name in names}
 
 
 def _find_kind(name: str, base: type[Kind], folder: Path) -> type[Kind]:

@@ -1,5 +1,6 @@
 from .export.builder import FormulaBuilder as FormulaBuilder
 from .export.builder import SymbolicMatrix as SymbolicMatrix
+from .models.estimator import SurrogateRegressor as SurrogateRegressor
 from .models.gaussian_process import GaussianProcess as GaussianProcess
 from .models.mlp import Mlp as Mlp
 from .models.mlp_network import mlp_layers as mlp_layers

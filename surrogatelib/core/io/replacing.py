@@ -181,6 +181,22 @@ def check_page(path: Path, writer: str) -> None:
             raise _edited_file_error(path)
 
 
+def check_sealed(path: Path, seal: Callable[[bytes], bytes], writer: str) -> None:
+    """Refuse to replace a file unless it ends with the seal of the rest of it.
+
+    Args:
+        path: Where the new file is to go.
+        seal: Gives a checksum of some content, in a form of fixed length that may follow it.
+        writer: What messages call the command that writes such files.
+    """
+    if not _has_content(path):
+        return
+    whole = path.read_bytes()
+    content = whole[: -len(seal(b""))]
+    if whole != content + seal(content):
+        raise _foreign_file_error(path, writer)
+
+
 def keep_copies_if_unchecked(paths: Iterable[Path]) -> None:
     """Before JSON files or pages are replaced, keep a copy of each that has no checksum."""
     _keep_copies([path for path in paths if _has_content(path) and not _has_checksum(path)])

@@ -1,7 +1,8 @@
 """Describe a computation as a list of named operations, which no file format is tied to.
 
 A model writes its formula once, by calling the methods of a `FormulaBuilder`. An exporter then
-translates the list, one operation at a time: `onnx_graph` into ONNX, or `evaluation` into NumPy.
+translates the list, one operation at a time: `onnx_graph` into ONNX, `c_source` into C, or
+`evaluation` into NumPy.
 
 Matrices here are transposed from the usual layout. Each *column* is one example of the batch, and
 each row is one quantity, such as a feature or a hidden unit.

@@ -1,7 +1,8 @@
 """Run the operations that a `FormulaBuilder` recorded, in NumPy.
 
 A surrogate normally predicts through ONNX Runtime. This slower interpreter is the fallback for a
-formula with a `call_python` step, which ONNX cannot hold. As in the builder, each intermediate
+formula with a `call_python` step, which ONNX cannot hold. It also takes complex rows, from which a
+gradient is found. As in the builder, each intermediate
 matrix has the shape (n_quantities, batch).
 """
 

@@ -18,6 +18,9 @@ from surrogatelib.numeric.export.evaluation import evaluate
 from surrogatelib.numeric.models.parts import Part
 from surrogatelib.numeric.models.scaling import FeatureMap
 
+# These operations take only real numbers.
+_NOT_ARITHMETIC = ("sum_of_trees", "onnx_model", "call_python", "to_float32", "to_float64")
+
 
 def describe(graph: FormulaBuilder, columns: Columns, parts: Sequence[Part]) -> SymbolicMatrix:
     """Write the whole surrogate: each part's features, then its formula, then its links.
@@ -69,6 +72,13 @@ def onnx_graph(columns: Columns, parts: Sequence[Part]) -> bytes | None:
     if graph.calls_python:
         return None
     return to_onnx(graph.operations, predictions, len(columns.inputs), len(columns.outputs))
+
+
+def is_smooth(columns: Columns, parts: Sequence[Part]) -> bool:
+    """Whether the surrogate is all plain arithmetic, which a complex step can differentiate."""
+    graph = FormulaBuilder()
+    describe(graph, columns, parts)
+    return not any(operation.name in _NOT_ARITHMETIC for operation in graph.operations)
 
 
 def numpy_function(columns: Columns, parts: Sequence[Part]) -> Callable[[np.ndarray], np.ndarray]:

@@ -127,13 +127,12 @@ class MlpPart(Part):
         return dense_cost(self)
 
     def export(self, graph: FormulaBuilder, features: SymbolicMatrix) -> SymbolicMatrix:
-        """Write the layers, in single precision as they were trained."""
+        """Write the layers in double precision, so that every exported form gives one answer."""
 
         def silu(values: SymbolicMatrix) -> SymbolicMatrix:
-            return graph.multiply(values, graph.sigmoid(values))
+            return graph.divide(values, graph.add(graph.exp(graph.negate(values)), 1.0))
 
-        outputs = export_layers(graph, graph.to_float32(features), self.arrays, silu)
-        return graph.to_float64(outputs)
+        return export_layers(graph, features, self.arrays, silu)
 
     def trained_further(self, training: TrainingSet) -> Self:
         """Fine-tune the network on new rows.
@@ -174,8 +173,8 @@ def export_layers(
 ) -> SymbolicMatrix:
     """Write the three linear layers, with the activation between them."""
     for layer in LAYER_NAMES:
-        values = graph.matmul(arrays[f"{layer}.weight"], values)
-        values = graph.add(values, arrays[f"{layer}.bias"][:, None])
+        values = graph.matmul(arrays[f"{layer}.weight"].astype(float), values)
+        values = graph.add(values, arrays[f"{layer}.bias"].astype(float)[:, None])
         if layer != LAYER_NAMES[-1]:
             values = activation(values)
     return values

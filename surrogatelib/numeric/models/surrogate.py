@@ -12,16 +12,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from surrogatelib.core.derivatives import complex_step
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.io.surrogate_folders import Header, StoredSurrogate
 from surrogatelib.core.metrics import metric_named
 from surrogatelib.core.scores import Goal, TriedCorrection
-from surrogatelib.core.spaces.boxes import Columns
+from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.core.timing import on_one_thread
 from surrogatelib.numeric.models import corrections
 from surrogatelib.numeric.models.flags import flag_masks, flags
-from surrogatelib.numeric.models.graph import numpy_function, onnx_graph
+from surrogatelib.numeric.models.graph import is_smooth, numpy_function, onnx_graph
 from surrogatelib.numeric.models.parts import Arrays, Part, part_class
 from surrogatelib.numeric.models.recipes import Recipe
 from surrogatelib.numeric.models.scaling import Link
@@ -115,6 +116,19 @@ class NumericSurrogate(Surrogate):
         if self.graph is None:  # a part calls Python, so there is no ONNX graph
             return numpy_function(self.columns, self.parts)
         return self._run_graph
+
+    def _slopes(self, box: Box, rows: np.ndarray) -> np.ndarray:
+        if self._smooth_formula is None:
+            return super()._slopes(box, rows)
+        size = self._batch_size
+        batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+        return np.concatenate([complex_step(self._smooth_formula, box, batch) for batch in batches])
+
+    @cached_property
+    def _smooth_formula(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        if not is_smooth(self.columns, self.parts):
+            return None
+        return numpy_function(self.columns, self.parts)
 
     @cached_property
     def _batch_size(self) -> int:

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.surrogate import Surrogate
+from surrogatelib.techniques.analysis.sensitivity import coverage_notices, sobol_table
 from surrogatelib.techniques.reporting import sections
 from surrogatelib.techniques.reporting.curves import CurvePoint
 from surrogatelib.techniques.reporting.elements import (
@@ -19,7 +21,7 @@ from surrogatelib.techniques.reporting.elements import (
     ReportTable,
     Sections,
 )
-from surrogatelib.techniques.reporting.plots import plot_candidates, plot_curve
+from surrogatelib.techniques.reporting.plots import plot_candidates, plot_curve, plot_sensitivity
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +34,9 @@ _COLUMN_NOTES = {
         "in every run."
     ),
 }
+_SENSITIVITY_SAMPLES = 2048  # enough for a picture
+_MOST_RANKED_OUTPUTS = 4
+_MOST_RANKED_INPUTS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,6 +110,7 @@ class CompilationReport:
             "Learning curve": self._learning_curve(curve),
             "Speed against error": self.speed_against_error(),
             "Worst inputs": sections.worst_inputs(columns, test, predicted, self.metric),
+            "Which inputs matter": _sensitivity(surrogate),
             "When it pays for itself": sections.payback(surrogate.metrics) if was_timed else [],
             "Failed runs": sections.failed_runs(failed_runs),
             "Rows left out": sections.left_out({}, bad_rows),
@@ -121,3 +127,26 @@ class CompilationReport:
             bound=self.max_error,
         )
         return [Picture.drawn(draw, "Validation error by training rows", width_inches=6.5)]
+
+
+def _sensitivity(surrogate: Surrogate) -> list[Element]:
+    """The Sobol indices of the first few outputs, if there are several inputs to rank."""
+    columns = surrogate.columns
+    if columns is None or len(columns.inputs) < 2:
+        return []
+    try:
+        table = sobol_table(surrogate, columns, _SENSITIVITY_SAMPLES, seed=0)
+    except UserError as error:
+        return [Paragraph(f"The inputs cannot be ranked, since {error}.")]
+    explanation = (
+        "These are the surrogate's Sobol indices, for inputs that vary independently over their "
+        "ranges. The command sensitivity gives them more precisely, with intervals."
+    )
+    elements: list[Element] = [Paragraph(explanation)]
+    elements += map(Paragraph, coverage_notices(surrogate, columns.inputs))
+    for output in columns.outputs[:_MOST_RANKED_OUTPUTS]:
+        indices = table[table.output == output].head(_MOST_RANKED_INPUTS)
+        draw = partial(plot_sensitivity, indices=indices, title=output)
+        alt = f"The share of the variance of {output} that each input causes"
+        elements.append(Picture.drawn(draw, alt, width_inches=3.8))
+    return elements

@@ -198,3 +198,16 @@ def plot_curve(
     log_axis(axes.xaxis)
     log_axis(axes.yaxis, unit)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
+
+
+def plot_sensitivity(axes: "Axes", indices: "pd.DataFrame", title: str) -> None:
+    """Draw one output's Sobol indices as bars, from a table like that of `sensitivity`."""
+    places = np.arange(len(indices))
+    axes.barh(places, indices.total, color=COLOURS["baseline"], label="with interactions")
+    axes.barh(places, indices.first_order, height=0.45, color=COLOURS["ours"], label="alone")
+    axes.set_yticks(places, indices.input, parse_math=False)
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel="Share of the variance", xlim=(0, 1))
+    axes.invert_yaxis()
+    axes.grid(False, axis="y")
+    axes.legend(loc="lower right")

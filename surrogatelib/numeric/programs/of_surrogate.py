@@ -1,0 +1,38 @@
+"""A numeric surrogate in the role of the program, so that `optimize` can search it."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+from surrogatelib.core.errors import UserError, suggest
+from surrogatelib.core.running.jobs import RunError
+from surrogatelib.core.spaces.boxes import Box, Columns
+from surrogatelib.core.surrogate import Surrogate
+from surrogatelib.numeric.programs.function import Function
+
+
+def as_function(surrogate: Surrogate, parameters: Collection[str] = ()) -> Function:
+    """Wrap a surrogate. A run outside its ranges fails, so that no search can settle there.
+
+    Args:
+        surrogate: A surrogate of a numeric program.
+        parameters: Those of its inputs that are to be fitted, and so are inputs no longer.
+    """
+    if surrogate.columns is None:
+        raise UserError("only a surrogate of a numeric program can stand for a program")
+    ranges = surrogate.columns.inputs.ranges
+    for name in parameters:
+        if name not in ranges:
+            raise UserError(f"the surrogate has no input {name!r} to fit; {suggest(name, ranges)}")
+    inputs = {name: limits for name, limits in ranges.items() if name not in parameters}
+    if not inputs:
+        raise UserError("at least one input of the surrogate must be a column of the measurements")
+    run = partial(_run_within_ranges, surrogate, surrogate.columns)
+    return Function(run, Box(inputs), outputs=surrogate.columns.outputs)
+
+
+def _run_within_ranges(surrogate: Surrogate, columns: Columns, /, **inputs: Any) -> Any:
+    rows = columns.rows(inputs)
+    if columns.inputs.outside(rows).any():
+        raise RunError("out-of-range", "it is outside the surrogate's ranges")
+    return surrogate.predict(rows)

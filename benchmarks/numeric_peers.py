@@ -9,9 +9,7 @@ results are cached as they finish. The page "Beside other libraries" shows the r
 
 import argparse
 import itertools
-import json
 import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,12 +19,11 @@ import numpy as np
 import pandas as pd
 
 from surrogatebook.benchmarks import Benchmark, library_with
+from surrogatebook.studies.peer_scripts import run_peer, run_script
 from surrogatebook.studies.standard_functions import RANGES
 from surrogatebook.targets import Target, targets_table
 from surrogatelib import Box
 from surrogatelib.core.io.progress import progress
-from surrogatelib.core.io.store import atomic_file, cache_folder, cache_key
-from surrogatelib.core.running.processes import run_tool
 from surrogatelib.core.running.threads import run_jobs
 
 SEED = 0
@@ -38,9 +35,7 @@ OURS = "surrogatelib"
 # own.
 PEERS = ["autoemulate", "smt"]
 FITS_AT_ONCE = 2
-# This is fits of the key of cached fits. Raise it when peers/fit.py or a peer's version changes.
-CACHE_VERSION = 1
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+SCRIPT = Path(__file__).parent / "peers" / "fit.py"
 
 
 class FitJob(NamedTuple):
@@ -67,27 +62,11 @@ def fit(environment: Path, job: FitJob) -> dict:
     `environment` is the folder of the peers' virtual environment.
     """
     data = make_data(job.function, job.runs)
-    cached = cache_folder("sweeps") / f"{cache_key(CACHE_VERSION, job.method, *data.values())}.json"
-    if job.method == OURS or not cached.exists():
-        python = Path(sys.executable) if job.method == OURS else environment / "bin" / "python"
-        figures = fit_in_a_process(python, job.method, data)
-        with atomic_file(cached) as temporary:
-            temporary.write_text(figures)
-    row = {"function": job.function.__name__, "runs": job.runs, "method": job.method}
-    return row | json.loads(cached.read_text())
-
-
-def fit_in_a_process(python: Path, method: str, data: dict[str, np.ndarray]) -> str:
-    """Run peers/fit.py on one thread with an empty cache, and return the JSON that it prints."""
-    with tempfile.TemporaryDirectory() as folder:
-        data_file = Path(folder, "data.npz")
-        np.savez(data_file, **data)  # type: ignore[arg-type]
-        script = Path(__file__).parent / "peers" / "fit.py"
-        variables = dict.fromkeys(THREAD_VARIABLES, "1") | {"SURROGATELIB_CACHE": folder}
-        result = run_tool([python, script, method, data_file], seconds=None, environment=variables)
-    if result.returncode:
-        raise SystemExit(result.stderr)
-    return result.stdout
+    if job.method == OURS:
+        figures = run_script(Path(sys.executable), SCRIPT, job.method, data)
+    else:
+        figures = run_peer(environment, SCRIPT, job.method, data)
+    return {"function": job.function.__name__, "runs": job.runs, "method": job.method} | figures
 
 
 def judge(results: pd.DataFrame) -> pd.DataFrame:

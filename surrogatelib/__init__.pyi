@@ -1,7 +1,10 @@
+from .api.acceleration import Accelerated as Accelerated
+from .api.acceleration import accelerate as accelerate
 from .api.adaptation import adapt as adapt
 from .api.compilation import compile as compile
 from .api.export import export as export
 from .api.extremes import find_extreme as find_extreme
+from .api.guarding import guard as guard
 from .api.loading import load as load
 from .api.optimization import optimize as optimize
 from .api.results import cached_result as cached_result
@@ -20,6 +23,8 @@ from .core.spaces.parameters import ParameterSpace as ParameterSpace
 from .core.surrogate import Candidate as Candidate
 from .core.surrogate import Retraining as Retraining
 from .core.surrogate import Surrogate as Surrogate
+from .numeric.guarding.guard import Guard as Guard
+from .numeric.guarding.guard import GuardedAnswers as GuardedAnswers
 from .techniques.adaptation.result import Adaptation as Adaptation
 from .techniques.analysis.sensitivity import sensitivity as sensitivity
 from .techniques.compilation.result import Compilation as Compilation

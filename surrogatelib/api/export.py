@@ -26,7 +26,7 @@ DEFAULT_NAME = "surrogate"
 _RESERVED_NAMES = """
     auto bool break case char const continue default do double else enum extern false float for goto
     if inline int long register restrict return short signed sizeof static struct switch true
-    typedef union unsigned void volatile while main exp log isfinite NAN INFINITY
+    typedef union unsigned void volatile while main exp log sqrt isfinite NAN INFINITY
 """
 
 

@@ -1,4 +1,4 @@
-"""The commands for your own program: `compile`, `adapt`, `optimize`, `predict` and so on.
+"""The commands for your own program: `compile`, `adapt` and `optimize`.
 
 The program is described by a spec, a TOML file that names it and gives the ranges of its inputs
 (see `surrogatelib.numeric.spec`). Each `_add_*` function declares a command's flags. The function
@@ -7,26 +7,20 @@ named after the command calls the library, saves and prints the result, and retu
 
 import argparse
 import math
-from collections.abc import Iterator
-from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from surrogatelib.cli import surrogates
 from surrogatelib.cli.messages import print_rows, print_table, say
 from surrogatelib.cli.options import add_decimal
+from surrogatelib.cli.surrogates import load_numeric, table_file
 from surrogatelib.core.errors import UserError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from surrogatelib.core.io.tables import TableFile
-    from surrogatelib.core.surrogate import Surrogate
-    from surrogatelib.numeric.tables.prediction import PredictedRows
     from surrogatelib.techniques.reporting.result import Result
 
-_FLAG_COLUMN = "out_of_range"
-# `predict` reports this many bad rows one by one, and only counts the rest.
-_MOST_REPORTED = 100
 _MEASURED_HELP = "a column for each input and output"
 
 # These are the exit statuses. "Not met" means that a surrogate missed its error bound, or that a
@@ -41,9 +35,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     _add_compile(commands)
     _add_adapt(commands)
     _add_optimize(commands)
-    _add_predict(commands)
-    _add_sensitivity(commands)
-    _add_export(commands)
+    surrogates.add_commands(commands)
 
 
 def _add_compile(commands: argparse._SubParsersAction) -> None:
@@ -91,31 +83,6 @@ def _add_optimize(commands: argparse._SubParsersAction) -> None:
     command.set_defaults(run=_optimize)
 
 
-def _add_predict(commands: argparse._SubParsersAction) -> None:
-    command = commands.add_parser("predict", help="run a surrogate on a table of inputs")
-    command.add_argument("folder", metavar="DIR", type=Path, help="a stored surrogate")
-    command.add_argument("file", metavar="INPUTS.csv", help="- reads standard input")
-    add_decimal(command)
-    command.set_defaults(run=_predict)
-
-
-def _add_sensitivity(commands: argparse._SubParsersAction) -> None:
-    command = commands.add_parser("sensitivity", help="rank the inputs by their Sobol indices")
-    command.add_argument("folder", metavar="DIR", type=Path, help="a stored surrogate")
-    command.add_argument("--seed", type=int, default=0, metavar="N")
-    command.set_defaults(run=_sensitivity)
-
-
-def _add_export(commands: argparse._SubParsersAction) -> None:
-    command = commands.add_parser("export", help="write a surrogate as one file of C or ONNX")
-    add = command.add_argument
-    add("folder", metavar="DIR", type=Path, help="a stored surrogate")
-    add("--to", type=str.lower, choices=["c", "onnx"], required=True)
-    add("--name", help="of the C function (default: surrogate)")
-    add("-o", dest="output", metavar="FILE", type=Path, required=True)
-    command.set_defaults(run=_export)
-
-
 def _add_run_options(command: argparse.ArgumentParser) -> None:
     """Add the flags of a command that runs the user's program."""
     add = command.add_argument
@@ -128,12 +95,6 @@ def _add_run_options(command: argparse.ArgumentParser) -> None:
 def _run_options(options: argparse.Namespace) -> dict[str, Any]:
     """Collect the flags from `_add_run_options`, as keywords for the library."""
     return {name: getattr(options, name) for name in ("seed", "workers", "scheduler", "fresh")}
-
-
-def _table_file(options: argparse.Namespace) -> "TableFile":
-    from surrogatelib.core.io.tables import TableFile
-
-    return TableFile(options.file, options.decimal)
 
 
 def _save_surrogate(result: "Result", table: "pd.DataFrame", folder: Path) -> None:
@@ -171,24 +132,13 @@ def _compile(options: argparse.Namespace) -> int:
     return _DONE if result.met else _NOT_MET
 
 
-def _load(folder: Path) -> "Surrogate":
-    """Load a stored surrogate, and refuse one whose inputs are not columns of numbers."""
-    from surrogatelib.api.loading import load
-
-    surrogate = load(folder)
-    if surrogate.columns is None:
-        kind = f"{surrogate.encoder}/{surrogate.network}"
-        raise UserError(f"{folder}: a surrogate of kind {kind} cannot be used here")
-    return surrogate
-
-
 def _adapt(options: argparse.Namespace) -> int:
     from surrogatelib.api.adaptation import adapt
     from surrogatelib.core.io.surrogate_folders import check_destination
 
-    surrogate = _load(options.folder)
+    surrogate = load_numeric(options.folder)
     check_destination(options.output)
-    result = adapt(surrogate, _table_file(options), seed=options.seed)
+    result = adapt(surrogate, table_file(options), seed=options.seed)
     _save_surrogate(result, result.errors, options.output)
     return _BAD_ROWS if result.bad_rows else _DONE
 
@@ -216,7 +166,7 @@ def _optimize(options: argparse.Namespace) -> int:
 
     result = optimize(
         options.spec,
-        _table_file(options),
+        table_file(options),
         metric=options.metric,
         budget=options.max_runs,
         **_run_options(options),
@@ -236,59 +186,3 @@ def _save_values(result: "Result", values: dict[str, Any], path: Path) -> None:
     print_rows([values.keys(), values.values()])
     say(result.verdict)
     say(f"The result is saved in {path}; its report is {report_path(path)}.")
-
-
-def _predict(options: argparse.Namespace) -> int:
-    from surrogatelib.core.io.progress import progress
-    from surrogatelib.core.io.text import source_name
-    from surrogatelib.numeric.tables.prediction import predict_file
-
-    surrogate = _load(options.folder)
-    assert surrogate.columns is not None
-    chunks = predict_file(surrogate, _table_file(options))
-    # The first chunk is read before the header is printed, so a refused table prints nothing.
-    first_chunk = list(islice(chunks, 1))
-    print_rows([[*surrogate.columns.outputs, _FLAG_COLUMN]])
-
-    n_bad = 0
-    n_flagged = 0
-    with progress("predicting", None, "rows") as advance:
-        for chunk in chain(first_chunk, chunks):
-            print_rows(_cells(chunk))
-            for message in chunk.bad_rows:
-                n_bad += 1
-                if n_bad <= _MOST_REPORTED:
-                    say(message)
-            n_flagged += len(chunk.flags) - chunk.flags.count("")
-            advance(len(chunk.flags))
-    if n_bad > _MOST_REPORTED:
-        say(f"{source_name(options.file)}: {n_bad - _MOST_REPORTED:,} more bad rows")
-    if n_flagged:
-        say(f"{n_flagged:,} rows are only guesses; the column {_FLAG_COLUMN} says why.")
-    return _BAD_ROWS if n_bad else _DONE
-
-
-def _cells(chunk: "PredictedRows") -> Iterator[tuple[str, ...]]:
-    """Format each row's outputs and then its flags. All the cells of a skipped row are empty."""
-    # `repr` gives the digits that read back as the same number.
-    columns = [list(map(repr, column)) for column in chunk.outputs.T.tolist()]
-    for row in chunk.skipped:
-        for column in columns:
-            column[row] = ""
-    return zip(*columns, chunk.flags, strict=True)
-
-
-def _sensitivity(options: argparse.Namespace) -> int:
-    from surrogatelib.techniques.analysis.sensitivity import sensitivity
-
-    indices = sensitivity(_load(options.folder), seed=options.seed)
-    print_table(indices.set_index("output"), form="%.4f")
-    return _DONE
-
-
-def _export(options: argparse.Namespace) -> int:
-    from surrogatelib.api.export import export
-
-    export(_load(options.folder), options.output, to=options.to, name=options.name)
-    say(f"The surrogate is written to {options.output}.")
-    return _DONE

@@ -43,10 +43,11 @@ from surrogatelib.core.examples import Examples
 from surrogatelib.core.io.provenance import Provenance, package_versions
 from surrogatelib.core.machine import describe_hardware
 from surrogatelib.core.metrics import METRICS
-from surrogatelib.core.scores import Metrics
+from surrogatelib.core.scores import Metrics, tail_entries
 from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.numeric.models.surrogate import NumericSurrogate
 from surrogatelib.numeric.programs.c_function import CFunction
+from surrogatelib.techniques.analysis.intervals import HeldOutRuns, cross_conformal
 from surrogatelib.techniques.compilation.timing import measure_call_seconds, measure_speeds
 
 MOST_EXAMPLES = 100_000
@@ -130,16 +131,27 @@ def compile_function(
     warnings += _poor_surrogate_warnings(nrmse, examples)
     warnings += _unhelpful_text_warnings(gain, n_examples)
     timings = _measure_timings(surrogates, chosen, runs, training_seconds)
+    test = Examples(runs.test.rows, runs.test.labels[:, 0])
     return TextCompilation(
-        surrogate=replace(surrogates[chosen], metrics={"test_nrmse": nrmse}, provenance=provenance),
+        surrogate=replace(_tested(surrogates[chosen], test, nrmse), provenance=provenance),
         c_source=c_source(function, box, networks[chosen].layers()),
         errors=errors,
         warnings=warn(warnings),
         timings=timings,
-        test=Examples(runs.test.rows, runs.test.labels[:, 0]),
+        test=test,
         failures=runs.failures,
         failed_inputs=runs.failed_inputs,
     )
+
+
+def _tested(surrogate: NumericSurrogate, test: Examples, nrmse: float) -> NumericSurrogate:
+    """The surrogate with its errors on the test rows, and error bars that those rows calibrate."""
+    metric = METRICS["nrmse"].scaled_to(test.labels)
+    predicted = surrogate.predict(test.inputs)
+    metrics: Metrics = {"test_nrmse": nrmse}
+    metrics |= tail_entries(*metric.tail(predicted, test.labels))
+    bars = cross_conformal(surrogate.columns.inputs, metric, HeldOutRuns.of(test, predicted))
+    return replace(surrogate, metrics=metrics, error_bars=bars)
 
 
 def _check_arguments(examples: int, seed: int) -> None:

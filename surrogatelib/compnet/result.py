@@ -22,6 +22,7 @@ from surrogatelib.techniques.compilation.report import CompilationReport
 from surrogatelib.techniques.reporting.elements import Element, Paragraph, Sections
 from surrogatelib.techniques.reporting.sections import MOST_LISTED_FAILURES, shareable_failures
 from surrogatelib.techniques.reporting.surrogate_result import NO_ROWS, SurrogateResult
+from surrogatelib.techniques.reporting.wording import stored_tail
 
 # For each start, what a sentence calls it.
 _DESCRIPTIONS = {
@@ -100,6 +101,7 @@ class TextCompilation(SurrogateResult):
         if self.text_helped:
             sentences.append(f"The text helped, by a factor of {self.text_gain:,.1f}.")
         sentences.append(self._describe_choice())
+        sentences += stored_tail(self.surrogate.metrics, METRICS["nrmse"], "its")
         return " ".join(sentences)
 
     def _describe_choice(self) -> str:

@@ -189,6 +189,18 @@ class Metric:
             return np.isfinite(true) & (true != 0)
         return np.isfinite(true)
 
+    def row_errors(self, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+        """The error of each output of each row: 0 where it is not defined, and infinite for NaN."""
+        true = _as_table(true)
+        with np.errstate(all="ignore"):
+            errors = self.root(self.losses(np.reshape(predicted, true.shape), true))
+        return np.nan_to_num(np.where(self.defined(true), errors, 0), nan=np.inf, posinf=np.inf)
+
+    def tail(self, predicted: np.ndarray, true: np.ndarray) -> tuple[float, float]:
+        """The 95th percentile and the largest of the rows' errors, each by its worst output."""
+        errors = self.row_errors(predicted, true).max(axis=1)
+        return float(np.quantile(errors, 0.95, method="inverted_cdf")), float(errors.max())
+
     def by_output(self, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
         """Each output's error, over the rows where it is defined.
 

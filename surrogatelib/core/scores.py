@@ -4,6 +4,7 @@ Both are saved with the surrogate, and shown in reports. `metrics.py` computes t
 themselves.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict, cast
 
@@ -44,6 +45,9 @@ class Metrics(TypedDict, total=False):
     Fields:
         validation_mape: Its error on the validation rows, or the like for another metric.
         test_mape: Its error on the test rows, or the like for another metric.
+        test_p95: The error that 95% of the test rows are within, each by its worst output.
+        test_worst: The largest error of any test row.
+        noise_floor: For a random program, the error that its true mean has against single runs.
         kendall_tau: Its rank correlation with the measurements of the test rows.
         drift: Its error against the surrogate that it was adapted from.
         weights: The number of its weights.
@@ -64,6 +68,9 @@ class Metrics(TypedDict, total=False):
     test_rmse: float
     test_nrmse: float
     test_mae: float
+    test_p95: float
+    test_worst: float
+    noise_floor: float
     kendall_tau: float
     drift: float
     weights: int
@@ -79,3 +86,9 @@ class Metrics(TypedDict, total=False):
 def error_entry(split: Literal["validation", "test"], metric: str, error: float) -> Metrics:
     """One error as an entry of `Metrics`, whose key names both the split and the metric."""
     return cast(Metrics, {f"{split}_{metric}": float(error)})
+
+
+def tail_entries(percentile: float, worst: float) -> Metrics:
+    """The two figures of `Metric.tail` as entries of `Metrics`, unless they are not finite."""
+    entries = {"test_p95": percentile, "test_worst": worst}
+    return cast(Metrics, {name: value for name, value in entries.items() if math.isfinite(value)})

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from surrogatelib.core.derivatives import secant
+from surrogatelib.core.error_bars import ErrorBars
 from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.io import surrogate_folders
@@ -67,6 +68,7 @@ class Surrogate(ABC):
         columns: Its `inputs`, as the `Box` that it was trained on, and the names of its `outputs`.
             None if its inputs are not rows of numbers.
         coverage: Which inputs within those ranges its validation covers.
+        error_bars: What `predict_interval` needs, if `compile` or `adapt` calibrated it.
         goal: The `Goal` that it was trained for.
         metrics: The `Metrics` that were measured of it.
         provenance: Its `Provenance`, which says how it was made.
@@ -95,6 +97,7 @@ class Surrogate(ABC):
     graph: bytes | None = field(default=None, repr=False)
     columns: Columns | None = field(default=None, repr=False)
     coverage: Coverage = field(default_factory=Coverage, repr=False)
+    error_bars: ErrorBars | None = field(default=None, repr=False)
     goal: Goal = field(default_factory=Goal, repr=False)
     metrics: Metrics = field(default_factory=Metrics, repr=False)
     provenance: Provenance = field(default_factory=Provenance, repr=False)
@@ -132,6 +135,50 @@ class Surrogate(ABC):
             for an input that is not valid.
         """
 
+    def predict_interval(self, inputs: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """For each input, an interval that should hold what the program gives.
+
+        They are conformal intervals: narrow where the surrogate's errors were small, and wide where
+        they were not. On average they hold the share `level` of new inputs that are drawn like the
+        ones it was tested on. Nothing is promised for one input, or for a flagged row. For a noisy
+        program they are for one run, and for an adapted surrogate they are for a measurement.
+
+        Args:
+            inputs: As for `predict`.
+            level: The share of outputs that should be inside, such as 0.9.
+
+        Returns:
+            The low ends and the high ends, each in the shape that `predict` gives.
+        """
+        factors = self.calibrated_error_bars().calibration.factors(level)
+        rows = self._numeric_columns("given intervals").rows(inputs)
+        predicted = np.asarray(self.predict(rows), float)
+        with np.errstate(invalid="ignore"):
+            half_widths = (factors * self.expected_errors(rows, predicted)).reshape(predicted.shape)
+        return predicted - half_widths, predicted + half_widths
+
+    def expected_errors(self, rows: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """The typical size of its error at these rows, for which it gave `predicted`.
+
+        Returns:
+            An array of shape (n_rows, n_outputs), in the outputs' own units.
+        """
+        columns = self._numeric_columns("given intervals")
+        by_output = predicted.reshape(len(rows), len(columns.outputs))
+        with np.errstate(all="ignore"):
+            return self.calibrated_error_bars().error_map(columns.inputs, rows, by_output)
+
+    def calibrated_error_bars(self) -> ErrorBars:
+        """Its `error_bars`, or else an error that says how to get some."""
+        self._numeric_columns("given intervals")
+        if self.error_bars is None:
+            raise UserError(
+                "this surrogate has no error bars, which intervals and a guard need. It was stored "
+                "by an earlier release, or fitted with no rows held out. Compile it again to get "
+                "them or, if it was adapted, adapt it again"
+            )
+        return self.error_bars
+
     def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
         """Call a surrogate of a numeric program as if it were the function.
 
@@ -140,19 +187,7 @@ class Surrogate(ABC):
         Returns:
             A float, or an array of the inputs' shape. For several outputs, a dict of those.
         """
-        columns = self._numeric_columns("called")
-        inputs = _by_name(list(columns.inputs.ranges), arguments, keywords)
-        try:
-            arrays = np.broadcast_arrays(*inputs.values())
-        except ValueError:
-            raise UserError("the inputs' arrays have shapes that do not match") from None
-        rows = columns.rows(dict(zip(inputs, map(np.ravel, arrays), strict=True)))
-        shape = arrays[0].shape
-        by_output = self.predict(rows).reshape(len(rows), len(columns.outputs)).T
-        outputs = [values.reshape(shape) if shape else float(values[0]) for values in by_output]
-        if len(outputs) == 1:
-            return outputs[0]
-        return dict(zip(columns.outputs, outputs, strict=True))
+        return call_on_rows(self.predict, self._numeric_columns("called"), arguments, keywords)
 
     def gradient(self, inputs: Any) -> np.ndarray:
         """The derivative of each output by each input, in the program's own units.
@@ -274,7 +309,9 @@ class Surrogate(ABC):
             "spec": asdict(self.goal, dict_factory=_without_none),
             "settings": {},
         }
-        return StoredSurrogate(self._with_own_fields(header), self.weights, self.graph)
+        error_bars = self.error_bars.to_arrays() if self.error_bars else {}
+        header = self._with_own_fields(header)
+        return StoredSurrogate(header, self.weights, self.graph, error_bars=error_bars)
 
     def _checked_metrics(self) -> Metrics:
         """The metrics, unless `load` would refuse or drop one of them."""
@@ -315,6 +352,7 @@ class Surrogate(ABC):
             "graph": stored.graph,
             "columns": columns,
             "coverage": Coverage.from_dict(space),
+            "error_bars": ErrorBars.from_arrays(stored.error_bars) if stored.error_bars else None,
             "goal": msgspec.convert(header["spec"], Goal),
             "metrics": msgspec.convert(header["metrics"], Metrics),
             "provenance": msgspec.convert(header["provenance"], Provenance),
@@ -365,6 +403,27 @@ class Candidate(Protocol):
             validation: `Examples` that may choose when to stop; None in a cross-validation.
             seed: Fixes the initial weights and the order of the batches.
         """
+
+
+def call_on_rows(
+    predict: Callable[[np.ndarray], np.ndarray],
+    columns: Columns,
+    arguments: tuple[Any, ...],
+    keywords: dict[str, Any],
+) -> Any:
+    """Make a call, as `Surrogate.__call__` describes it, by a function of rows."""
+    inputs = _by_name(list(columns.inputs.ranges), arguments, keywords)
+    try:
+        arrays = np.broadcast_arrays(*inputs.values())
+    except ValueError:
+        raise UserError("the inputs' arrays have shapes that do not match") from None
+    rows = columns.rows(dict(zip(inputs, map(np.ravel, arrays), strict=True)))
+    shape = arrays[0].shape
+    by_output = predict(rows).reshape(len(rows), len(columns.outputs)).T
+    outputs = [values.reshape(shape) if shape else float(values[0]) for values in by_output]
+    if len(outputs) == 1:
+        return outputs[0]
+    return dict(zip(columns.outputs, outputs, strict=True))
 
 
 def _by_name(

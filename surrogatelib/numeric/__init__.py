@@ -1,7 +1,8 @@
 """Programs from numbers to numbers, and their surrogates.
 
 `programs` wraps a user's code so that it can be run, `tables` reads CSV files and pandas tables,
-`models` holds the kinds of surrogate, and `export` turns a fitted model into ONNX.
+`models` holds the kinds of surrogate, and `export` turns a fitted model into ONNX or C. `guarding`
+puts the program behind a surrogate, and `prediction` streams a file through either.
 
 These terms are used throughout the package:
 

@@ -12,11 +12,11 @@ from .models.scaling import ScaledFeatures as ScaledFeatures
 from .models.surrogate import NumericSurrogate as NumericSurrogate
 from .models.training_set import TrainingSet as TrainingSet
 from .models.trees import BoostedTrees as BoostedTrees
+from .prediction import PredictedRows as PredictedRows
+from .prediction import predict_file as predict_file
 from .programs.c_function import CFunction as CFunction
 from .programs.command import Command as Command
 from .programs.function import Function as Function
 from .programs.past_runs import PastRuns as PastRuns
 from .spec import Spec as Spec
 from .spec import read_spec as read_spec
-from .tables.prediction import PredictedRows as PredictedRows
-from .tables.prediction import predict_file as predict_file

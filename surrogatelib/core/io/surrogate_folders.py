@@ -9,7 +9,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ FORMAT_VERSION = 1
 HEADER = "surrogate.json"
 WEIGHTS = "weights.safetensors"
 GRAPH = "network.onnx"
+ERROR_BARS = "error_bars.safetensors"
 REPORT = "report.html"
 C_SOURCE = "surrogate.c"
 RESULT = "result.json"  # the result of the technique that made the surrogate
@@ -41,12 +42,14 @@ class StoredSurrogate:
         weights: The learned arrays, by name.
         graph: The serialised ONNX graph, if there is one.
         folder: Where it was read from, for messages.
+        error_bars: The arrays of its error bars, if it has any.
     """
 
     header: Header
     weights: dict[str, np.ndarray]
     graph: bytes | None
     folder: Path | None = None
+    error_bars: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def write_folder(folder: Path, stored: StoredSurrogate, extra_files: Mapping[str, bytes]) -> None:
@@ -54,6 +57,8 @@ def write_folder(folder: Path, stored: StoredSurrogate, extra_files: Mapping[str
     files = {WEIGHTS: array_bytes(stored.weights)}
     if stored.graph:
         files[GRAPH] = stored.graph
+    if stored.error_bars:
+        files[ERROR_BARS] = array_bytes(stored.error_bars)
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     header = {"format_version": FORMAT_VERSION, "sha256": checksums, **stored.header}
     # `json` cannot write a NumPy scalar, as a seed may be, so `default` converts it to Python's
@@ -80,7 +85,7 @@ def read_header(folder: Path) -> Header:
 
 
 def read_folder(folder: Path) -> StoredSurrogate:
-    """Read the header, the weights and any graph, and verify the checksums of the last two."""
+    """Read the header and the other files, whose checksums it has."""
     header = read_header(folder)
     with opening(folder):
         checksums = header["sha256"]
@@ -88,7 +93,11 @@ def read_folder(folder: Path) -> StoredSurrogate:
         if GRAPH in checksums:
             graph = _read_verified(folder / GRAPH, checksums[GRAPH])
         weights = _read_verified(folder / WEIGHTS, checksums[WEIGHTS])
-        return StoredSurrogate(header, safetensors.numpy.load(weights), graph, folder)
+        error_bars = {}
+        if ERROR_BARS in checksums:
+            arrays = _read_verified(folder / ERROR_BARS, checksums[ERROR_BARS])
+            error_bars = safetensors.numpy.load(arrays)
+        return StoredSurrogate(header, safetensors.numpy.load(weights), graph, folder, error_bars)
 
 
 def _read_verified(path: Path, checksum: str) -> bytes:
@@ -98,7 +107,9 @@ def _read_verified(path: Path, checksum: str) -> bytes:
     return data
 
 
-_FORMAT = FolderFormat("surrogate", HEADER, (WEIGHTS, GRAPH, REPORT, C_SOURCE, RESULT), read_folder)
+_FORMAT = FolderFormat(
+    "surrogate", HEADER, (WEIGHTS, GRAPH, ERROR_BARS, REPORT, C_SOURCE, RESULT), read_folder
+)
 
 
 def check_destination(folder: Path) -> None:

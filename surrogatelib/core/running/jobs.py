@@ -34,7 +34,9 @@ class Job(NamedTuple):
         input: Bytes, text or a row of numbers.
         parameters: The value of every parameter, by name.
         seed: The seed of the whole study, or None to leave random numbers alone.
-        repeat: How often the study has asked for the same input and parameters before.
+        repeat: How often the study has asked for the same input and parameters before. A
+            negative number marks a *replicate*, which is run even if the program seems not to be
+            random, to find out whether it is.
     """
 
     key: bytes

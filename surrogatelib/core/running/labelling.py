@@ -6,7 +6,7 @@ was passed from Python. Any other program takes whole batches, which run on thre
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +15,11 @@ from itertools import groupby, islice
 import numpy as np
 
 from surrogatelib.core.errors import Notice
+from surrogatelib.core.examples import item_bytes
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.program import Inputs, Outputs, Program
 from surrogatelib.core.running.caching.cache import drop_cache, open_cache
-from surrogatelib.core.running.caching.keys import batch_key
+from surrogatelib.core.running.caching.keys import batch_key, parameters_key
 from surrogatelib.core.running.jobs import Answer, Finished, FinishedStream, Job, Output
 from surrogatelib.core.running.opening import open_runs
 from surrogatelib.core.running.row_programs import RowProgram
@@ -79,6 +80,36 @@ def label(
         progress("labelling", len(inputs), "inputs") as advance,
     ):
         return runner.run_sample(inputs, advance, deadline)
+
+
+def label_again(
+    program: Program,
+    inputs: Inputs,
+    number: int,
+    workers: int = 1,
+    deadline: Deadline = NO_DEADLINE,
+) -> Outputs:
+    """Run inputs that were labelled before, to see a random program's noise.
+
+    Unlike `label`, this never takes the earlier answer. Replicates are numbered from 1, and each
+    has a place of its own in the cache.
+    """
+    with (
+        open_runner(program, workers, as_array=isinstance(inputs, np.ndarray)) as runner,
+        progress("repeating", len(inputs), "inputs") as advance,
+    ):
+        return runner.run_replicates(inputs, number, advance, deadline)
+
+
+def remember_guarded_run(
+    program: Program, row: Sequence[float], outputs: Mapping[str, float], seconds: float
+) -> None:
+    """Cache a run that a guard made itself, of a program with no parameters and no noise."""
+    if identity := program.identity:
+        with open_cache(identity) as cache:
+            key = parameters_key({}) + item_bytes(row)
+            cache.put({key: Answer.of(outputs, seconds)}, durable=False)
+            cache.note_guarded([item_bytes(row)])
 
 
 def forget_labels(program: Program) -> None:

@@ -11,8 +11,8 @@ A program may be random, so an answer does not always hold for another seed, or 
 - Widest, `job.key`: the run drew no random number, so its answer serves every seed and repeat.
 - `key_of_seed`: the program has noise that we cannot seed, so the answer serves only the seed that
   asked for it.
-- Narrowest, `key_of_repeat`: the run drew seeded random numbers, so its answer serves only its own
-  seed and repeat.
+- Narrowest, `key_of_repeat`: the run drew seeded random numbers, or was a replicate, so its answer
+  serves only its own seed and repeat.
 """
 
 import logging
@@ -137,6 +137,31 @@ class Runner:
         jobs = self.jobs(inputs, [{}] * len(inputs), self._times_sampled)
         answers = self.answers(jobs, advance, deadline)
         return tabulate(answers, self.layout)
+
+    def run_replicates(
+        self, inputs: Inputs, number: int, advance: Advance, deadline: Deadline
+    ) -> Outputs:
+        """Really run these inputs again, with other random numbers. Each `number` is run once."""
+        jobs = [job._replace(repeat=-number) for job in self.jobs(inputs, [{}] * len(inputs))]
+        self._has_narrow_keys = True
+        return tabulate(self.answers(jobs, advance, deadline), self.layout)
+
+    def note_guarded(self, rows: np.ndarray) -> None:
+        """Record in the cache that a guard needed these rows, so that `compile` can learn them."""
+        self.flush()
+        if self.cache and len(rows):
+            self.cache.note_guarded([item_bytes(row) for row in rows])
+
+    def guarded_runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The noted rows whose answers are cached, from the oldest, and those answers' values."""
+        noted = self.cache.guarded() if self.cache else []
+        rows = np.array([np.frombuffer(row, "<f8") for row in noted])
+        jobs = self.jobs(rows, [{}] * len(rows))
+        self._load_from_cache(jobs)
+        answers = [self._answer_in_memory(job) or Answer(error=NOT_RUN) for job in jobs]
+        outputs = tabulate(answers, self.layout)
+        is_cached = ~np.isin(np.arange(len(rows)), list(outputs.errors))
+        return rows[is_cached], outputs.values[is_cached]
 
     def run_settings(
         self, batches: Sequence[tuple[Inputs, Setting]], advance: Advance = ignore_progress
@@ -327,7 +352,7 @@ class Runner:
 
     def _widest_key(self, job: Job, answer: Answer) -> bytes:
         """The key to store this answer under. The module's docstring explains the three kinds."""
-        if answer.is_random:
+        if answer.is_random or job.repeat < 0:
             return key_of_repeat(job)
         if self._agreement is Agreement.NOISY:
             return key_of_seed(job)
@@ -336,6 +361,8 @@ class Runner:
 
 def _possible_keys(job: Job) -> tuple[bytes, ...]:
     """The keys that the job's answer could have, from the narrowest to the widest."""
+    if job.repeat < 0:
+        return (key_of_repeat(job),)
     if job.seed is None:
         return (job.key,)
     return key_of_repeat(job), key_of_seed(job), job.key

@@ -5,10 +5,11 @@ user's table of past runs may not. It may hold one input constant, try another a
 (*levels*), and never visit half of the box. The measured error then says nothing about the rest.
 
 `compile` works out a table's `Coverage`, which is saved with the surrogate. At prediction time,
-`Coverage.unvouched` finds the inputs that lie outside it.
+`Coverage.unvouched` finds the inputs that lie outside it. It also finds those in a `FailureRegion`,
+where the program gave nothing to learn from.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -17,11 +18,12 @@ import numpy as np
 from surrogatelib.core.spaces.boxes import Box, as_column
 from surrogatelib.core.spaces.ranges import Range
 
-# A flag usually names the input at fault. This text stands in when no single input is to blame.
+# A flag usually names the input at fault. These stand in when no single input is to blame.
 FAR = "(far from every run)"
+FAILS = "(where the program fails)"
 
-# The search for nearest neighbours holds this many distances at a time, which bounds its memory.
-_DISTANCES_AT_ONCE = 1_000_000
+# Distances are computed so many at a time, which keeps them in the CPU's cache.
+_DISTANCES_AT_ONCE = 100_000
 # A number equals a constant within this relative tolerance, which allows for a 32-bit copy of it.
 _CONSTANT_TOLERANCE = 1e-6
 # A value that is typed with fewer digits may miss its level by this share of the gap between
@@ -86,17 +88,33 @@ def unit_coordinates(box: Box, logs: tuple[str, ...], rows: np.ndarray) -> np.nd
     return np.column_stack(columns)
 
 
-def nearest_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The Euclidean distance from each point to the nearest of the others. Each is a row."""
+def declared_coordinates(box: Box, rows: np.ndarray) -> np.ndarray:
+    """The `unit_coordinates`, with logarithms for the ranges that have that scale."""
+    logs = tuple(name for name, allowed in box.ranges.items() if allowed.log)
+    return unit_coordinates(box, logs, rows)
+
+
+def squared_distance_blocks(
+    points: np.ndarray, others: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """For each block of the points, its place and its squared distances to all the others."""
     other_squares = np.sum(others**2, axis=1)
     size = max(1, _DISTANCES_AT_ONCE // len(others))
-    squares = np.empty(len(points))
     for start in range(0, len(points), size):
-        part = points[start : start + size]
+        block = slice(start, start + size)
         # |a - b|² = |a|² + |b|² - 2 a·b, which takes one product for all pairs.
-        least = np.min(other_squares - 2 * part @ others.T, axis=1)
-        squares[start : start + size] = least + np.sum(part**2, axis=1)
-    return np.sqrt(np.maximum(squares, 0))
+        squares = -2 * points[block] @ others.T
+        squares += other_squares
+        squares += np.sum(points[block] ** 2, axis=1, keepdims=True)
+        yield block, squares
+
+
+def nearest_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The Euclidean distance from each point to the nearest of the others. Each is a row."""
+    least = np.empty(len(points))
+    for block, squares in squared_distance_blocks(points, others):
+        least[block] = squares.min(axis=1)
+    return np.sqrt(np.maximum(least, 0))
 
 
 @dataclass(frozen=True)
@@ -163,6 +181,44 @@ class Neighbourhood:
         return cls(geometry, np.array(fields["points"]), fields["radius"])
 
 
+@dataclass(frozen=True, kw_only=True)
+class FailureRegion:
+    """Where a program fails: the positive side of a support vector machine with a Gaussian kernel.
+
+    Fields:
+        points: The support vectors, in `declared_coordinates`.
+        weights: Their weights, which are positive for runs that failed.
+        offset: The constant of the decision function.
+        gamma: The kernel is exp(-gamma d²), at a distance d.
+        caught: The share of failures that it flagged, by cross-validation.
+        false_alarms: The share of successes that it flagged.
+    """
+
+    points: np.ndarray
+    weights: np.ndarray
+    offset: float
+    gamma: float
+    caught: float
+    false_alarms: float
+
+    def scores(self, box: Box, rows: np.ndarray) -> np.ndarray:
+        """The decision function. It is above 0 in the region, and below -1 well clear of it."""
+        scores = np.empty(len(rows))
+        for block, squares in squared_distance_blocks(declared_coordinates(box, rows), self.points):
+            scores[block] = np.exp(-self.gamma * squares) @ self.weights + self.offset
+        return scores
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plain data from which `from_dict` makes this again."""
+        return vars(self) | {"points": self.points.tolist(), "weights": self.weights.tolist()}
+
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`."""
+        arrays = {name: np.array(fields[name], float) for name in ("points", "weights")}
+        return cls(**{**fields, **arrays})
+
+
 @dataclass(frozen=True)
 class Coverage:
     """Any limits, besides its ranges, on where a surrogate's measured error holds.
@@ -171,11 +227,13 @@ class Coverage:
         constants: The value of each input that never varied.
         levels: The inputs for which nothing is known between their levels.
         neighbourhood: Where the rows were, if they left part of the box empty.
+        failures: Where the program failed, if that was a region.
     """
 
     constants: Mapping[str, float | str] = field(default_factory=dict)
     levels: Mapping[str, Levels] = field(default_factory=dict)
     neighbourhood: Neighbourhood | None = None
+    failures: FailureRegion | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that a stored surrogate's `input_space` has for this."""
@@ -186,16 +244,20 @@ class Coverage:
             fields["levels"] = _levels_to_dict(self.levels)
         if self.neighbourhood:
             fields["neighbourhood"] = self.neighbourhood.to_dict()
+        if self.failures:
+            fields["failures"] = self.failures.to_dict()
         return fields
 
     @classmethod
     def from_dict(cls, input_space: Mapping[str, Any]) -> Self:
         """The inverse of `to_dict`."""
         neighbourhood = input_space.get("neighbourhood")
+        failures = input_space.get("failures")
         return cls(
             constants=input_space.get("constants", {}),
             levels=_levels_from_dict(input_space.get("levels", {})),
             neighbourhood=Neighbourhood.from_dict(neighbourhood) if neighbourhood else None,
+            failures=FailureRegion.from_dict(failures) if failures else None,
         )
 
     def unvouched(self, box: Box, rows: np.ndarray) -> dict[str, np.ndarray]:
@@ -203,7 +265,8 @@ class Coverage:
 
         Returns:
             For each input's name, a mask of the rows in which it is out of range or between levels.
-            The key `FAR` has a mask of any other rows that are outside the neighbourhood.
+            Of the other rows, `FAR` marks those outside the neighbourhood, and `FAILS` those in
+            the failure region.
         """
         outside = dict(zip(box.ranges, box.outside(rows).T, strict=True))
         for name, values in zip(box.ranges, rows.T, strict=True):
@@ -211,10 +274,13 @@ class Coverage:
                 # This replaces the test of the range, since a level at one of its ends may be
                 # typed with fewer digits, and so fall just outside.
                 outside[name] = ~self.levels[name].contains(values)
+        is_in_box = ~np.any(list(outside.values()), axis=0)
         if self.neighbourhood:
-            is_in_box = ~np.any(list(outside.values()), axis=0)
             outside[FAR] = np.zeros(len(rows), bool)
             outside[FAR][is_in_box] = ~self.neighbourhood.contains(box, rows[is_in_box])
+        if self.failures:
+            outside[FAILS] = np.zeros(len(rows), bool)
+            outside[FAILS][is_in_box] = self.failures.scores(box, rows[is_in_box]) > 0
         return outside
 
     def moved_constants(self, columns: Mapping[str, Any]) -> dict[str, np.ndarray]:

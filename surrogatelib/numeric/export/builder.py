@@ -94,6 +94,10 @@ class FormulaBuilder:
         """The natural logarithm of each element."""
         return self._record("log", value)
 
+    def sqrt(self, value: SymbolicMatrix) -> SymbolicMatrix:
+        """The square root of each element."""
+        return self._record("sqrt", value)
+
     def sigmoid(self, value: SymbolicMatrix) -> SymbolicMatrix:
         """`1 / (1 + exp(-value))`, which the runtime may approximate."""
         return self._record("sigmoid", value)
@@ -126,6 +130,23 @@ class FormulaBuilder:
         """A row of ones, of shape (1, batch). `like` is any matrix, and gives the batch size."""
         zeros = self.multiply(self.take_rows(like, [0]), 0.0)
         return self.add(zeros, 1.0)
+
+    def squared_distances(
+        self, centres: np.ndarray, point: SymbolicMatrix, factor: float = 1.0
+    ) -> SymbolicMatrix:
+        """The squared distance from a point to each centre, times a factor.
+
+        For a point a and a centre b, |a - b|² = -2 a·b + |a|² + |b|². That is the dot product of
+        [-2 b, 1, |b|²] with [a, |a|², 1], so one matrix multiplication serves for all centres.
+
+        Args:
+            centres: Constants, of shape (n_centres, n_coordinates).
+            point: Its coordinates, of shape (n_coordinates, batch).
+            factor: What each result is multiplied by, at no cost.
+        """
+        norm = self.matmul(np.ones((1, centres.shape[1])), self.multiply(point, point))
+        left = np.column_stack([-2 * centres, np.ones(len(centres)), (centres**2).sum(axis=1)])
+        return self.matmul(factor * left, self.stack([point, norm, self.ones(point)]))
 
     def to_float32(self, value: SymbolicMatrix) -> SymbolicMatrix:
         """The value in single precision. Constants that meet it must be `float32` arrays too."""

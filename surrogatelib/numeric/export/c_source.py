@@ -26,6 +26,7 @@ _ELEMENTWISE = {
     "negate": "-{0}",
     "exp": "exp({0})",
     "log": "log({0})",
+    "sqrt": "sqrt({0})",
     "sigmoid": "1 / (1 + exp(-{0}))",
     "equal": "{0} == {1}",
     "where": "{0} ? {1} : {2}",

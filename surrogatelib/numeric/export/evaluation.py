@@ -25,6 +25,7 @@ _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "negate": np.negative,
     "exp": np.exp,
     "log": np.log,
+    "sqrt": np.sqrt,
     "sigmoid": lambda value: 1 / (1 + np.exp(-value)),
     "equal": np.equal,
     "any_row": lambda condition: condition.any(axis=0, keepdims=True),

@@ -31,6 +31,7 @@ _OPERATORS = {
     "negate": "Neg",
     "exp": "Exp",
     "log": "Log",
+    "sqrt": "Sqrt",
     "sigmoid": "Sigmoid",
     "equal": "Equal",
     "where": "Where",

@@ -36,7 +36,7 @@ def flag_masks(columns: Columns, coverage: Coverage, inputs: Any) -> dict[str, n
     """
     unvouched = coverage.unvouched(columns.inputs, columns.rows(inputs))
     if coverage.constants and has_named_columns(inputs):
-        unvouched |= coverage.moved_constants(_columns_by_name(columns, coverage, inputs))
+        unvouched |= coverage.moved_constants(columns_by_name(columns, coverage, inputs))
     # A column of one value stands for every row.
     lengths = {np.size(mask) for mask in unvouched.values()} - {1}
     if len(lengths) > 1:
@@ -45,7 +45,7 @@ def flag_masks(columns: Columns, coverage: Coverage, inputs: Any) -> dict[str, n
     return dict(zip(unvouched, masks, strict=True))
 
 
-def _columns_by_name(columns: Columns, coverage: Coverage, table: Any) -> dict[str, Any]:
+def columns_by_name(columns: Columns, coverage: Coverage, table: Any) -> dict[str, Any]:
     """Find the table's column for each input, and for any input that was constant in training."""
     by_title = {str(title): values for title, values in table.items()}
     titles = list(by_title)

@@ -1,24 +1,33 @@
 """A Gaussian process as a surrogate, which is also known as kriging.
 
 This is one of the candidates that `compile` tries, and one of the corrections that `adapt` tries.
-The kernel is the squared exponential, with a length scale for each feature (scaled input). A
-*scaling* is a choice of whether to take logarithms of the inputs, and of the output through its
-`Link`. The steps are:
+`kernels` describes its kernel. A *scaling* is a choice of whether to take logarithms of the inputs,
+and of the output through its `Link`. The steps are:
 
-1. On a few rows, tune the hyperparameters for each scaling of the inputs and the output, and keep
-   the scaling with the greatest marginal likelihood.
-2. Tune that scaling's hyperparameters again, on more rows.
-3. Solve for the weights of the posterior mean, on all the rows that the process keeps.
-
-The hyperparameters are one vector. It holds the logarithm of each length scale, and then the
-logarithm of the noise variance, which is relative to the signal's variance.
+1. On a few rows, tune a simple kernel for each scaling, and keep the scaling with the greatest
+   marginal likelihood.
+2. On those rows, try each correlation, first with warps and then with shears too. Keep the kernel
+   that is best by Akaike's criterion.
+3. Tune that kernel again, on more rows.
+4. Solve for the weights of the posterior mean, on all the rows that the process keeps.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from surrogatelib.numeric.export.builder import FormulaBuilder, SymbolicMatrix
+from surrogatelib.numeric.models.kernels import (
+    WARP_UNIT,
+    Correlation,
+    Covariance,
+    TunedKernel,
+    matern,
+    squared_exponential,
+    tune,
+)
 from surrogatelib.numeric.models.model import NumericModel
 from surrogatelib.numeric.models.parts import Arrays, Part
 from surrogatelib.numeric.models.scaling import Link, ScaledFeatures
@@ -30,34 +39,36 @@ _ROWS_TO_TUNE_BY = 500
 _ROWS_TO_TUNE_A_CORRECTION_BY = 200
 _MOST_ROWS = 2000
 
-# A feature runs from -1 to 1, so the longest length scale in effect ignores its feature.
-_LOG_LENGTH_BOUNDS = np.log([0.03, 3000])
-_LOG_NOISE_BOUNDS = np.log([1e-13, 10])
-# A weak normal prior on the logarithm of each length scale.
-_PRIOR_MEAN = np.log(3)
-_PRIOR_DEVIATION = 2.0
+# The hyperparameters that each kind of kernel tunes.
+_PLAIN = ("log_lengths", "log_noise")
+_WITH_TREND = (*_PLAIN, "log_trend")
+_WARPED = (*_WITH_TREND, "warps")
+_SHEARED = (*_WARPED, "shears")
+# Warps and shears are tried only with this many rows for each number that is then tuned.
+_ROWS_PER_HYPERPARAMETER = 1.1
 
-# The search starts from a smooth guess and from a rough one. Each is a length scale and a noise.
-# The length is multiplied by the square root of the number of features, because the typical
-# distance between two points grows in that way.
+# A search starts from a smooth guess and from a rough one. Each is a length scale and a noise.
 _STARTS = ((1, 1e-4), (0.3, 1e-2))
-# When step 2 refines an earlier result, it adds this to the log noise, since more rows can need
-# more.
+# A search that refines an earlier result first adds this to the log noise, since more rows or
+# another kernel can need more.
 _LOG_NOISE_RAISE = 2
-# These limit L-BFGS-B's evaluations, set its relative tolerance, and limit each line search.
-_SEARCH_LIMITS = {"maxfun": 60, "ftol": 1e-5, "maxls": 8}
-# This large loss turns the search away from a kernel matrix that cannot be factorised.
-_SINGULAR_LOSS = 1e3
-# This floor keeps the logarithm of the variance finite for a constant output.
-_LEAST_VARIANCE = 1e-30
+
+# A prediction is a sum of terms that nearly cancel. If the norm of the weights, relative to the
+# output, is below this, rounding stays under a billionth, so every exported form gives one answer.
+_LARGEST_WEIGHT_NORM = 5e5
+# An output that comes near 0 counts as having a spread of at most this many times its size.
+_LARGEST_RELATIVE_SPREAD = 3
+_RETUNINGS = 2
+_NOISE_STEP = 2
 
 
 @dataclass(frozen=True)
 class GaussianProcess(NumericModel):
     """A candidate: a Gaussian process with a length scale for each input, on up to 2,000 rows.
 
-    It suits a smooth program with few runs. Each row that it keeps makes it slower. The kernel is
-    the squared exponential, tuned by maximum marginal likelihood.
+    It suits a continuous program with few runs. Each row that it keeps makes it slower. The kernel
+    is the squared exponential or Matérn's, with a linear trend. It may warp the inputs, and turn to
+    follow a ridge. All of that is chosen by maximum marginal likelihood.
     """
 
     @property
@@ -71,7 +82,7 @@ class GaussianProcess(NumericModel):
 
 
 class GaussianProcessPart(Part):
-    """The posterior mean: a weighted sum of a Gaussian bump around each training point.
+    """The posterior mean of a plain process, as a correction has: a sum of Gaussian bumps.
 
     Its arrays are the `points`, of shape (n_points, n_features), the `lengths`, of shape
     (n_features,), and the `weights`, of shape (n_points,).
@@ -85,22 +96,11 @@ class GaussianProcessPart(Part):
         return 4 * self.arrays["weights"].size + 0.1 * self.arrays["points"].size
 
     def export(self, graph: FormulaBuilder, features: SymbolicMatrix) -> SymbolicMatrix:
-        """Write the posterior mean, with one matrix multiplication for all the exponents.
-
-        For a scaled input a and a training point b, -|a - b|² / 2 = a·b - |a|² / 2 - |b|² / 2. That
-        is the dot product of [b, 1, -|b|² / 2], a row of `left`, with [a, -|a|² / 2, 1], a column
-        of `right`.
-        """
+        """Write the posterior mean."""
         lengths = self.arrays["lengths"]
-        centres = self.arrays["points"] / lengths
         scaled = graph.multiply(features, 1 / lengths[:, None])
-        squares = graph.multiply(scaled, scaled)
-        half_norms = graph.matmul(np.full((1, centres.shape[1]), -0.5), squares)
-
-        left = np.column_stack([centres, np.ones(len(centres)), -0.5 * (centres**2).sum(axis=1)])
-        right = graph.stack([scaled, half_norms, graph.ones(features)])
-        bumps = graph.exp(graph.matmul(left, right))
-        return graph.matmul(self.arrays["weights"][None], bumps)
+        exponents = graph.squared_distances(self.arrays["points"] / lengths, scaled, factor=-0.5)
+        return graph.matmul(self.arrays["weights"][None], graph.exp(exponents))
 
     @classmethod
     def fit_correction(
@@ -108,162 +108,179 @@ class GaussianProcessPart(Part):
     ) -> Arrays:
         """Fit a process that is tuned only once, on few rows, since `adapt` fits many of them."""
         few = training.subsample(_ROWS_TO_TUNE_A_CORRECTION_BY)
-        hyperparameters = tune_hyperparameters(features[few], targets[few])
+        starts = _plain_starts(squared_exponential, features.shape[1])
+        kernel = _best(tune(start, _PLAIN, features[few], targets[few]) for start in starts).kernel
         kept = training.subsample(_MOST_ROWS)
-        return fit_posterior_mean(features[kept], targets[kept], hyperparameters)
+        _, weights = posterior_weights(kernel, features[kept], targets[kept])
+        return {"points": features[kept], "lengths": np.exp(kernel.log_lengths), "weights": weights}
 
 
-@dataclass(frozen=True, kw_only=True)
-class _TunedScaling:
-    """A scaling of the inputs and the output, with its best hyperparameters and their loss."""
+class WarpedProcessPart(Part):
+    """The posterior mean of a process with warps, shears and a trend, and a squared exponential.
 
-    features: ScaledFeatures
-    link: Link
-    hyperparameters: np.ndarray
-    loss: float
+    Its arrays are the `projection`, of shape (n_features, 2 * n_features), which maps the features
+    and their squares to a point; the training rows as such points, the `centres`; their `weights`;
+    and the `trend`, which is a constant and then a slope for each feature.
+    """
+
+    kind = "warped-process"
+    nanoseconds_per_point = 4
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds for a row, with 0.1 for each feature of a point."""
+        centres = self.arrays["centres"]
+        return self.nanoseconds_per_point * len(centres) + 0.1 * centres.size
+
+    def export(self, graph: FormulaBuilder, features: SymbolicMatrix) -> SymbolicMatrix:
+        """Write the posterior mean: the trend, plus a weighted sum of correlations."""
+        with_squares = graph.stack([features, graph.multiply(features, features)])
+        point = graph.matmul(self.arrays["projection"], with_squares)
+        weights = self.arrays["weights"]
+        # Correlations are often near 1. Taking 1 from each leaves smaller terms to cancel.
+        bumps = graph.matmul(weights[None], graph.subtract(self.correlations(graph, point), 1.0))
+        constant = self.arrays["trend"][0] + weights.sum()
+        trend = graph.add(graph.matmul(self.arrays["trend"][None, 1:], features), constant)
+        return graph.add(trend, bumps)
+
+    def correlations(self, graph: FormulaBuilder, point: SymbolicMatrix) -> SymbolicMatrix:
+        """Write the correlation of a point with each centre."""
+        return graph.exp(graph.squared_distances(self.arrays["centres"], point, factor=-0.5))
+
+
+class MaternProcessPart(WarpedProcessPart):
+    """The same with Matérn's correlation of order 5/2."""
+
+    kind = "matern-process"
+    nanoseconds_per_point = 8
+
+    def correlations(self, graph: FormulaBuilder, point: SymbolicMatrix) -> SymbolicMatrix:
+        """Write (1 + r + r² / 3) exp(-r), where r is √5 times the distance to each centre."""
+        squares = graph.squared_distances(self.arrays["centres"], point, factor=5)
+        squares = graph.maximum(squares, 0.0)  # rounding can make one negative
+        distances = graph.sqrt(squares)
+        polynomial = graph.add(graph.add(distances, 1.0), graph.multiply(squares, 1 / 3))
+        return graph.multiply(polynomial, graph.exp(graph.negate(distances)))
 
 
 def _fit_output(training: TrainingSet, output: int) -> Part:
-    """Fit a process to one output, by the three steps at the top of this module."""
+    """Fit a process to one output, by the steps at the top of this module."""
     labels = training.labels[:, output]
     few = training.subsample(_ROWS_TO_CHOOSE_BY)
-    tuned = [
-        _tune_scaling(features, link, training.rows[few], labels[few])
-        for features, link in training.scalings(output)
-    ]
-    best = min(tuned, key=lambda scaling: scaling.loss)
+    features, link, simple = _choose_scaling(training, output, few)
 
     def points_and_targets(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return best.features(training.rows[indices]), best.link.targets(labels[indices])
+        return features(training.rows[indices]), link.targets(labels[indices])
 
-    hyperparameters = best.hyperparameters
+    tuned = _choose_kernel(simple, *points_and_targets(few))
     more = training.subsample(_ROWS_TO_TUNE_BY)
     if len(more) > len(few):
-        points, targets = points_and_targets(more)
-        hyperparameters = tune_hyperparameters(points, targets, start=hyperparameters)
+        tuned = _refined(tuned.kernel, tuned.free, *points_and_targets(more))
 
     points, targets = points_and_targets(training.subsample(_MOST_ROWS))
-    arrays = fit_posterior_mean(points, targets, hyperparameters)
-    return GaussianProcessPart(
-        logs=best.features.logs, outputs=(output,), links=(best.link,), arrays=arrays
+    spread = _relative_spread(link, labels)
+    kernel, weights = posterior_weights(tuned.kernel, points, targets, spread)
+    for _ in range(_RETUNINGS):
+        if kernel.log_noise <= tuned.kernel.log_noise:
+            break
+        # The noise had to be raised, and other length scales suit that much.
+        free = [name for name in tuned.free if name != "log_noise"]
+        tuned = tune(kernel, free, *points_and_targets(more))
+        less_noise = replace(tuned.kernel, log_noise=kernel.log_noise - _LOG_NOISE_RAISE)
+        kernel, weights = posterior_weights(less_noise, points, targets, spread)
+
+    projection = kernel.projection.T
+    arrays = {
+        "projection": np.hstack([projection, projection * WARP_UNIT * kernel.warps]),
+        "centres": kernel.warped(points) @ kernel.projection,
+        "weights": weights,
+        "trend": np.exp(kernel.log_trend) * np.append(weights.sum(), weights @ points),
+    }
+    kind = MaternProcessPart if kernel.correlation is matern else WarpedProcessPart
+    return kind(logs=features.logs, outputs=(output,), links=(link,), arrays=arrays)
+
+
+def _relative_spread(link: Link, labels: np.ndarray) -> float:
+    """The share by which the output changes, at most, when its target changes by 1."""
+    with np.errstate(divide="ignore"):
+        shares = link.derivative(labels) / abs(labels)
+    return min(shares.max(), _LARGEST_RELATIVE_SPREAD)
+
+
+def _choose_scaling(
+    training: TrainingSet, output: int, indices: np.ndarray
+) -> tuple[ScaledFeatures, Link, TunedKernel]:
+    """Step 1. Only the winner is searched again from the second start."""
+    rows = training.rows[indices]
+    labels = training.labels[indices, output]
+    n_features = training.features(rows[:1]).shape[1]
+    first_start, *other_starts = [
+        replace(start, log_trend=np.zeros(1)) for start in _plain_starts(matern, n_features)
+    ]
+    attempts = []
+    for features, link in training.scalings(output):
+        tuned = tune(first_start, _WITH_TREND, features(rows), link.targets(labels))
+        # With the log Jacobian of the link, this is the likelihood of the original labels, so that
+        # different links can be compared.
+        loss = tuned.loss + np.log(link.derivative(labels)).sum()
+        attempts.append((loss, features, link, tuned))
+    _, features, link, tuned = min(attempts, key=lambda attempt: attempt[0])
+    others = [
+        tune(start, _WITH_TREND, features(rows), link.targets(labels)) for start in other_starts
+    ]
+    return features, link, _best([tuned, *others])
+
+
+def _choose_kernel(simple: TunedKernel, points: np.ndarray, targets: np.ndarray) -> TunedKernel:
+    """Step 2. Each richer kernel starts from the one before it."""
+    # The squared exponential falls off more slowly at first, so it needs shorter length scales.
+    smooth_start = replace(
+        simple.kernel,
+        correlation=squared_exponential,
+        log_lengths=simple.kernel.log_lengths - np.log(2),
     )
+    attempts = [simple, _refined(smooth_start, simple.free, points, targets)]
+    for tuned in tuple(attempts):
+        for free in (_WARPED, _SHEARED):
+            count = sum(len(getattr(tuned.kernel, name)) for name in free)
+            if _ROWS_PER_HYPERPARAMETER * count <= len(points):
+                tuned = _refined(tuned.kernel, free, points, targets)
+                attempts.append(tuned)
+    return _best(attempts)
 
 
-def _tune_scaling(
-    features: ScaledFeatures, link: Link, rows: np.ndarray, labels: np.ndarray
-) -> _TunedScaling:
-    points = features(rows)
-    targets = link.targets(labels)
-    hyperparameters = tune_hyperparameters(points, targets)
-    loss, _ = negative_log_likelihood(hyperparameters, points, targets)
-    # Add the log Jacobian of the link. This gives the likelihood of the original labels, so that
-    # different links can be compared.
-    loss += np.log(link.derivative(labels)).sum()
-    return _TunedScaling(features=features, link=link, hyperparameters=hyperparameters, loss=loss)
+def _plain_starts(correlation: Correlation, n_features: int) -> list[Covariance]:
+    return [Covariance.plain(correlation, n_features, length, noise) for length, noise in _STARTS]
 
 
-def negative_log_likelihood(
-    hyperparameters: np.ndarray, points: np.ndarray, targets: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """Compute the negative log marginal likelihood, up to a constant, and its gradient.
+def _refined(
+    kernel: Covariance, free: tuple[str, ...], points: np.ndarray, targets: np.ndarray
+) -> TunedKernel:
+    start = replace(kernel, log_noise=kernel.log_noise + _LOG_NOISE_RAISE)
+    return tune(start, free, points, targets)
 
-    The signal's variance is profiled out: it is set to its maximum-likelihood value. scikit-learn's
-    own gradient builds a matrix for each length scale, and is several times slower.
 
-    Args:
-        hyperparameters: The log length scales and then the log noise, of shape (n_features + 1,).
-        points: The features of the training rows, of shape (n_points, n_features).
-        targets: Their standardised outputs, of shape (n_points,).
+def _best(attempts: Iterable[TunedKernel]) -> TunedKernel:
+    return min(attempts, key=lambda tuned: tuned.loss)
+
+
+def posterior_weights(
+    kernel: Covariance, points: np.ndarray, targets: np.ndarray, relative_spread: float = 1.0
+) -> tuple[Covariance, np.ndarray]:
+    """Solve for the weight of each point in the posterior mean.
+
+    The kernel matrix can be singular, or give huge weights. More noise cures both.
 
     Returns:
-        The value, and its gradient with respect to the hyperparameters.
+        The kernel with as much noise as that took, and the weights.
     """
-    from scipy.linalg import cho_factor, cho_solve, lapack
-    from scipy.spatial.distance import cdist
+    from scipy.linalg import cho_factor, cho_solve
 
-    scaled = points / np.exp(hyperparameters[:-1])
-    noise = np.exp(hyperparameters[-1])
-    kernel = np.exp(-0.5 * cdist(scaled, scaled, "sqeuclidean"))
-    cholesky, _ = cho_factor(kernel + noise * np.eye(len(points)), lower=True, check_finite=False)
-    weights = cho_solve((cholesky, True), targets, check_finite=False)
-    variance = max(targets @ weights / len(targets), _LEAST_VARIANCE)
-    value = len(targets) / 2 * np.log(variance) + np.log(np.diag(cholesky)).sum()
-
-    # LAPACK inverts from the Cholesky factor, and fills in only the lower triangle.
-    lower = np.tril(lapack.dpotri(cholesky, lower=True)[0])
-    inverse = lower + np.tril(lower, -1).T
-    # Each `by_x` is a derivative of the value with respect to x. The first two are doubled, and the
-    # chain rule leads from them to the log length scales and the log noise.
-    by_covariance = inverse - np.outer(weights, weights / variance)
-    by_exponent = by_covariance * kernel
-    by_lengths = by_exponent.sum(axis=1) @ scaled**2 - ((by_exponent @ scaled) * scaled).sum(axis=0)
-    by_noise = noise * np.trace(by_covariance) / 2
-    return value, np.append(by_lengths, by_noise)
-
-
-def tune_hyperparameters(
-    points: np.ndarray, targets: np.ndarray, start: np.ndarray | None = None
-) -> np.ndarray:
-    """Find the maximum a posteriori hyperparameters, by L-BFGS-B.
-
-    Args:
-        points: The features of the training rows, of shape (n_points, n_features).
-        targets: Their standardised outputs, of shape (n_points,).
-        start: An earlier result to refine. By default the search is from two fixed starts.
-    """
-    from scipy.optimize import minimize
-
-    n_features = points.shape[1]
-
-    def loss_per_point(hyperparameters: np.ndarray) -> tuple[float, np.ndarray]:
-        try:
-            value, gradient = negative_log_likelihood(hyperparameters, points, targets)
-        except np.linalg.LinAlgError:
-            return _SINGULAR_LOSS, np.zeros_like(hyperparameters)
-        # Add the prior on the log length scales. The noise has none, so its z-score is 0.
-        z_scores = np.append(hyperparameters[:-1] - _PRIOR_MEAN, 0) / _PRIOR_DEVIATION
-        value = value + z_scores @ z_scores / 2
-        gradient = gradient + z_scores / _PRIOR_DEVIATION
-        return value / len(points), gradient / len(points)
-
-    if start is None:
-        starts = [
-            np.log(np.append(np.full(n_features, length * n_features**0.5), noise))
-            for length, noise in _STARTS
-        ]
-    else:
-        starts = [start + np.append(np.zeros(n_features), _LOG_NOISE_RAISE)]
-    bounds = [_LOG_LENGTH_BOUNDS] * n_features + [_LOG_NOISE_BOUNDS]
-    results = [
-        minimize(
-            loss_per_point,
-            first,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=bounds,
-            options=_SEARCH_LIMITS,
-        )
-        for first in starts
-    ]
-    return min(results, key=lambda result: result.fun).x
-
-
-def fit_posterior_mean(
-    points: np.ndarray, targets: np.ndarray, hyperparameters: np.ndarray
-) -> Arrays:
-    """Solve for the posterior mean's weights, and return the arrays of a `GaussianProcessPart`."""
-    from sklearn.gaussian_process import GaussianProcessRegressor
-    from sklearn.gaussian_process.kernels import RBF
-
-    lengths = np.exp(hyperparameters[:-1])
-    noise = np.exp(hyperparameters[-1])
+    matrix, _ = kernel.matrix(points)
     while True:
-        try:
-            process = GaussianProcessRegressor(RBF(lengths), alpha=noise, optimizer=None)
-            weights = process.fit(points, targets).alpha_
-        except np.linalg.LinAlgError:
-            # With more rows than it was tuned on, the kernel matrix can be singular. More noise on
-            # its diagonal cures that.
-            noise *= 10
-        else:
-            return {"points": points, "lengths": lengths, "weights": weights}
+        with suppress(np.linalg.LinAlgError):
+            weights = cho_solve(cho_factor(matrix, check_finite=False), targets)
+            if relative_spread * np.linalg.norm(weights) <= _LARGEST_WEIGHT_NORM:
+                return kernel, weights
+        matrix[np.diag_indices(len(points))] += (_NOISE_STEP - 1) * np.exp(kernel.log_noise)
+        kernel = replace(kernel, log_noise=kernel.log_noise + np.log(_NOISE_STEP))

@@ -77,14 +77,16 @@ class NumericSurrogate(Surrogate):
         return cls(columns=columns, model=model, goal=Goal(metric=metric)).with_parts(parts)
 
     def with_parts(self, parts: Sequence[Part]) -> Self:
-        """Return a copy with these parts in place of its own, and with its `metrics` cleared."""
+        """Return a copy with these parts in place of its own, and no `metrics` or error bars."""
         weights = {
             f"{number}/{name}": np.asarray(array, order="C")
             for number, part in enumerate(parts)
             for name, array in part.arrays.items()
         }
         graph = onnx_graph(self.columns, parts)
-        return replace(self, parts=tuple(parts), weights=weights, graph=graph, metrics={})
+        return replace(
+            self, parts=tuple(parts), weights=weights, graph=graph, metrics={}, error_bars=None
+        )
 
     def predict(self, inputs: Any) -> np.ndarray:
         """Predict the outputs.
@@ -161,7 +163,8 @@ class NumericSurrogate(Surrogate):
 
         Such an input is out of range, or is not at the one value that it had in a table of past
         runs. Or the table had only a few values of it, and predictions between them could not be
-        validated. A row in an empty part of a table's ranges has the flag `(far from every run)`.
+        validated. A row in an empty part of a table's ranges has the flag `(far from every run)`,
+        and one in a region where runs failed has `(where the program fails)`.
         """
         return flags(self.columns, self.coverage, inputs)
 

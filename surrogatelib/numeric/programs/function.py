@@ -134,9 +134,9 @@ class Function(NumericProgram):
         started = time.perf_counter()
         returned = function(**keywords)
         seconds = time.perf_counter() - started
-        return self._outputs_by_name(returned), seconds
+        return self.outputs_by_name(returned), seconds
 
-    def _outputs_by_name(self, returned: Any) -> dict[str, float]:
+    def outputs_by_name(self, returned: Any) -> dict[str, float]:
         """Read whatever the function returned: a named tuple, a dict, a number or a sequence."""
         if _is_named_tuple(returned) and set(self.outputs) <= set(returned._fields):
             returned = returned._asdict()

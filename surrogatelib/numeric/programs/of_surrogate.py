@@ -35,4 +35,7 @@ def _run_within_ranges(surrogate: Surrogate, columns: Columns, /, **inputs: Any)
     rows = columns.rows(inputs)
     if columns.inputs.outside(rows).any():
         raise RunError("out-of-range", "it is outside the surrogate's ranges")
+    failures = surrogate.coverage.failures
+    if failures and failures.scores(columns.inputs, rows)[0] > 0:
+        raise RunError("out-of-range", "it is where the surrogate's program fails")
     return surrogate.predict(rows)

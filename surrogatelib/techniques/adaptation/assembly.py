@@ -3,16 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
+from surrogatelib.core.error_bars import ErrorBars
 from surrogatelib.core.io.provenance import Provenance, package_versions
 from surrogatelib.core.machine import describe_hardware
+from surrogatelib.core.metrics import Metric
 from surrogatelib.core.program import Program
-from surrogatelib.core.scores import Goal, Metrics
+from surrogatelib.core.scores import Goal, Metrics, tail_entries
 from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.techniques.adaptation.evaluation import ModelEvaluation
 from surrogatelib.techniques.adaptation.learning_curve import AdaptationCurve
 from surrogatelib.techniques.adaptation.result import Adaptation
 from surrogatelib.techniques.adaptation.screening import MeasurementSplit, ScreenedMeasurements
 from surrogatelib.techniques.adaptation.validation import Retrained
+from surrogatelib.techniques.analysis.cross_validation import representatives
+from surrogatelib.techniques.analysis.intervals import HeldOutRuns, cross_conformal
 
 
 def assemble_result(
@@ -37,7 +43,8 @@ def assemble_result(
     )
     adapted = replace(
         after.surrogate,
-        metrics=_metrics(original, after, evaluation),
+        error_bars=_error_bars(original, evaluation, screened.metric),
+        metrics=_metrics(original, after, evaluation, screened.metric),
         provenance=provenance,
         goal=Goal(metric=screened.metric.name, drift_penalty=after.how.drift_penalty),
     )
@@ -61,9 +68,24 @@ def assemble_result(
     )
 
 
-def _metrics(original: Surrogate, after: Retrained, evaluation: ModelEvaluation) -> Metrics:
+def _error_bars(
+    original: Surrogate, evaluation: ModelEvaluation, metric: Metric
+) -> ErrorBars | None:
+    """Error bars for a new measurement, from the errors on the test rows."""
+    if original.columns is None:
+        return None
+    test = evaluation.test
+    _, runs = np.unique(representatives(test.inputs), axis=0, return_inverse=True)
+    held_out = HeldOutRuns.of(test, evaluation.predictions["after"], runs)
+    return cross_conformal(original.columns.inputs, metric, held_out)
+
+
+def _metrics(
+    original: Surrogate, after: Retrained, evaluation: ModelEvaluation, metric: Metric
+) -> Metrics:
     """What was measured of the adapted surrogate."""
     metrics: Metrics = evaluation.errors.loc["after"].dropna().to_dict()
+    metrics |= tail_entries(*metric.tail(evaluation.predictions["after"], evaluation.test.labels))
     if "cost_seconds" in original.metrics:
         # The time spent on standing in for the program includes the original's.
         metrics["cost_seconds"] = original.metrics["cost_seconds"] + after.seconds

@@ -19,6 +19,7 @@ from surrogatelib.techniques.reporting.curves import CurvePoint, LearningCurve
 from surrogatelib.techniques.reporting.elements import Element, Picture, ReportTable, Sections
 from surrogatelib.techniques.reporting.plots import plot_candidates, plot_curve, plot_predictions
 from surrogatelib.techniques.reporting.surrogate_result import NO_ROWS, SurrogateResult
+from surrogatelib.techniques.reporting.wording import stored_tail
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,6 +80,7 @@ class Adaptation(SurrogateResult):
         """The result in a few sentences."""
         errors = self._test_errors
         sentences = [self._what_was_done(), self._comparison()]
+        sentences += stored_tail(self.surrogate.metrics, self.metric, "the surrogate's")
         is_visible = self.metric.format(errors["after"]) != self.metric.format(errors["before"])
         if errors["after"] > errors["before"] and is_visible:
             sentences.append("So on those rows the original does better.")
@@ -137,6 +139,7 @@ class Adaptation(SurrogateResult):
             "Worst inputs": sections.worst_inputs(
                 columns, self.test, self.predictions["after"], self.metric
             ),
+            "Error bars": sections.error_bars(self.surrogate, self.metric),
             "When it pays for itself": sections.payback(self.surrogate.metrics | speed),
             "Rows left out": sections.left_out(self.failures, self.bad_rows),
         }

@@ -9,7 +9,7 @@ from surrogatelib.core.errors import Notice, warn
 from surrogatelib.core.io.provenance import Provenance, package_versions
 from surrogatelib.core.machine import describe_hardware
 from surrogatelib.core.program import Program
-from surrogatelib.core.scores import Goal, Metrics, error_entry
+from surrogatelib.core.scores import Goal, Metrics, error_entry, tail_entries
 from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.techniques.compilation.evidence import Evidence
 from surrogatelib.techniques.compilation.learning_curve import CompilationCurve
@@ -20,6 +20,7 @@ from surrogatelib.techniques.compilation.timing import (
     measure_call_seconds,
     slowness_warnings,
 )
+from surrogatelib.techniques.compilation.uncertainty import error_bars
 from surrogatelib.techniques.compilation.verdicts import BoundCheck, conclusion
 
 # The user is warned if more than this share of the runs failed.
@@ -34,7 +35,7 @@ def assemble_result(
     comparison = evidence.comparison
     chosen = check.selection.chosen
     metrics = {name: _metrics(name, check, speeds) for name in comparison.surrogates}
-    warnings = warn(slowness_warnings(metrics[chosen]) + _failure_warnings(evidence))
+    warnings = warn(slowness_warnings(metrics[chosen]) + _failure_warnings(check))
     surrogates = _with_records(task, check, metrics, program)
     test, test_predictions = comparison.held_out_predictions(chosen)
     return Compilation(
@@ -74,6 +75,11 @@ def _metrics(name: str, check: BoundCheck, speeds: Speeds) -> Metrics:
     if math.isfinite(test_error):
         metrics |= error_entry("test", comparison.metric.name, test_error)
 
+    test, predicted = comparison.held_out_predictions(name)
+    metrics |= tail_entries(*comparison.metric.tail(predicted, test.labels))
+    if evidence.noise_floor is not None:
+        metrics["noise_floor"] = evidence.noise_floor
+
     metrics |= speeds.metrics(name)
     if name == check.selection.chosen:
         metrics["call_seconds"] = measure_call_seconds(surrogate, comparison.validation.inputs)
@@ -101,6 +107,7 @@ def _with_records(
         surrogates[name] = replace(
             surrogate,
             coverage=coverage,
+            error_bars=error_bars(task, evidence, name, is_chosen=name == check.selection.chosen),
             metrics=metrics[name] | surrogate.metrics,
             provenance=replace(provenance, candidate=name),
             goal=Goal(metric=task.metric.name, max_error=task.max_error),
@@ -110,14 +117,17 @@ def _with_records(
 
 def _provenance(task: CompilationTask, evidence: Evidence, program: Program | None) -> Provenance:
     comparison = evidence.comparison
+    examples = {
+        "train": len(comparison.training),
+        "validation": len(comparison.validation),
+        "test": 0 if comparison.test is None else len(comparison.test),
+    }
+    if evidence.guarded:
+        examples["guarded"] = len(evidence.guarded)
     return Provenance(
         technique="compilation",
         program=None if program is None else program.identity,
-        examples={
-            "train": len(comparison.training),
-            "validation": len(comparison.validation),
-            "test": 0 if comparison.test is None else len(comparison.test),
-        },
+        examples=examples,
         runs=evidence.run_count,
         seed=task.seed,
         hardware=describe_hardware(),
@@ -140,11 +150,17 @@ def _figures(name: str, surrogate: Surrogate, check: BoundCheck) -> dict[str, fl
     return figures
 
 
-def _failure_warnings(evidence: Evidence) -> list[Notice]:
+def _failure_warnings(check: BoundCheck) -> list[Notice]:
+    evidence = check.evidence
     if len(evidence.failures) <= _FEW_FAILURES_SHARE * evidence.run_count:
         return []
     text = (
-        "Where the program fails, the surrogate has learned nothing and the bound does not "
-        "hold. It still answers there, with no flag. Narrow the ranges if you can."
+        "Where the program fails, the surrogate has learned nothing and the bound does not hold. "
     )
+    if check.selection.coverage.failures:
+        text += "Its answers there are flagged."
+    else:
+        text += (
+            "The failures form no region that could be learned, so no answer is flagged for them."
+        )
     return [Notice("many-failures", text)]

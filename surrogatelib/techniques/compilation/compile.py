@@ -9,12 +9,14 @@ Surrogates of Programs" (2021). We solve it by model selection over a list of ca
 2. Find what a prediction costs with each candidate.
 3. Choose the cheapest candidate whose error is within the bound, `max_error`.
 4. Say whether the bound is met, and report the error on test runs, which the choice never saw.
+   Those runs also calibrate the surrogate's error bars (`uncertainty.py`).
 
 What counts as "within the bound" depends on where the inputs come from:
 
 - **We sample them from ranges.** The upper confidence limit of the error (`confidence.py`) must be
   within the bound, on the validation runs and again on the test runs. Until then the sample grows.
-  Test runs that fail a choice become validation runs, and new ones are drawn.
+  Test runs that fail a choice become validation runs, and new ones are drawn. A noisy program is
+  run several times on each input, and the bound is on its mean (`replication.py`).
 - **They are a table of past runs.** The same limit is used. A table may leave gaps: if a column has
   only a few values, we leave the inner ones out in turn and predict them. A candidate that passes
   that test for more columns beats a cheaper one (`table_selection.py`).
@@ -32,6 +34,7 @@ This folder's `__init__.py` defines its terms, such as run, bound and limit.
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, folds
@@ -48,7 +51,19 @@ from surrogatelib.techniques.compilation.evidence import (
     evidence_from_sample,
     evidence_from_table,
 )
+from surrogatelib.techniques.compilation.guarded_runs import (
+    WithGuardedRuns,
+    apart_from_sample,
+    cached_guarded_runs,
+)
+from surrogatelib.techniques.compilation.replication import (
+    PILOT_INPUTS,
+    ReplicatedSample,
+    run_pilot,
+    train_on_means,
+)
 from surrogatelib.techniques.compilation.result import Compilation
+from surrogatelib.techniques.compilation.run_log import RunLog
 from surrogatelib.techniques.compilation.sampling import GrowingSample
 from surrogatelib.techniques.compilation.selection import (
     ModelComparison,
@@ -59,6 +74,7 @@ from surrogatelib.techniques.compilation.selection import (
 from surrogatelib.techniques.compilation.table_selection import select_on_table
 from surrogatelib.techniques.compilation.task import CompilationTask, check_task
 from surrogatelib.techniques.compilation.timing import Speeds, measure_speeds
+from surrogatelib.techniques.compilation.uncertainty import failure_region
 from surrogatelib.techniques.compilation.verdicts import BoundCheck
 
 _log = logging.getLogger("surrogatelib")
@@ -109,9 +125,8 @@ def compile(
     elif program is None:
         raise UserError("with no program, there must be past runs and their ranges")
     elif isinstance(inputs, Box):  # ranges to sample
-        deadline = Deadline.after(max_seconds)
-        sample = GrowingSample(program, inputs, seed, int(max_runs), deadline, workers)
-        evidence = _train_on_growing_sample(task, sample)
+        log = RunLog(program, int(max_runs), Deadline.after(max_seconds), workers)
+        evidence = _sample_and_train(task, log, inputs)
     else:  # the caller's list
         evidence = evidence_from_inputs(task, program, inputs, box, workers)
     comparison = evidence.comparison
@@ -126,11 +141,30 @@ def compile(
 
     # 3. Choose the cheapest within the bound.
     selection = _select(task, evidence, costs)
-    selection = selection.with_constants(constants or {})
+    selection = selection.limited_by(constants or {}, failure_region(evidence))
 
     # 4. Judge the choice. `assemble_result` reports `check.met`, which is the verdict.
     check = BoundCheck(evidence, selection, max_error)
     return assemble_result(task, check, speeds, program)
+
+
+def _sample_and_train(task: CompilationTask, log: RunLog, box: Box) -> Evidence:
+    """See whether the program is noisy, and then sample it in the way that suits."""
+    pilot = ReplicatedSample(log, box, task.seed)
+    if run_pilot(pilot, task):
+        rounds, runs_needed = train_on_means(task, pilot)
+        evidence = replace(evidence_from_sample(log, rounds), runs_needed=runs_needed)
+        return replace(evidence, noise_floor=pilot.noise_floor(task.metric))
+
+    sample = GrowingSample(log, box, task.seed, pilot.first_runs, PILOT_INPUTS)
+    guarded = cached_guarded_runs(log.program, box)
+    if guarded is None:
+        evidence = _train_on_growing_sample(task, sample)
+    else:
+        candidates = [WithGuardedRuns(model, guarded, sample) for model in task.candidates]
+        evidence = _train_on_growing_sample(replace(task, candidates=candidates), sample)
+        evidence = replace(evidence, guarded=apart_from_sample(guarded, sample))
+    return replace(evidence, noise_floor=pilot.noise_floor(task.metric))
 
 
 def _train_on_growing_sample(task: CompilationTask, sample: GrowingSample) -> Evidence:
@@ -140,7 +174,7 @@ def _train_on_growing_sample(task: CompilationTask, sample: GrowingSample) -> Ev
         examples = sample.draw_the_rest()
         fold = folds(examples.inputs, FOLDS, task.seed)
         comparison = cross_validate(task.candidates, examples, fold, task.metric, task.seed)
-        return evidence_from_sample(sample, [comparison])
+        return evidence_from_sample(sample.log, [comparison])
 
     rounds = []
     while True:
@@ -165,7 +199,7 @@ def _train_on_growing_sample(task: CompilationTask, sample: GrowingSample) -> Ev
         has_grown = sample.double(seconds_to_spare=comparison.training_seconds)
         if not has_grown:
             break
-    return evidence_from_sample(sample, rounds, costs)
+    return evidence_from_sample(sample.log, rounds, costs)
 
 
 def _costs(comparison: ModelComparison, speeds: Speeds | None = None) -> dict[str, float]:
@@ -197,5 +231,5 @@ def _select(task: CompilationTask, evidence: Evidence, costs: Mapping[str, float
 def _log_round(sample: GrowingSample, comparison: ModelComparison, best: str) -> None:
     metric = comparison.metric
     error = metric.format(comparison.validation_losses(best).error)
-    runs = f"{sample.run_count:,}"
+    runs = f"{sample.log.count:,}"
     _log.info("After %s runs, %s has a validation %s of %s.", runs, best, metric.title, error)

@@ -108,6 +108,56 @@ class Losses:
         return float(self.metric.root(max(mean_losses)))
 
 
+@dataclass(frozen=True)
+class LossesAgainstMean(Losses):
+    """A surrogate's losses against the means of repeated runs, which are themselves noisy.
+
+    Its `error` includes that noise, and so overstates the error against the true mean. Its limits
+    do not: a squared miss, less the variance of the mean that was missed, is an unbiased estimate
+    of the squared error. They bound a root mean square, which is never below a mean absolute error.
+
+    Fields:
+        debiased: Those estimates, scaled as the metric scales, for each output and then each input.
+    """
+
+    debiased: list[np.ndarray]
+
+    @classmethod
+    def of_repeats(cls, metric: Metric, predicted: np.ndarray, repeats: list[np.ndarray]) -> Self:
+        """`repeats` has, for each input, the outputs of two or more runs."""
+        shape = (len(repeats), -1)
+        means = np.reshape([runs.mean(axis=0) for runs in repeats], shape)
+        variances = np.reshape([runs.var(axis=0, ddof=1) / len(runs) for runs in repeats], shape)
+        predicted = np.reshape(predicted, shape)
+        # For MAPE, the prediction stands in for the true mean, since it does not share the noise.
+        scale = abs(predicted) if metric.scale is None else np.array(metric.scale)
+        with np.errstate(all="ignore"):
+            debiased = ((predicted - means) ** 2 - variances) / scale**2
+        debiased = np.nan_to_num(debiased, nan=np.inf, posinf=np.inf)
+        return cls(Losses.of(metric, predicted, means).by_output, metric, list(debiased.T))
+
+    @property
+    def normal_limit(self) -> float:
+        """The worst output's mean estimate, if that is above 0, plus three standard errors."""
+        limits = [_normal_limit(squares) - min(squares.mean(), 0) for squares in self.debiased]
+        return math.sqrt(max(limits))
+
+    @property
+    def tail_limit(self) -> float:
+        """Nothing, since the largest misses are the noise's and say little of the surrogate."""
+        return 0.0
+
+    @property
+    def lower_limit(self) -> float:
+        """An error that some output very likely has: its estimate, less two standard errors."""
+        with np.errstate(all="ignore"):
+            limits = [
+                squares.mean() - 2 * squares.std(ddof=1) / math.sqrt(len(squares))
+                for squares in self.debiased
+            ]
+        return math.sqrt(np.nan_to_num(limits, nan=np.inf, posinf=np.inf).max(initial=0))
+
+
 def _normal_limit(losses: np.ndarray) -> float:
     if len(losses) < 2 or not np.isfinite(losses).all():
         return math.inf

@@ -15,8 +15,9 @@ from surrogatelib.core.examples import Examples, distinct_keys
 from surrogatelib.core.program import Inputs, Program
 from surrogatelib.core.running.labelling import label
 from surrogatelib.core.spaces.boxes import Box
+from surrogatelib.techniques.analysis.noise import noise_floor, repeats_in
 from surrogatelib.techniques.compilation.past_runs import RunTable, validate_on_table
-from surrogatelib.techniques.compilation.sampling import GrowingSample
+from surrogatelib.techniques.compilation.run_log import RunLog
 from surrogatelib.techniques.compilation.selection import ModelComparison, validate_on_holdout
 from surrogatelib.techniques.compilation.task import CompilationTask
 from surrogatelib.techniques.measurements import finite_rows, require_enough
@@ -39,6 +40,9 @@ class Evidence:
         failures: The cause of each run that failed, by the run's number.
         failed_inputs: The inputs of those runs.
         run_seconds: The time of each run that succeeded, if the program timed itself.
+        noise_floor: If repeats of an input differed, the error of their true mean against them.
+        runs_needed: About how many runs it would take to meet the bound through that noise.
+        guarded: The runs that a guard had made, if the candidates were trained on those too.
     """
 
     rounds: list[ModelComparison]
@@ -50,6 +54,9 @@ class Evidence:
     failures: dict[int, str] = field(default_factory=dict)
     failed_inputs: dict[int, Any] = field(default_factory=dict)
     run_seconds: Sequence[float] = ()
+    noise_floor: float | None = None
+    runs_needed: int | None = None
+    guarded: Examples | None = None
 
     @property
     def comparison(self) -> ModelComparison:
@@ -58,19 +65,19 @@ class Evidence:
 
 
 def evidence_from_sample(
-    sample: GrowingSample, rounds: list[ModelComparison], costs: Mapping[str, float] | None = None
+    log: RunLog, rounds: list[ModelComparison], costs: Mapping[str, float] | None = None
 ) -> Evidence:
     """The evidence from a sample that has stopped growing, and from its rounds."""
     return Evidence(
         rounds=rounds,
-        run_count=sample.distinct_run_count,
+        run_count=log.distinct_count,
         # The sample may have more, from a round that the deadline cut short before any training.
         independent_runs=rounds[-1].example_count,
         costs=costs,
         uses_confidence_limit=True,
-        failures=sample.failures,
-        failed_inputs=sample.failed_inputs,
-        run_seconds=sample.run_seconds,
+        failures=log.failures,
+        failed_inputs=log.failed_inputs,
+        run_seconds=log.seconds,
     )
 
 
@@ -84,6 +91,7 @@ def evidence_from_table(task: CompilationTask, examples: Examples, box: Box) -> 
         independent_runs=table.design.run_count,
         uses_confidence_limit=True,
         table=table,
+        noise_floor=noise_floor(repeats_in(examples), task.metric.scaled_to(examples.labels)),
     )
 
 

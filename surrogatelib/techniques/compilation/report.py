@@ -110,6 +110,7 @@ class CompilationReport:
             "Learning curve": self._learning_curve(curve),
             "Speed against error": self.speed_against_error(),
             "Worst inputs": sections.worst_inputs(columns, test, predicted, self.metric),
+            "Error bars": sections.error_bars(surrogate, self.metric),
             "Which inputs matter": _sensitivity(surrogate),
             "When it pays for itself": sections.payback(surrogate.metrics) if was_timed else [],
             "Failed runs": sections.failed_runs(failed_runs),

@@ -101,6 +101,11 @@ class Compilation(SurrogateResult):
         return self.surrogate.metrics.get("speed_up", math.nan)
 
     @property
+    def noise_floor(self) -> float | None:
+        """For a noisy program, the error that its own mean has against single runs; else None."""
+        return self.surrogate.metrics.get("noise_floor")
+
+    @property
     def calls_to_pay(self) -> float:
         """The number of calls after which the surrogate has saved the time that it cost."""
         return sections.calls_to_pay(self.surrogate.metrics)

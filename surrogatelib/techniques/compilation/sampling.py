@@ -9,14 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples, distinct_keys
-from surrogatelib.core.program import Program
-from surrogatelib.core.running.labelling import label
-from surrogatelib.core.running.runner import NOT_RUN
+from surrogatelib.core.examples import Examples
 from surrogatelib.core.spaces.boxes import Box
-from surrogatelib.core.timing import Deadline
-from surrogatelib.techniques.measurements import FEWEST_MEASUREMENTS, finite_rows
+from surrogatelib.techniques.compilation.run_log import RunLog
+from surrogatelib.techniques.measurements import finite_rows
 
 # The first round has this many training rows, and at least as many for validation and for a test.
 _FIRST_ROWS = 64
@@ -44,71 +40,55 @@ class GrowingSample:
     """The runs of one compilation, in three sets that grow.
 
     Args:
-        program: The program to run.
+        log: Runs the program, and counts the runs.
         box: The ranges of its inputs.
         seed: Fixes all the inputs.
-        max_runs: The budget of runs, failed ones included.
-        deadline: No run begins after it.
-        workers: How many runs go at once.
+        pilot: The usable runs among the first `pilot_count` rows of the Sobol sequence.
 
     Attributes:
         training: The examples to train on.
         validation: The examples to choose a candidate by.
         test: The examples to test that choice on.
-        run_count: How many runs there have been.
-        run_seconds: The time of each run that succeeded, if the program times itself.
-        failures: The cause of each run that failed, by the run's number.
-        failed_inputs: The inputs of those runs.
     """
 
-    def __init__(
-        self, program: Program, box: Box, seed: int, max_runs: int, deadline: Deadline, workers: int
-    ) -> None:
-        self._program = program
-        self._box = box
+    def __init__(self, log: RunLog, box: Box, seed: int, pilot: Examples, pilot_count: int) -> None:
+        self.log = log
+        self.box = box
         self._seed = seed
-        self._max_runs = max_runs
-        self._deadline = deadline
-        self._workers = workers
         self._random = np.random.default_rng([seed, 1])
-        self._sobol_count = 0  # how much of the Sobol sequence has been used
-        self._inputs_run: set[bytes] = set()
+        self._sobol_count = pilot_count  # how much of the Sobol sequence has been used
 
         self._no_examples = Examples(np.empty((0, len(box))), np.empty(0))
-        self.training = self._no_examples
+        self.training = pilot
         self.validation = self._no_examples
         self.test = self._no_examples
-        self.run_count = 0
-        self.run_seconds: list[float] = []
-        self.failures: dict[int, str] = {}
-        self.failed_inputs: dict[int, np.ndarray] = {}
-
-    @property
-    def distinct_run_count(self) -> int:
-        """How many different inputs were run. In a small space, draws repeat."""
-        return len(self._inputs_run)
 
     def draw_first_round(self) -> bool:
         """Draw until each set has enough usable rows. Return whether the budget allowed that."""
         while min(len(self.training), len(self.validation), len(self.test)) < _FEWEST_USABLE_ROWS:
-            if self._runs_left < 3 * _FIRST_ROWS or self._deadline.has_passed:
+            training_count = _FIRST_ROWS - self._sobol_count % _FIRST_ROWS
+            if self._runs_left < training_count + 2 * _FIRST_ROWS or self.log.deadline.has_passed:
                 return False
-            self.training = _joined(self.training, self._run_sobol_rows(_FIRST_ROWS))
-            self.validation = _joined(self.validation, self._run_random_rows(_FIRST_ROWS))
+            self.training = joined(self.training, self._run_sobol_rows(training_count))
+            self.validation = joined(self.validation, self._run_random_rows(_FIRST_ROWS))
             test_count = min(self._target_test_rows, self._runs_left)
-            self.test = _joined(self.test, self._run_random_rows(test_count))
+            self.test = joined(self.test, self._run_random_rows(test_count))
         return True
 
     def draw_the_rest(self) -> Examples:
         """Spend what is left of the budget, and return all the examples as one set."""
-        count = 0 if self._deadline.has_passed else self._runs_left
-        examples = _joined(self.training, self.validation, self.test, self._run_sobol_rows(count))
-        self._require_enough(examples)
-        return examples
+        count = 0 if self.log.deadline.has_passed else self._runs_left
+        self.training = joined(
+            self.training, self.validation, self.test, self._run_sobol_rows(count)
+        )
+        self.validation = self._no_examples
+        self.test = self._no_examples
+        self.log.require_enough(self.training.inputs)
+        return self.training
 
     def move_test_rows_to_validation(self) -> None:
         """Leave the test set empty, so that the next round draws a new one."""
-        self.validation = _joined(self.validation, self.test)
+        self.validation = joined(self.validation, self.test)
         self.test = self._no_examples
 
     def double(self, seconds_to_spare: float) -> bool:
@@ -121,24 +101,25 @@ class GrowingSample:
             Whether there are new training rows and enough test rows, for another round.
         """
         plan = self._plan_growth()
-        deadline = self._deadline.earlier_by(seconds_to_spare)
-        if plan is None or deadline.has_passed:
+        if plan is None or self.log.deadline.earlier_by(seconds_to_spare).has_passed:
             return False
         rows_before = len(self.training)
         # The test rows come first: without them, a round that time cuts short would be of no use.
-        self.test = _joined(self.test, self._run_random_rows(plan.test, deadline))
-        self.training = _joined(self.training, self._run_sobol_rows(plan.training, deadline))
-        self.validation = _joined(self.validation, self._run_random_rows(plan.validation, deadline))
+        self.test = joined(self.test, self._run_random_rows(plan.test, seconds_to_spare))
+        self.training = joined(self.training, self._run_sobol_rows(plan.training, seconds_to_spare))
+        self.validation = joined(
+            self.validation, self._run_random_rows(plan.validation, seconds_to_spare)
+        )
         return len(self.test) >= _FEWEST_USABLE_ROWS and len(self.training) > rows_before
 
     @property
     def _runs_left(self) -> int:
-        return self._max_runs - self.run_count
+        return self.log.runs_left
 
     @property
     def _target_test_rows(self) -> int:
         """The size of the first test set: `_TEST_ROWS`, or fewer if the budget is small."""
-        affordable = max(_FIRST_ROWS, self._max_runs // _TRAINING_ROWS_PER_HELD_OUT)
+        affordable = max(_FIRST_ROWS, self.log.max_runs // _TRAINING_ROWS_PER_HELD_OUT)
         return min(_TEST_ROWS, affordable)
 
     def _plan_growth(self) -> _GrowthPlan | None:
@@ -158,59 +139,31 @@ class GrowingSample:
 
     def _runs_to_fill(self, examples: Examples, size: int) -> int:
         """How many more runs should bring a set to this size, given how often runs fail."""
-        success_rate = 1 - len(self.failures) / self.run_count
+        success_rate = 1 - len(self.log.failures) / self.log.count
         return max(0, math.ceil((size - len(examples)) / success_rate))
 
-    def _run_sobol_rows(self, count: int, deadline: Deadline | None = None) -> Examples:
+    def _run_sobol_rows(self, count: int, seconds_to_spare: float = 0) -> Examples:
         """Run the next rows of the Sobol sequence."""
         start = self._sobol_count
         self._sobol_count += count
-        rows = self._box.sample(self._sobol_count, self._seed)[start:]
-        return self._run(rows, deadline or self._deadline)
+        return self._run(self.box.sample(self._sobol_count, self._seed)[start:], seconds_to_spare)
 
-    def _run_random_rows(self, count: int, deadline: Deadline | None = None) -> Examples:
+    def _run_random_rows(self, count: int, seconds_to_spare: float = 0) -> Examples:
         """Run new random rows."""
-        rows = self._box.from_unit(self._random.random((count, len(self._box))))
-        return self._run(rows, deadline or self._deadline)
+        rows = self.box.from_unit(self._random.random((count, len(self.box))))
+        return self._run(rows, seconds_to_spare)
 
-    def _run(self, rows: np.ndarray, deadline: Deadline) -> Examples:
-        """Run the program on these rows, keep count, and return the runs that succeeded."""
-        outputs = label(self._program, rows, workers=self._workers, deadline=deadline)
-        for index, row in enumerate(rows):
-            cause = outputs.errors.get(index)
-            if cause == NOT_RUN:
-                continue
-            if cause is not None:
-                self.failures[self.run_count] = cause
-                self.failed_inputs[self.run_count] = row
-            elif outputs.seconds is not None:
-                self.run_seconds.append(outputs.seconds[index])
-            self.run_count += 1
-            self._inputs_run.add(row.tobytes())
-        return Examples(rows, outputs.values).where(finite_rows(outputs.values))
-
-    def _require_enough(self, examples: Examples) -> None:
-        count = len(distinct_keys(examples.inputs))
-        if count >= FEWEST_MEASUREMENTS:
-            return
-        if self.failures:
-            first_cause = self.failures[min(self.failures)]
-            ending = f"{len(self.failures)} failed, the first because {first_cause}"
-        elif self.run_count > count:  # the box holds few different inputs
-            ending = "so few are best kept in a table"
-        else:
-            ending = "raise it"
-        raise UserError(
-            f"the budget gave usable runs of only {count} different inputs, and "
-            f"{FEWEST_MEASUREMENTS} are needed; {ending}"
-        )
+    def _run(self, rows: np.ndarray, seconds_to_spare: float) -> Examples:
+        """Run the program on these rows, and return the runs that succeeded."""
+        values = self.log.run(rows, seconds_to_spare=seconds_to_spare)
+        return Examples(rows, values).where(finite_rows(values))
 
 
-def _joined(*parts: Examples) -> Examples:
+def joined(first: Examples, *others: Examples | None) -> Examples:
     """The examples of all the parts. Empty parts are skipped, since their labels have no shape."""
-    filled = [part for part in parts if part]
+    filled = [part for part in (first, *others) if part]
     if not filled:
-        return parts[0]
+        return first
     inputs = np.vstack([part.inputs for part in filled])
     labels = np.concatenate([part.labels for part in filled])
     return Examples(inputs, labels)

@@ -16,9 +16,9 @@ from surrogatelib.core.examples import Examples
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.spaces.boxes import Columns
-from surrogatelib.core.spaces.coverage import Coverage
+from surrogatelib.core.spaces.coverage import Coverage, FailureRegion
 from surrogatelib.core.surrogate import Candidate, Surrogate
-from surrogatelib.techniques.compilation.confidence import Losses
+from surrogatelib.techniques.compilation.confidence import Losses, LossesAgainstMean
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,7 @@ class ModelComparison:
         training_seconds: The wall time of all the training.
         validation_runs: If several rows come from one run, the run of each validation row.
         test_runs: The same for the test rows.
+        repeats: If each label is the mean of a random program's runs, the outputs of those runs.
     """
 
     surrogates: dict[str, Surrogate]
@@ -47,6 +48,7 @@ class ModelComparison:
     training_seconds: float
     validation_runs: np.ndarray | None = None
     test_runs: np.ndarray | None = None
+    repeats: list[np.ndarray] | None = None
 
     @property
     def is_cross_validated(self) -> bool:
@@ -74,6 +76,8 @@ class ModelComparison:
     def validation_losses(self, name: str) -> Losses:
         """One candidate's losses on the validation rows."""
         predicted = self.validation_predictions[name]
+        if self.repeats is not None:
+            return LossesAgainstMean.of_repeats(self.metric, predicted, self.repeats)
         return Losses.of(self.metric, predicted, self.validation.labels, self.validation_runs)
 
     def errors(self) -> dict[str, float]:
@@ -113,6 +117,8 @@ class ModelComparison:
         A rare and large error may show among the training rows alone. New inputs will fare at
         least as badly as the training rows, so the result is at least the limit on those rows.
         """
+        if self.repeats is not None:  # the largest errors of the training rows are only noise
+            return self.test_losses(name).limit
         fitted = self.surrogates[name].predict(self.training.inputs)
         training_losses = Losses.of(self.metric, fitted, self.training.labels)
         return max(self.test_losses(name).limit, training_losses.tail_limit)
@@ -138,9 +144,13 @@ class Selection:
     bridged: Sequence[str] = ()
     covered_share: float = 1.0
 
-    def with_constants(self, constants: Mapping[str, float | str]) -> Self:
-        """The same choice, with its coverage limited to the one value of each constant column."""
-        return replace(self, coverage=replace(self.coverage, constants=constants))
+    def limited_by(
+        self, constants: Mapping[str, float | str], failures: FailureRegion | None
+    ) -> Self:
+        """The same choice, which covers no other value of a constant column, and no failure."""
+        return replace(
+            self, coverage=replace(self.coverage, constants=constants, failures=failures)
+        )
 
 
 def choose_candidate(

@@ -14,7 +14,7 @@ from surrogatelib.techniques.compilation import confidence
 from surrogatelib.techniques.compilation.confidence import FEWEST_SURE_RUNS, LARGEST_BLIND_SPOT
 from surrogatelib.techniques.compilation.evidence import Evidence
 from surrogatelib.techniques.compilation.selection import ModelComparison, Selection
-from surrogatelib.techniques.reporting.wording import assignments, format_speed_up
+from surrogatelib.techniques.reporting.wording import assignments, format_speed_up, tail_sentence
 
 # An error under this share of the bound is printed only as being that small.
 _NEGLIGIBLE_SHARE = 1e-3
@@ -114,7 +114,9 @@ def conclusion(check: BoundCheck, speed_up: float) -> str:
     headline = f"{_outcome(check)}: {_errors(check)}"
     if speed_up > 0:
         headline += f", at {format_speed_up(speed_up)} the program's speed"
-    return " ".join([f"{headline}.", *_strength(check), *_scope(check.selection)])
+    return " ".join(
+        [f"{headline}.", _tail(check), *_noise(check), *_strength(check), *_scope(check.selection)]
+    )
 
 
 def _outcome(check: BoundCheck) -> str:
@@ -146,6 +148,42 @@ def _errors(check: BoundCheck) -> str:
     return f"{validation_text} on validation inputs and {test_text} on test inputs"
 
 
+def _tail(check: BoundCheck) -> str:
+    comparison = check.evidence.comparison
+    test, predicted = comparison.held_out_predictions(check.selection.chosen)
+    percentile, worst = comparison.metric.tail(predicted, test.labels)
+    negligible = _NEGLIGIBLE_SHARE * check.bound
+    if worst < negligible:
+        return "The 95th percentile and the worst of those errors are that small too."
+    return tail_sentence(comparison.metric, percentile, worst)
+
+
+def _noise(check: BoundCheck) -> list[str]:
+    """Sentences on a random program's noise, and on what was done about it."""
+    evidence = check.evidence
+    if evidence.noise_floor is None:
+        return []
+    comparison = evidence.comparison
+    floor = comparison.metric.format(evidence.noise_floor)
+    sentences = [
+        f"The program is noisy, with a noise floor of {floor}: even its true mean is that far from "
+        "single runs."
+    ]
+    if comparison.repeats is None:
+        return [*sentences, "The errors here include that noise."]
+    repeats = int(np.median([len(runs) for runs in comparison.repeats]))
+    sentences.append(
+        f"So the surrogate is of the mean. Its errors are against means of {repeats} runs, and "
+        "include what noise those have left, but the bound is on its error against the true mean."
+    )
+    if evidence.runs_needed and not check.met:
+        sentences.append(
+            f"To show that bound through the noise would take about {evidence.runs_needed:,} runs, "
+            "so sampling stopped."
+        )
+    return sentences
+
+
 def _error_text(error: float, metric: Metric, bound: float) -> str:
     negligible = _NEGLIGIBLE_SHARE * bound
     if error < negligible:
@@ -158,7 +196,11 @@ def _strength(check: BoundCheck) -> list[str]:
     evidence = check.evidence
     run_count = min(evidence.run_count, evidence.independent_runs)
     runs = f"{run_count:,} runs"
+    if evidence.comparison.repeats is not None:
+        runs = f"runs of {run_count:,} inputs"
     sentences = []
+    if evidence.guarded:
+        sentences.append(f"It also learned from {len(evidence.guarded):,} runs that a guard made.")
     if evidence.table is not None and len(evidence.table.examples) > run_count:
         sentences.append(
             f"The {len(evidence.table.examples):,} rows count as {runs}, since rows that repeat or "
@@ -169,7 +211,7 @@ def _strength(check: BoundCheck) -> list[str]:
     region = f"a region of up to {percent:g}% of the inputs"
     if not check.has_enough_runs:
         sentences.append(
-            f"{runs} can miss {region}, so no bound is sure; that takes {FEWEST_SURE_RUNS}."
+            f"{runs.capitalize()} can miss {region}, so no bound is sure; that takes {FEWEST_SURE_RUNS}."
         )
         return sentences
 
@@ -205,7 +247,7 @@ def _confidence_limit(check: BoundCheck, runs: str) -> list[str]:
 
 
 def _scope(selection: Selection) -> list[str]:
-    """Sentences on the inputs that a table's validation does not cover."""
+    """Sentences on the inputs that the validation does not cover."""
     coverage = selection.coverage
     sentences = []
     if selection.bridged:
@@ -225,6 +267,12 @@ def _scope(selection: Selection) -> list[str]:
         sentences.append(
             "The rows leave part of their ranges empty. These figures are only for inputs "
             f"near a row, which are {amount} of all. Any other is flagged."
+        )
+    if coverage.failures:
+        sentences.append(
+            "Inputs in the region where the program fails are flagged. By cross-validation, that "
+            f"catches {coverage.failures.caught:.0%} of the failures, and "
+            f"{coverage.failures.false_alarms:.0%} of the other runs."
         )
     if coverage.constants:
         constants = assignments(coverage.constants)

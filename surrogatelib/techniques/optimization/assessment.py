@@ -68,6 +68,7 @@ def assess(trials: Trials, chosen: Milestone, uncertainty: Identifiability) -> O
         changed=changed,
         defaults=before,
         errors=_error_table(test, predictions, trials.metric),
+        tail=trials.metric.tail(predictions["after"], test.labels),
         history=_history_table(trials.milestones, trials.metric),
         evaluations=trials.spent + len(predictions) * len(test),
         tested_on=tested_on,

@@ -31,7 +31,7 @@ from surrogatelib.techniques.reporting.elements import (
 )
 from surrogatelib.techniques.reporting.result import Result
 from surrogatelib.techniques.reporting.surrogate_result import NO_ROWS
-from surrogatelib.techniques.reporting.wording import format_duration
+from surrogatelib.techniques.reporting.wording import format_duration, tail_sentence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,6 +55,7 @@ class Optimization(Result):
         defaults: The values before the fit.
         errors: A row each for `before` the fit, `descent` (the result of any `SurrogateDescent`)
             and `after`, with `test_mape` and `kendall_tau`. All come from running the program.
+        tail: The 95th percentile and the largest of the rows' errors after the fit.
         history: A row for each `Milestone` that a stage marked, with the `evaluations` so far and
             the program's `validation_mape`. A round of `SurrogateDescent` has four more errors.
             `surrogate_mape` is the surrogate's error against the program. The others are against
@@ -89,6 +90,7 @@ class Optimization(Result):
     changed: dict[str, float]
     defaults: dict[str, float]
     errors: "pd.DataFrame"
+    tail: tuple[float, float]
     history: "pd.DataFrame"
     evaluations: int
     tested_on: str
@@ -143,10 +145,12 @@ class Optimization(Result):
             return [
                 f"Found no clearly better parameters than the defaults, {cost}.",
                 f"{subject} is {after}.",
+                tail_sentence(self.metric, *self.tail),
             ]
         sentences = [
             f"Changed {len(self.changed):,} of {len(self.parameters):,} parameters, {cost}.",
             f"{subject} was {before} before and is {after} after.",
+            tail_sentence(self.metric, *self.tail, "the new"),
         ]
         if errors["after"] > errors["before"] and after != before:
             sentences.append("So on those rows the defaults do better.")

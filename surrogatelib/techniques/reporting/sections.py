@@ -11,6 +11,8 @@ from surrogatelib.core.errors import Notice
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.spaces.boxes import Columns
+from surrogatelib.core.surrogate import Surrogate
+from surrogatelib.techniques.analysis.guard_rule import GuardRule
 from surrogatelib.techniques.reporting.elements import (
     ColumnFormat,
     Element,
@@ -31,6 +33,9 @@ from surrogatelib.techniques.reporting.wording import (
 MOST_LISTED_FAILURES = 50
 _MOST_WORST_INPUTS = 10
 _MOST_PLOTTED_OUTPUTS = 12
+
+_REPORTED_LEVEL = 0.9
+_REPORTED_TOLERANCES = (1, 3, 10, 30)  # as multiples of a typical interval's half-width
 
 
 def error_formats(metric: Metric) -> dict[str, ColumnFormat]:
@@ -88,11 +93,8 @@ def worst_inputs(
     """A table of the test rows with the largest errors, each with its worst output."""
     true = _by_output(test.labels)
     predicted = _by_output(predicted)
-    with np.errstate(all="ignore"):
-        errors = metric.root(metric.losses(predicted, true))
-    errors = np.where(metric.defined(true), errors, 0)
-    row_errors = np.nan_to_num(errors, nan=np.inf).max(axis=1)
-    worst_first = np.argsort(-row_errors, kind="stable")
+    errors = metric.row_errors(predicted, true)
+    worst_first = np.argsort(-errors.max(axis=1), kind="stable")
 
     names = _output_names(columns, true)
     rows = []
@@ -104,6 +106,32 @@ def worst_inputs(
         rows.append([*inputs.values(), *figures])
     input_titles = list(input_cells(columns, test.inputs[0]))
     return [ReportTable([*input_titles, "output", "true", "predicted", "error"], rows)]
+
+
+def error_bars(surrogate: Surrogate, metric: Metric) -> list[Element]:
+    """How wide the surrogate's intervals are, and how much of a guard's work it could do."""
+    if surrogate.error_bars is None:
+        return []
+    calibration = surrogate.error_bars.calibration
+    if calibration.highest_level < _REPORTED_LEVEL:
+        return []
+    with np.errstate(invalid="ignore"):
+        half_widths = (calibration.factors(_REPORTED_LEVEL) * calibration.expected).max(axis=1)
+    narrow, typical, wide = np.quantile(half_widths, [0.1, 0.5, 0.9], method="nearest")
+    if not 0 < typical <= wide < math.inf:
+        return []
+    text = (
+        f"A {_REPORTED_LEVEL:.0%} interval typically reaches {metric.format(typical)} to each "
+        f"side. For a tenth of the inputs that is under {metric.format(narrow)}, and for a tenth "
+        f"over {metric.format(wide)}. They were calibrated on {len(calibration):,} rows. Of those "
+        "rows, a guard would have let the surrogate answer these shares:"
+    )
+    rows = []
+    for multiple in _REPORTED_TOLERANCES:
+        tolerance = float(f"{multiple * typical:.1g}")
+        share = GuardRule.calibrated(surrogate, tolerance).expected_share
+        rows.append([metric.format(tolerance), f"{share:.0%}"])
+    return [Paragraph(text), ReportTable(["tolerance", "answered"], rows)]
 
 
 def _by_output(values: np.ndarray) -> np.ndarray:

@@ -1,9 +1,12 @@
 """Turn times, ratios, inputs and the causes of failures into text for people."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from surrogatelib.core.errors import Notice
+from surrogatelib.core.metrics import Metric
+from surrogatelib.core.scores import Metrics
 
 _SECONDS_IN_UNIT = {"h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 
@@ -26,6 +29,21 @@ def format_speed_up(ratio: float) -> str:
     if ratio >= 100:
         return f"{ratio:,.0f}×"
     return f"{ratio:.3g}×"
+
+
+def tail_sentence(metric: Metric, percentile: float, worst: float, whose: str = "those") -> str:
+    """What a mean error hides, from the two figures of `Metric.tail`."""
+    texts = [
+        metric.format(error) if math.isfinite(error) else "infinite"
+        for error in (percentile, worst)
+    ]
+    return f"The 95th percentile of {whose} errors is {texts[0]}, and the worst is {texts[1]}."
+
+
+def stored_tail(metrics: Metrics, metric: Metric, whose: str) -> list[str]:
+    """The `tail_sentence` from a surrogate's metrics, in which an infinite figure is absent."""
+    percentile = metrics.get("test_p95", math.inf)
+    return [tail_sentence(metric, percentile, metrics.get("test_worst", math.inf), whose)]
 
 
 def assignments(values: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import onnx
@@ -9,17 +10,19 @@ import pytest
 from scipy.optimize import approx_fprime
 from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF, WhiteKernel
+from sklearn.gaussian_process.kernels import RBF, DotProduct, Matern, WhiteKernel
 
 import surrogatelib
 from surrogatelib import Box, Examples, UserError
 from surrogatelib.core.metrics import mape
 from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.numeric import BoostedTrees, GaussianProcess, Mlp, NumericSurrogate, Polynomial
-from surrogatelib.numeric.models.gaussian_process import (
-    GaussianProcessPart,
-    fit_posterior_mean,
+from surrogatelib.numeric.models.gaussian_process import GaussianProcessPart, posterior_weights
+from surrogatelib.numeric.models.kernels import (
+    Covariance,
+    matern,
     negative_log_likelihood,
+    squared_exponential,
 )
 from surrogatelib.numeric.models.recipes import Recipe
 from surrogatelib.numeric.models.scaling import Link
@@ -91,21 +94,54 @@ def test_the_graph_of_trees_agrees_with_scikit_learn():
     np.testing.assert_allclose(predicted, boosted.predict(OTHERS), atol=1e-5)
 
 
-def test_the_graph_and_likelihood_of_a_process_agree_with_scikit_learn():
-    kernel = RBF(np.exp(LOGS[:3])) + WhiteKernel(1e-3)
-    theirs = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(POINTS, TARGETS)
-    ours = as_surrogate(GaussianProcessPart, fit_posterior_mean(POINTS, TARGETS, LOGS))
-    np.testing.assert_allclose(ours.predict(OTHERS), theirs.predict(OTHERS), atol=1e-8)
+@pytest.mark.parametrize(
+    ("correlation", "theirs"), [(squared_exponential, RBF), (matern, partial(Matern, nu=2.5))]
+)
+def test_the_likelihood_of_a_process_agrees_with_scikit_learn(correlation, theirs):
+    ours = replace(Covariance.plain(correlation, 3, 1, 1e-3), log_lengths=LOGS[:3])
+    ours = replace(ours, log_trend=np.log([0.2]))
+    kernel = theirs(np.exp(LOGS[:3])) + 0.2 * DotProduct(1) + WhiteKernel(1e-3)
+    process = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(POINTS, TARGETS)
+    np.testing.assert_allclose(posterior_weights(ours, POINTS, TARGETS)[1], process.alpha_, 1e-6)
 
-    value, gradient = negative_log_likelihood(LOGS, POINTS, TARGETS)
-    amplitude = TARGETS @ theirs.alpha_ / len(TARGETS)
+    amplitude = TARGETS @ process.alpha_ / len(TARGETS)
     scaled = GaussianProcessRegressor(amplitude * kernel, alpha=0, optimizer=None)
     likelihood = scaled.fit(POINTS, TARGETS).log_marginal_likelihood_value_
+    value, _ = negative_log_likelihood(ours, POINTS, TARGETS)
     assert value + 100 * (1 + np.log(2 * np.pi)) == pytest.approx(-likelihood)
-    differences = approx_fprime(
-        LOGS, lambda logs: negative_log_likelihood(logs, POINTS, TARGETS)[0], 1e-6
-    )
-    np.testing.assert_allclose(gradient, differences, rtol=1e-3)
+
+
+@pytest.mark.parametrize("correlation", [squared_exponential, matern])
+def test_the_gradient_of_the_likelihood_agrees_with_finite_differences(correlation):
+    bent = {"warps": np.array([1, -2, 0.5]), "shears": np.array([0.3, -0.2, 0.6])}
+    kernel = replace(Covariance.plain(correlation, 3, 0.5, 1e-2), log_trend=np.ones(1), **bent)
+    _, gradients = negative_log_likelihood(kernel, POINTS, TARGETS)
+    for name, gradient in gradients.items():
+
+        def value(numbers, name=name):
+            return negative_log_likelihood(replace(kernel, **{name: numbers}), POINTS, TARGETS)[0]
+
+        differences = approx_fprime(getattr(kernel, name), value, 1e-6)
+        np.testing.assert_allclose(gradient, differences, rtol=1e-3, atol=1e-3)
+
+
+def test_the_graph_of_a_plain_process_agrees_with_scikit_learn():
+    kernel = RBF(np.exp(LOGS[:3])) + WhiteKernel(1e-3)
+    theirs = GaussianProcessRegressor(kernel, alpha=0, optimizer=None).fit(POINTS, TARGETS)
+    arrays = {"points": POINTS, "lengths": np.exp(LOGS[:3]), "weights": theirs.alpha_}
+    ours = as_surrogate(GaussianProcessPart, arrays)
+    np.testing.assert_allclose(ours.predict(OTHERS), theirs.predict(OTHERS), atol=1e-8)
+
+
+def test_a_process_follows_a_sharp_ridge_that_lies_across_the_axes():
+    def ridge(rows):
+        return 3 + abs(rows[:, 0] - 0.7 * rows[:, 1]) + 0.1 * rows[:, 2]
+
+    box = Box(dict.fromkeys("abc", (-1, 1)))
+    rows, fresh = box.sample(100, 0), box.sample(1000, 1)
+    surrogate = GaussianProcess().fit(Examples(rows, ridge(rows)), None, 0)
+    assert surrogate.parts[0].kind == "matern-process"
+    assert mape(surrogate.predict(fresh), ridge(fresh)) < 0.001
 
 
 def test_a_sparse_polynomial_is_found_exactly_from_few_rows():

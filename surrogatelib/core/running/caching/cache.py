@@ -20,6 +20,7 @@ from surrogatelib.core.running.jobs import Answer, Output
 _FORMAT_VERSION = 2  # raise it when the keys or columns change, so that no old file is opened
 _KEYS_PER_QUERY = 500  # SQLite limits the number of values in a statement
 _SECONDS_TO_WAIT_FOR_LOCK = 60
+_MOST_GUARDED_INPUTS = 10_000
 _COLUMNS = "key, layout, numbers, seconds, seed, is_random"
 
 
@@ -37,6 +38,7 @@ class Cache:
         # SQLite then empties its journal file after each write, which is quicker than deleting it.
         database.execute("PRAGMA journal_mode = TRUNCATE")
         database.execute(f"CREATE TABLE IF NOT EXISTS answers ({_COLUMNS}, PRIMARY KEY (key))")
+        database.execute("CREATE TABLE IF NOT EXISTS guarded (input PRIMARY KEY)")
         self._generation = self._newest_generation()
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, Answer]:
@@ -66,10 +68,23 @@ class Cache:
                 insert = "INSERT OR REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)"
                 self._database.executemany(insert, rows)
 
+    def note_guarded(self, inputs: Sequence[bytes]) -> None:
+        """Record the inputs for which a guard ran the program."""
+        with self._transaction():
+            insert = "INSERT OR IGNORE INTO guarded VALUES (?)"
+            self._database.executemany(insert, [(item,) for item in inputs])
+
+    def guarded(self) -> list[bytes]:
+        """The latest of the inputs that `note_guarded` recorded, with the oldest first."""
+        query = "SELECT input FROM guarded ORDER BY rowid DESC LIMIT ?"
+        latest_first = self._database.execute(query, [_MOST_GUARDED_INPUTS]).fetchall()
+        return [item for (item,) in reversed(latest_first)]
+
     def clear(self) -> None:
         """Drop every answer. The file stays, since another process may have it open."""
         with self._transaction():
             self._database.execute("DELETE FROM answers")
+            self._database.execute("DELETE FROM guarded")
             self._generation = self._newest_generation() + 1
             self._database.execute(f"PRAGMA user_version = {self._generation}")
         self._database.execute("VACUUM")  # gives the freed space back to the file system
@@ -138,7 +153,10 @@ def open_cache(identity: str) -> Iterator[Cache]:
     """Open the cache of the program with this identity, creating it if need be."""
     path = _path(identity)
     try:
-        database = sqlite3.connect(path, timeout=_SECONDS_TO_WAIT_FOR_LOCK, isolation_level=None)
+        # A guard keeps its cache open, and lends it to one thread at a time.
+        database = sqlite3.connect(
+            path, timeout=_SECONDS_TO_WAIT_FOR_LOCK, isolation_level=None, check_same_thread=False
+        )
         with closing(database):
             yield Cache(database, path)
     except sqlite3.Error as error:

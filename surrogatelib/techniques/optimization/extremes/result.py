@@ -39,7 +39,10 @@ class Optimum(Result):
         output: The name of the output.
         maximizes: Whether the output was maximized, and not minimized.
         inputs: The inputs of the best run, by name.
-        value: What the real program gave for those inputs.
+        value: What the real program gave for those inputs. For a noisy program, it is the mean of
+            further runs that played no part in the choice.
+        standard_error: That of the mean, or None if the program is not noisy.
+        repeats: How many runs repeated an input, to find the noise or to average it out.
         on_edge: The inputs that the best run has at an end of their range.
         is_exhaustive: Whether every input in the ranges was run.
         values: The output of each run, in order; NaN for a run that failed.
@@ -57,6 +60,8 @@ class Optimum(Result):
     maximizes: bool
     inputs: dict[str, Any]
     value: float
+    standard_error: float | None
+    repeats: int
     on_edge: list[str]
     is_exhaustive: bool
     values: np.ndarray
@@ -76,18 +81,28 @@ class Optimum(Result):
         values: np.ndarray,
         predicted: np.ndarray,
         failures: Mapping[int, str],
+        best: int,
+        confirmations: np.ndarray,
+        repeats: int,
     ) -> Self:
-        """Build the result from all the runs of a search, by finding the best of them.
+        """Build the result from all the runs of a search.
 
         The arguments are the fields of the same names. `failures` has the cause of each failed run,
-        by the run's number.
+        by the run's number. `best` is the number of the chosen run, and `confirmations` has the
+        outputs of any further runs of its input.
         """
-        best = np.nanargmax(values) if maximizes else np.nanargmin(values)
+        value = values[best]
+        standard_error = None
+        if len(confirmations) > 1:
+            value = confirmations.mean()
+            standard_error = float(confirmations.std(ddof=1) / math.sqrt(len(confirmations)))
         return cls(
             output=output,
             maximizes=maximizes,
             inputs=box.arguments(rows[best]),
-            value=float(values[best]),
+            value=float(value),
+            standard_error=standard_error,
+            repeats=repeats,
             on_edge=_inputs_on_edge(box, rows[best]),
             is_exhaustive=len(values) >= _count_inputs(box),
             values=values,
@@ -100,7 +115,7 @@ class Optimum(Result):
     @property
     def evaluations(self) -> int:
         """How many runs it took."""
-        return len(self.values)
+        return len(self.values) + self.repeats
 
     @property
     def verdict(self) -> str:
@@ -111,7 +126,14 @@ class Optimum(Result):
             f"The best of {self.evaluations:,} runs of the program has {self.output} = "
             f"{self.value:.6g}, at {assignments(self.inputs)}."
         ]
-        if self.is_exhaustive:
+        if self.standard_error is not None:
+            sentences = [
+                f"The program is noisy. Of {self.evaluations:,} runs, the surrogate expects the "
+                f"{extreme} mean at {assignments(self.inputs)}. Further runs there gave a mean "
+                f"{self.output} of {self.value:.4g}, with a standard error of "
+                f"{self.standard_error:.2g}. Other inputs may have a {better} mean."
+            ]
+        elif self.is_exhaustive:
             sentences.append(f"Every input was run, so that is the {extreme} in these ranges.")
         else:
             sentences.append(f"A {better} value may lie between the runs.")
@@ -189,6 +211,7 @@ class Optimum(Result):
             "goal": "maximize" if self.maximizes else "minimize",
             "output": self.output,
             "value": self.value,
+            "standard_error": self.standard_error,
             "evaluations": self.evaluations,
             "on_edge": self.on_edge,
         }

@@ -9,6 +9,10 @@ Shoemaker (2007):
    surrogate's prediction against the distance from earlier runs.
 4. Run the best few, and go back to 2. One such pass is a *round*.
 
+A noisy program's best run is mostly a lucky draw. So after step 1, two runs are repeated. If they
+differ, the search goes by the surrogate's mean in place of the best run. It keeps a quarter of the
+budget to run its final choice again and again, and reports the mean of those runs alone.
+
 The `Box` holds the range of each input. The search works on *points* in the unit cube, which
 `Box.from_unit` maps to inputs. It always minimises a *score*, which is the output or, to maximise,
 the output's negative.
@@ -24,10 +28,11 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, item_bytes
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.program import Program
-from surrogatelib.core.running.labelling import label
+from surrogatelib.core.running.labelling import label, label_again
 from surrogatelib.core.spaces.boxes import Box, sobol
 from surrogatelib.core.spaces.ranges import is_number
 from surrogatelib.core.surrogate import Candidate
+from surrogatelib.techniques.analysis.noise import differ
 from surrogatelib.techniques.measurements import check_seed
 from surrogatelib.techniques.optimization.extremes.result import Optimum
 
@@ -36,6 +41,7 @@ _MOST_RUNS = 5000
 _DEFAULT_RUNS = 60
 _DEFAULT_RUNS_PER_INPUT = 20
 _FEWEST_RUNS_TO_FIT = 3
+_RUNS_REPEATED = 2
 
 # A round has one run for each of these weights on the prediction. The rest of the weight is on the
 # distance from earlier runs, so the first runs exploit the surrogate and the last ones explore. The
@@ -104,19 +110,25 @@ def search_for_extreme(
     runs = _RunsSoFar(program, box, goal)
     sample = _even_sample(box, budget // 3, seed)
     runs.add(sample, predicted=np.full(len(sample), np.nan))
-    with progress("optimizing", budget, "runs", len(runs)) as advance:
-        while len(runs) < budget:
-            runs.check_successes()
+    runs.check_successes()
+    is_noisy = runs.repeats_differ()
+    searching_budget = budget - runs.repeat_count - (budget // 4 if is_noisy else 0)
+    with progress("optimizing", searching_budget, "runs", len(runs)) as advance:
+        while len(runs) < searching_budget:
             if len(runs) < _FEWEST_RUNS_TO_FIT:  # the box holds no more inputs than these
                 break
             predict_scores = runs.fit(model, seed)
-            proposals, predicted_scores = _propose(runs, predict_scores, random)
-            points = _pick(runs, proposals, predicted_scores)[: budget - len(runs)]
+            best = runs.best(predict_scores if is_noisy else None)
+            proposals, predicted_scores = _propose(runs, best, predict_scores, random)
+            points = _pick(runs, proposals, predicted_scores)[: searching_budget - len(runs)]
             if not len(points):  # every input of a small, discrete box has been run
                 break
             runs.add(points, predicted=goal.sign * predict_scores(points))
             advance(len(points))
 
+    is_smoothed = is_noisy and len(runs) >= _FEWEST_RUNS_TO_FIT
+    best = runs.best(runs.fit(model, seed) if is_smoothed else None)
+    confirmations = runs.repeat(best, budget // 4 if is_noisy else 0)
     return Optimum.of_runs(
         output=goal.name,
         maximizes=goal.maximizes,
@@ -125,6 +137,9 @@ def search_for_extreme(
         values=runs.values,
         predicted=runs.predicted,
         failures=runs.failures,
+        best=best,
+        confirmations=confirmations,
+        repeats=runs.repeat_count,
     )
 
 
@@ -139,6 +154,7 @@ class _RunsSoFar:
         self.values = np.empty(0)
         self.predicted = np.empty(0)
         self.failures: dict[int, str] = {}
+        self.repeat_count = 0
 
     def __len__(self) -> int:
         return len(self.points)
@@ -156,6 +172,28 @@ class _RunsSoFar:
         self.points = np.vstack([self.points, points])
         self.values = np.append(self.values, values)
         self.predicted = np.append(self.predicted, predicted)
+
+    def best(self, predict_scores: ScorePredictor | None) -> int:
+        """The number of the run with the least score, or else with the least predicted one."""
+        scores = self.scores if predict_scores is None else predict_scores(self.points)
+        return int(np.nanargmin(np.where(np.isnan(self.values), np.nan, scores)))
+
+    def repeat(self, run: int, times: int) -> np.ndarray:
+        """Do a run again so many times, and return the outputs of those that succeed."""
+        row = self.box.from_unit(self.points[[run]])
+        values = []
+        with progress("repeating", times, "runs") as advance:
+            for _ in range(times):
+                self.repeat_count += 1
+                outputs = label_again(self._program, row, self.repeat_count)
+                values += [] if outputs.errors else [outputs.values.ravel()[self._goal.column]]
+                advance(1)
+        return np.array(values)
+
+    def repeats_differ(self) -> bool:
+        """Repeat the best runs once each, and say whether that shows any noise."""
+        best_first = np.argsort(self.scores)[: min(_RUNS_REPEATED, np.isfinite(self.values).sum())]
+        return any(differ(np.append(self.values[run], self.repeat(run, 1))) for run in best_first)
 
     def check_successes(self) -> None:
         """Give up if too few runs succeeded to fit a surrogate to."""
@@ -179,7 +217,7 @@ def _even_sample(box: Box, count: int, seed: int) -> np.ndarray:
 
 
 def _propose(
-    runs: _RunsSoFar, predict_scores: ScorePredictor, random: np.random.Generator
+    runs: _RunsSoFar, best: int, predict_scores: ScorePredictor, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Propose points from anywhere, near the best run, and ever nearer the surrogate's own minimum.
 
@@ -192,7 +230,7 @@ def _propose(
         nearest_runs = cdist(points, runs.points).argmin(1)
         return np.where(np.isnan(runs.values[nearest_runs]), np.inf, predict_scores(points))
 
-    best_run = runs.points[np.nanargmin(runs.scores)]
+    best_run = runs.points[best]
     anywhere = random.random((_PROPOSALS, len(best_run)))
     near_best_run = _perturb(best_run, _RADIUS_AROUND_BEST_RUN, _PROPOSALS, random)
     proposals = np.vstack([anywhere, near_best_run])

@@ -17,6 +17,7 @@ parts:
       - file: design-questions
       - file: your-program
       - file: when-not
+      - file: knowing
   - caption: Compiling C to weights
     chapters:
       - file: mining

@@ -120,7 +120,7 @@ def our_rows(program: SampleProgram, seed: int) -> Iterator[dict[str, Any]]:
 
 
 def judge(cases: pd.DataFrame) -> pd.DataFrame:
-    """For each source of runs, count the pairs of a program and a model that cover as they should."""
+    """For each source of runs, count the pairs of a program and a model that cover rightly."""
     rows = []
     for source, ours in cases[~cases.method.isin(PEERS)].groupby("source", sort=False):
         coverage = ours.groupby(["program", "method"]).coverage.mean()

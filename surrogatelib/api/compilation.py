@@ -122,10 +122,12 @@ def compile(
         workers=workers or available_cores(),
     )
 
+    identity = None
     if isinstance(program, PastRuns):
         result = _compile_past_runs(technique, program, candidates, metric)
     elif isinstance(program, NumericProgram):
         candidates, storage_warnings = check_storage(candidates, program.space)
+        identity = program.identity  # first, since runs may change a function's own state
         with running(program, workers, scheduler, fresh, seed) as runner:
             result = _compile_numeric_program(
                 technique,
@@ -145,7 +147,7 @@ def compile(
         if source is None or not has_candidates:
             raise UserError("this program needs inputs, and candidates such as x86.Bag(16)")
         result = technique(program, source, candidates, max_seconds=max_seconds)
-    return _with_spec_file(result, spec.written or None)
+    return _with_source(result, spec.written or None, identity)
 
 
 def _compile_past_runs(
@@ -231,10 +233,13 @@ class _ColumnsAdded:
         return surrogate
 
 
-def _with_spec_file(result: Compilation, spec_file: dict[str, Any] | None) -> Compilation:
-    """The result, with each surrogate's goal holding the spec file that it was compiled from."""
-    surrogates = {
-        name: replace(surrogate, goal=replace(surrogate.goal, file=spec_file))
-        for name, surrogate in result.surrogates.items()
-    }
+def _with_source(
+    result: Compilation, spec_file: dict[str, Any] | None, identity: str | None
+) -> Compilation:
+    """The result, with each surrogate recording its spec file and a numeric program's identity."""
+    surrogates = {}
+    for name, surrogate in result.surrogates.items():
+        made_by = replace(surrogate.provenance, program=identity or surrogate.provenance.program)
+        goal = replace(surrogate.goal, file=spec_file)
+        surrogates[name] = replace(surrogate, goal=goal, provenance=made_by)
     return replace(result, surrogate=surrogates[result.chosen], surrogates=surrogates)

@@ -90,7 +90,7 @@ class Calibration:
         rank = math.ceil(round((len(self) + 1) * level, 9))
         if rank > len(self):
             raise UserError(
-                f"a {100 * level:g}% interval needs {math.ceil(round(level / (1 - level), 9)):,} "
+                f"a {100 * level:g}% interval needs {math.ceil(round(level / (1 - level), 4)):,} "
                 f"rows to calibrate on, and this surrogate had {len(self):,}. Ask for "
                 f"{math.floor(1000 * self.highest_level) / 1000} or less, or give it more runs"
             )

@@ -10,6 +10,7 @@ import pytest
 import surrogatelib
 from surrogatelib import Box, UserError
 from surrogatelib.core.error_bars import Calibration, ErrorBars
+from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.numeric import BoostedTrees, Function, PastRuns, Polynomial
 from surrogatelib.numeric.guarding.native import compile_rule
 from surrogatelib.techniques.analysis.guard_rule import GuardRule
@@ -113,7 +114,7 @@ def test_the_next_compilation_trains_on_the_guards_runs_but_is_not_tested_on_the
 
         def fit(self, training, validation, seed):
             seen.append(training.inputs)
-            return Polynomial(2).fit(training, validation, seed)
+            return Polynomial(2, columns=Columns(BOX, ("jump",))).fit(training, validation, seed)
 
     program = Function(jump, BOX, version="1")
     first = compile_here(program, model=Watched(), max_runs=400)

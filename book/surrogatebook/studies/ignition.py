@@ -42,7 +42,7 @@ def delay(kelvin: float, atmospheres: float, richness: float, patience: float = 
     solver.rtol = 1e-7
 
     ignited_kelvin = kelvin + _IGNITED_RISE_KELVIN
-    while vessel.T <= ignited_kelvin:
+    while ignited_kelvin >= vessel.T:
         if solver.time >= patience:
             raise RuntimeError("it did not ignite")
         earlier_seconds, earlier_kelvin = solver.time, vessel.T

@@ -73,7 +73,6 @@ def _with_committee(candidate: Candidate, evidence: Evidence, box: Box, seed: in
     """
     comparison = evidence.comparison
     training = comparison.training
-    always_learned = joined(comparison.validation, evidence.guarded)
     fold = folds(training.inputs, _COMMITTEE_SIZE, seed)
     probes = box.sample(_PROBES, seed + 1)
     at_probes = comparison.surrogates[candidate.name].predict(probes)
@@ -82,7 +81,8 @@ def _with_committee(candidate: Candidate, evidence: Evidence, box: Box, seed: in
     with progress("mapping errors", _COMMITTEE_SIZE, "fits") as advance:
         for number in np.unique(fold):
             is_held_out = fold == number
-            member = candidate.fit(joined(training.where(~is_held_out), always_learned), None, seed)
+            others = joined(training.where(~is_held_out), evidence.guarded)
+            member = candidate.fit(others, comparison.validation, seed)
             out_of_fold[is_held_out] = member.predict(training.where(is_held_out).inputs)
             distances.append(abs(member.predict(probes) - at_probes))
             advance(1)

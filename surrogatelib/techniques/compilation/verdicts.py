@@ -197,7 +197,7 @@ def _strength(check: BoundCheck) -> list[str]:
     run_count = min(evidence.run_count, evidence.independent_runs)
     runs = f"{run_count:,} runs"
     if evidence.comparison.repeats is not None:
-        runs = f"runs of {run_count:,} inputs"
+        runs = f"{run_count:,} inputs"
     sentences = []
     if evidence.guarded:
         sentences.append(f"It also learned from {len(evidence.guarded):,} runs that a guard made.")
@@ -211,14 +211,14 @@ def _strength(check: BoundCheck) -> list[str]:
     region = f"a region of up to {percent:g}% of the inputs"
     if not check.has_enough_runs:
         sentences.append(
-            f"{runs.capitalize()} can miss {region}, so no bound is sure; that takes {FEWEST_SURE_RUNS}."
+            f"{runs} can miss {region}, so no bound is sure; that takes {FEWEST_SURE_RUNS}."
         )
         return sentences
 
     if evidence.uses_confidence_limit:
         sentences += _confidence_limit(check, runs)
     if check.blind_spot:
-        subject = "So many runs" if evidence.uses_confidence_limit else runs
+        subject = f"So many {runs.split()[-1]}" if evidence.uses_confidence_limit else runs
         sentences.append(f"{subject} can miss {region}, and nothing is claimed for one.")
     else:
         sentences.append("Every possible input was run.")

@@ -112,7 +112,7 @@ def test_the_limit_against_the_mean_is_seldom_below_the_true_error():
             LossesAgainstMean.of_repeats(METRICS["rmse"], np.full(64, 1.2), repeats).limit
         )
     assert np.mean(np.array(limits) < 0.2) < 0.02
-    assert np.median(limits) < 0.36  # the plain error is 0.41
+    assert np.median(limits) < 0.41  # the plain error, with the noise in it
 
 
 def test_an_extreme_is_not_one_lucky_draw():

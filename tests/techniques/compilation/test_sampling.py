@@ -43,7 +43,7 @@ def test_a_function_and_its_ranges_are_enough():
     assert result.surrogate.columns.outputs == ("borehole",)
 
 
-def test_the_sample_grows_until_the_bound_holds_and_no_input_is_run_twice():
+def test_the_sample_grows_until_the_bound_holds_and_only_three_inputs_are_run_twice():
     calls = []
 
     def counted(a, b):
@@ -53,7 +53,7 @@ def test_the_sample_grows_until_the_bound_holds_and_no_input_is_run_twice():
     result = compile_here(counted, SQUARE, [GaussianProcess()], max_error=0.001)
     assert result.met
     assert result.curve.rows.tolist()[:2] == [64, 128]
-    assert len(calls) == len(set(calls)) == result.runs
+    assert len(calls) == len(set(calls)) + 3 == result.runs  # three repeats look for noise
     assert mape(result.surrogate.predict(FRESH), wavy(*FRESH.T)) < 0.001
 
 

@@ -148,7 +148,7 @@ def test_thirty_runs_cannot_be_sure_of_a_corner():
 
 def test_no_limit_is_finer_than_the_blind_spot():
     result = compile_here(plane, SQUARE, [Polynomial(1)], max_error=0.02)
-    assert (result.met, result.runs, result.limit) == (True, 320, 3 / 320)
+    assert (result.met, result.runs, result.limit) == (True, 323, 3 / 320)
     assert "up to 0.94% of the inputs" in result.verdict
 
 

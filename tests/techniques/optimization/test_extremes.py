@@ -48,7 +48,7 @@ def test_a_maximum_is_found_among_integers_choices_and_failures():
 def test_a_search_ends_when_every_input_has_been_run():
     result = optimize(lambda n: abs(n - 3), space={"n": whole(1, 5)}, minimize=True)
     assert result.inputs == {"n": 3}
-    assert result.evaluations == 5
+    assert result.evaluations == 5 + 2  # two repeats look for noise
 
 
 def test_a_maximum_is_said_to_be_only_the_best_of_its_runs():
@@ -100,7 +100,7 @@ def test_a_saved_extreme_is_loaded_again(tmp_path, with_rows):
     assert "of the runs failed" in loaded.verdict
     assert (loaded.verdict, loaded.report()) == (result.verdict, result.report())
     np.testing.assert_array_equal(loaded.values, result.values)
-    assert len(loaded.rows) == (30 if with_rows else 0)
+    assert len(loaded.rows) == (30 - result.repeats if with_rows else 0)
     assert "<img" in loaded._repr_html_()
 
 

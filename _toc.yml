@@ -18,6 +18,12 @@ parts:
       - file: your-program
       - file: when-not
       - file: knowing
+  - caption: Surrogates at work
+    chapters:
+      - file: field
+      - file: circuit
+      - file: camera
+      - file: queue
   - caption: Compiling C to weights
     chapters:
       - file: mining

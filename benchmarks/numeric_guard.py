@@ -29,10 +29,11 @@ from surrogatebook.records import checkout
 from surrogatebook.studies import desk, ignition
 from surrogatebook.studies.rough_functions import PROGRAMS
 from surrogatebook.studies.standard_functions import RANGES, borehole, ishigami
-from surrogatebook.targets import Target, targets_table
+from surrogatebook.targets import at_least, at_most, targets_table
 from surrogatelib import Box, Surrogate
 from surrogatelib.core import mape, relative_errors
 from surrogatelib.core.io.progress import progress
+from surrogatelib.numeric import Function
 from surrogatelib.numeric.programs.c_compiler import compile_c
 
 SEEDS = range(3)
@@ -74,16 +75,6 @@ surrogate = surrogatelib.compile(names["borehole"], ranges, max_error=0.01, work
 row = surrogatelib.Box(ranges).sample(1)
 print(min(timeit.repeat(lambda: surrogate.predict(row), number=2000, repeat=5)) / 2000)
 """
-
-
-def at_most(statement: str, limit: float, form: str) -> Target:
-    """A target whose worst seed must be within a limit."""
-    return Target(statement, f"{form.format(limit)} or less", lambda value: value <= limit, form)
-
-
-def at_least(statement: str, limit: float, form: str) -> Target:
-    """A target whose worst seed must reach a limit."""
-    return Target(statement, f"{form.format(limit)} or more", lambda value: value >= limit, form)
 
 
 TARGETS = {
@@ -130,9 +121,7 @@ def ignition_figures() -> Iterator[dict[str, float]]:
     box = Box(ignition.RANGES)
     rows = fresh_rows(box)
     delays = np.array([ignition.delay(*row) for row in rows])
-    fails = ~np.isfinite(
-        surrogatelib.numeric.Function(ignition.delay_within_10_ms, box)(rows).values
-    )
+    fails = ~np.isfinite(Function(ignition.delay_within_10_ms, box)(rows).values)
     for seed in SEEDS:
         result = compiled(ignition.delay, box, max_error=0.02, seed=seed)
         impatient = compiled(ignition.delay_within_10_ms, box, max_error=0.02, seed=seed)

@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 
 from surrogatebook.benchmarks import Benchmark, library_with
+from surrogatebook.records import read_record
 from surrogatebook.studies.peer_scripts import run_peer, run_script
 from surrogatebook.studies.standard_functions import RANGES
 from surrogatebook.targets import Target, targets_table
@@ -69,6 +70,14 @@ def fit(environment: Path, job: FitJob) -> dict:
     return {"function": job.function.__name__, "runs": job.runs, "method": job.method} | figures
 
 
+def recorded_peers() -> list[dict]:
+    """The peers' rows of the record. They take two hours, and no change of ours affects them."""
+    record = read_record("peers")
+    fits = record["fits"].reset_index()
+    fits["version"] = [record.run["versions"].get(name.partition("_")[0]) for name in fits.method]
+    return fits[fits.method != OURS].to_dict("records")
+
+
 def judge(results: pd.DataFrame) -> pd.DataFrame:
     """Build the table of targets about accuracy and speed, for each size of training set."""
     rows = []
@@ -98,6 +107,11 @@ def main() -> None:
     """Measure, print and, if asked, record."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("environment", type=Path, help="made by peers/setup.sh")
+    parser.add_argument(
+        "--keep-peers",
+        action="store_true",
+        help="take the peers' rows from the record: fit only ours",
+    )
     benchmark = Benchmark(parser, commands_of=library_with("numeric"))
 
     jobs = [
@@ -107,7 +121,10 @@ def main() -> None:
     # Our models try logarithms of the data by themselves, so SMT is also given them, for
     # comparison.
     jobs += [FitJob(function, SIZES[0], "smt_in_logarithms") for function in RANGES]
-    rows = []
+    keeps_peers = benchmark.options.keep_peers
+    if keeps_peers:
+        jobs = [job for job in jobs if job.method == OURS]
+    rows = recorded_peers() if keeps_peers else []
     with progress("fitting", len(jobs), "fits") as advance:
         for row in run_jobs(partial(fit, benchmark.options.environment), jobs, FITS_AT_ONCE):
             rows.append(row)
@@ -121,7 +138,7 @@ def main() -> None:
         seed=SEED,
         dataset=f"Generated: five formulas, each tested on {TEST_ROWS:,} random inputs.",
         tools=results.groupby("method").version.first()[PEERS].to_dict(),
-        arguments=["PEERS", "--record"],
+        arguments=["PEERS", "--record", *(["--keep-peers"] if keeps_peers else [])],
     )
 
 

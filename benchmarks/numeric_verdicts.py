@@ -44,7 +44,7 @@ MOST_ROWS = 2000
 SHARE_RELATIVE = 0.7
 BOUNDS = {"mape": (0.005, 0.02, 0.08), "nrmse": (0.02, 0.06, 0.2)}
 # This is part of the key of cached fits. Raise it when a candidate model changes.
-FITS_VERSION = 1
+FITS_VERSION = 2
 FRESH_INPUTS = 5000
 # The true error is estimated only from at least this many unflagged inputs.
 FEWEST_JUDGED = 100

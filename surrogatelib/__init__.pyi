@@ -28,7 +28,9 @@ from .numeric.guarding.guard import GuardedAnswers as GuardedAnswers
 from .techniques.adaptation.result import Adaptation as Adaptation
 from .techniques.analysis.sensitivity import sensitivity as sensitivity
 from .techniques.compilation.result import Compilation as Compilation
+from .techniques.optimization.calibration.result import CurveFit as CurveFit
 from .techniques.optimization.extremes.result import Optimum as Optimum
+from .techniques.optimization.posterior_samples import Posterior as Posterior
 from .techniques.optimization.result import Optimization as Optimization
 from .techniques.optimization.stage import Stage as Stage
 from .techniques.optimization.stages.coordinate_descent import (

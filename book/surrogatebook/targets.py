@@ -37,6 +37,16 @@ class Target:
         }
 
 
+def at_most(statement: str, limit: float, form: str) -> Target:
+    """A target whose figure must be within a limit."""
+    return Target(statement, f"{form.format(limit)} or less", lambda value: value <= limit, form)
+
+
+def at_least(statement: str, limit: float, form: str) -> Target:
+    """A target whose figure must reach a limit."""
+    return Target(statement, f"{form.format(limit)} or more", lambda value: value >= limit, form)
+
+
 def targets_table(rows: Iterable[dict[str, str]]) -> pd.DataFrame:
     """Checked targets, as the table that a benchmark records under the name `targets`."""
     return pd.DataFrame(rows).set_index("quantity")

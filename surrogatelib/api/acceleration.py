@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.api.compilation import compile
-from surrogatelib.api.guarding import guard
 from surrogatelib.api.loading import load
 from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.io.store import atomic_folder, cache_folder, cache_key
@@ -24,6 +23,7 @@ from surrogatelib.core.running.jobs import RunError
 from surrogatelib.core.running.labelling import remember_guarded_run
 from surrogatelib.core.spaces.boxes import Box
 from surrogatelib.core.surrogate import Surrogate
+from surrogatelib.numeric.guarding.fallback import Fallback
 from surrogatelib.numeric.guarding.guard import Guard
 from surrogatelib.numeric.guarding.return_forms import ReturnForm
 from surrogatelib.numeric.programs.function import Function
@@ -31,6 +31,7 @@ from surrogatelib.techniques.analysis.guard_rule import check_tolerance
 
 # The mean error that `compile` aims for, as a share of the tolerance. Few rows then exceed that.
 _MEAN_ERROR_SHARE = 0.25
+_MOST_EXAMPLE_CALLS = 32
 _VERSION = 1  # part of the cache key; raise it when what is stored changes
 _SURROGATE = "surrogate"
 _RETURN_FORM = "returns.json"
@@ -133,10 +134,11 @@ class Accelerated:
         guarded = self._guard or self._ready_guard()
         if inputs is None or guarded is None:
             return self._function(*arguments, **keywords)
-        if self._form is not None:
+        if self._form is not None and self._form.can_build:
             outputs = guarded.sure_outputs(inputs)
             if outputs is not None:
-                return self._form.build(outputs)
+                assert guarded.surrogate.columns is not None
+                return self._form.build(outputs, guarded.surrogate.columns.layout)
 
         guarded.counts["program"] += 1
         started = time.perf_counter()
@@ -154,6 +156,7 @@ class Accelerated:
     def recompile(self) -> None:
         """Compile again, and learn from the calls that have gone to the function too."""
         with self._lock:
+            self._program = self._pinned()
             self._guard = self._guard_of(self._compile())
 
     def __reduce__(self) -> str | tuple[Any, ...]:
@@ -176,6 +179,10 @@ class Accelerated:
 
     @functools.cached_property
     def _program(self) -> _PinnedFunction:
+        return self._pinned()
+
+    def _pinned(self) -> _PinnedFunction:
+        """The function, under a version that covers its code and the values that it reads now."""
         version = cache_key(fingerprint(self._function), self._options.version)
         return _PinnedFunction(self._function, self._box, version=version)
 
@@ -192,7 +199,10 @@ class Accelerated:
         return self._guard
 
     def _guard_of(self, surrogate: Surrogate) -> Guard:
-        return guard(surrogate, self._program, tolerance=self._options.tolerance)
+        """Unlike `guard`, this spends no runs on a check: the surrogate's key covers the code."""
+        assert surrogate.columns is not None
+        fallback = Fallback(self._program, surrogate.columns, {}, workers=0, seed=0)
+        return Guard(surrogate, fallback, self._options.tolerance)
 
     def _load(self) -> Surrogate | None:
         with suppress(UserError, OSError, ValueError):  # it is absent or damaged
@@ -206,6 +216,8 @@ class Accelerated:
         self._guard = None  # so that a function that calls itself gets true answers
         self._is_compiling = True
         try:
+            example = self._example_return()
+            form = ReturnForm.of(example)  # which refuses a form that cannot be copied, at once
             result = compile(
                 self._program,
                 max_error=_MEAN_ERROR_SHARE * options.tolerance,
@@ -214,14 +226,22 @@ class Accelerated:
                 seed=options.seed,
                 workers=self._workers,
             )
-            # The runs gave only numbers, so one more shows whether they came as a tuple or a dict.
-            self._form = ReturnForm.of(self._function(**self._box.arguments(result.test.inputs[0])))
         finally:
             self._is_compiling = False
+        self._form = form.checked_against(result.test.labels)
         with atomic_folder(self._folder) as folder:
             result.surrogate.save(folder / _SURROGATE)
             (folder / _RETURN_FORM).write_bytes(self._form.to_json())
         return result.surrogate
+
+    def _example_return(self) -> Any:
+        """What one call returns. Compiling sees only numbers, and not their tuple or dict."""
+        *rows, last_row = self._box.sample(_MOST_EXAMPLE_CALLS, self._options.seed)
+        for row in rows:
+            with suppress(Exception):  # the function may fail on a part of its ranges
+                if (returned := self._function(**self._box.arguments(row))) is not None:
+                    return returned
+        return self._function(**self._box.arguments(last_row))
 
     def _remember(
         self, guarded: Guard, inputs: Sequence[Any], returned: Any, seconds: float
@@ -232,9 +252,12 @@ class Accelerated:
             return
         with suppress(RunError, UserError, TypeError, ValueError):  # the caller has its answer
             outputs = self._program.outputs_by_name(returned)
-            self._form = self._form or ReturnForm.of(returned)
+            if self._form and not self._form.can_build:
+                self._form = self._form.with_container_of(returned)
             is_noisy = "noise_floor" in guarded.surrogate.metrics
-            if np.isfinite(list(outputs.values())).all() and not is_noisy:
+            is_finite = all(np.isfinite(value).all() for value in outputs.values())
+            # If a value that the function reads has changed, the answer is another program's.
+            if is_finite and not is_noisy and self._pinned().version == self._program.version:
                 remember_guarded_run(self._program, row, outputs, seconds)
 
 

@@ -11,10 +11,10 @@ from typing import Any
 from surrogatelib.api.programs import as_spec
 from surrogatelib.core.errors import Notice, RefitError, UserError, warn
 from surrogatelib.core.program import Inputs
-from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.core.surrogate import Surrogate
-from surrogatelib.numeric.programs.function import Function
-from surrogatelib.numeric.programs.wrapping import is_plain_function
+from surrogatelib.numeric.programs.base import NumericProgram
+from surrogatelib.numeric.programs.pointwise import AtPoints
+from surrogatelib.numeric.programs.wrapping import with_columns_of
 from surrogatelib.numeric.tables.measurements import (
     coverage_warnings,
     read_measurements,
@@ -22,6 +22,8 @@ from surrogatelib.numeric.tables.measurements import (
 )
 from surrogatelib.techniques.adaptation import adapt as adaptation
 from surrogatelib.techniques.adaptation.result import Adaptation
+
+_LITTLE_GAIN = 0.5  # an error after adapting that is over this share of the one before
 
 
 def adapt(
@@ -83,7 +85,7 @@ def adapt(
 
     # The inputs are rows of numbers, so any of the arguments may be a table or a function.
     if program is not None:
-        program = _as_program(program, surrogate.columns)
+        program = _as_program(program, surrogate)
     table = read_measurements(measurements, surrogate.columns)
     columns = replace(surrogate.columns, units=table.columns.units)
     if test is not None:
@@ -105,12 +107,30 @@ def adapt(
     warnings += result.warnings
     if result.improved:  # an unchanged surrogate has learned nothing that the table must cover
         warnings += warn(coverage_warnings(table))
+    warnings += warn(_advice_to_optimize(surrogate, result))
     return replace(result, warnings=warnings, bad_rows=report_bad_rows(table, result.failures))
 
 
-def _as_program(program: Any, columns: Columns) -> Any:
+def _advice_to_optimize(original: Surrogate, result: Adaptation) -> list[Notice]:
+    """If correcting the output left most of the error, the program's parameters may be wrong."""
+    parameters = (original.goal.file or {}).get("parameters")
+    errors = result.errors[f"test_{result.metric.name}"]
+    is_left = not result.improved or errors["after"] > _LITTLE_GAIN * errors["before"]
+    is_large = errors["after"] > (original.goal.max_error or 0)
+    if not (parameters and is_left and is_large):
+        return []
+    text = (
+        f"The spec has parameters ({', '.join(parameters)}), and no correction of the output can "
+        "undo a wrong one everywhere. To fit them, run `surrogatelib optimize` on the spec and "
+        "these measurements, and then compile again."
+    )
+    return [Notice("try-optimize", text)]
+
+
+def _as_program(program: Any, surrogate: Surrogate) -> Any:
     """A spec's program, or a plain function as a program over the surrogate's own ranges."""
-    program = as_spec(program).program
-    if is_plain_function(program):
-        return Function(program, columns.inputs)
+    program = with_columns_of(as_spec(program).program, surrogate)
+    if isinstance(program, NumericProgram) and program.along:
+        assert surrogate.columns is not None
+        return AtPoints(program, surrogate.columns.outputs)
     return program

@@ -4,6 +4,7 @@ This file only turns what a user gives into what the technique takes. The method
 `techniques/compilation/compile.py`.
 """
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.api.programs import as_spec
+from surrogatelib.core.array_metrics import metric_for
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.machine import available_cores
@@ -22,6 +24,8 @@ from surrogatelib.core.running.runner import Runner
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.surrogate import Candidate, Surrogate
 from surrogatelib.core.timing import Deadline
+from surrogatelib.numeric.arrays.array_surrogate import ArraySurrogate, OnComponents
+from surrogatelib.numeric.arrays.curve_surrogate import CurveSurrogate
 from surrogatelib.numeric.models.candidates import (
     DEFAULTS,
     Estimator,
@@ -33,12 +37,15 @@ from surrogatelib.numeric.models.model import NumericModel
 from surrogatelib.numeric.programs.base import NumericProgram
 from surrogatelib.numeric.programs.past_runs import PastRuns
 from surrogatelib.numeric.programs.runs import discover_columns, first_rows, running
-from surrogatelib.numeric.programs.wrapping import with_inputs
+from surrogatelib.numeric.programs.wrapping import with_axes, with_inputs
 from surrogatelib.techniques.compilation import compile as compilation
 from surrogatelib.techniques.compilation.result import Compilation
 from surrogatelib.techniques.compilation.task import check_task
 
 _LEAST_SECONDS = 1e-9  # stands for no time at all, since the technique refuses a limit of 0
+_MOST_NUMBERS_HELD = 64_000_000  # in all the runs of a sample of arrays
+
+_log = logging.getLogger("surrogatelib")
 
 # The technique, with the options that are the same for every kind of program already given.
 Technique = Callable[..., Compilation]
@@ -51,6 +58,7 @@ def compile(
     *,
     max_error: float,
     metric: str = "mape",
+    along: str | Sequence[str] | None = None,
     max_runs: int = 10_000,
     max_seconds: float = math.inf,
     seed: int = 0,
@@ -68,7 +76,8 @@ def compile(
     - Given inputs, it runs the program on them, and splits the runs 80/10/10.
     - Given past runs, it cross-validates them, with related rows in one fold.
 
-    Inputs on which the program fails are left out and reported.
+    Inputs on which the program fails are left out and reported. An output may be an array: each
+    candidate then learns its principal components, and all are cross-validated.
 
     Args:
         program: A function, a `Program`, the path of a spec file, or `numeric.PastRuns`.
@@ -79,6 +88,8 @@ def compile(
         max_error: The bound on each output's error: 0.03 is 3%.
         metric: `mape`; `rmse` or `mae`, in the output's units; or `nrmse`, which is RMSE over the
             output's standard deviation.
+        along: The axis that a function returns beside its curves, such as `t`; or a list of axes.
+            To the surrogate, an axis is one more input.
         max_runs: The most runs of the program when sampling, besides a few that check its cache.
         max_seconds: When sampling, no run begins after this time.
         seed: Fixes the sample, the training and the random numbers of a Python or C function.
@@ -104,7 +115,7 @@ def compile(
     """
     spec = as_spec(program)
     metric = metric_named(metric).name
-    program = with_inputs(spec.program, inputs)
+    program = with_axes(with_inputs(spec.program, inputs), along)
     has_own_candidates = candidates is not None
     if isinstance(candidates, Candidate | Estimator):
         raise UserError(
@@ -124,7 +135,7 @@ def compile(
 
     identity = None
     if isinstance(program, PastRuns):
-        result = _compile_past_runs(technique, program, candidates, metric)
+        result = _compile_past_runs(technique, program, candidates, metric, max_error)
     elif isinstance(program, NumericProgram):
         candidates, storage_warnings = check_storage(candidates, program.space)
         identity = program.identity  # first, since runs may change a function's own state
@@ -136,6 +147,7 @@ def compile(
                 source,
                 candidates,
                 metric=metric,
+                max_error=max_error,
                 max_runs=max_runs,
                 max_seconds=max_seconds,
                 seed=seed,
@@ -151,7 +163,11 @@ def compile(
 
 
 def _compile_past_runs(
-    technique: Technique, past_runs: PastRuns, candidates: Sequence[Candidate], metric: str
+    technique: Technique,
+    past_runs: PastRuns,
+    candidates: Sequence[Candidate],
+    metric: str,
+    max_error: float,
 ) -> Compilation:
     """Compile from a table, and add to the result what reading the table brought up."""
     table = past_runs.read()
@@ -159,7 +175,8 @@ def _compile_past_runs(
     result = technique(
         None,
         table.examples,
-        _knowing_columns(candidates, table.columns, metric),
+        _knowing_columns(candidates, table.columns, metric, max_error),
+        metric=metric_for(metric, table.columns),
         box=table.columns.inputs,
         constants=table.constants,
     )
@@ -175,6 +192,7 @@ def _compile_numeric_program(
     candidates: Sequence[Candidate],
     *,
     metric: str,
+    max_error: float,
     max_runs: int,
     max_seconds: float,
     seed: int,
@@ -193,19 +211,33 @@ def _compile_numeric_program(
         trial_rows = inputs
     deadline = Deadline.after(max_seconds)
     columns = discover_columns(runner, program, trial_rows, deadline)
+    affordable_runs = _MOST_NUMBERS_HELD // columns.width
+    if columns.layout and isinstance(inputs, np.ndarray) and len(inputs) > affordable_runs:
+        raise UserError(
+            f"with {columns.width:,} numbers a run, the limit is {affordable_runs:,} runs"
+        )
+    if columns.layout and max_runs > affordable_runs:
+        _log.info("A run has %s numbers, so it stops at %s runs.", columns.width, affordable_runs)
     return technique(
         runner,
         inputs,
-        _knowing_columns(candidates, columns, metric),
+        _knowing_columns(candidates, columns, metric, max_error),
+        metric=metric_for(metric, columns),
+        max_runs=min(max_runs, affordable_runs) if columns.layout else max_runs,
         box=program.space,
         max_seconds=max(deadline.seconds_left, _LEAST_SECONDS),
     )
 
 
 def _knowing_columns(
-    candidates: Sequence[Candidate], columns: Columns, metric: str
+    candidates: Sequence[Candidate], columns: Columns, metric: str, max_error: float
 ) -> list[Candidate]:
     """The candidates, set up so that each one's surrogate knows the program's columns."""
+    if columns.layout:
+        models = [model for model in candidates if isinstance(model, NumericModel)]
+        if len(models) < len(candidates):
+            raise UserError("for arrays, each candidate must be a numeric model or a regressor")
+        return [OnComponents(model, columns, metric, max_error) for model in models]
     return [
         candidate if isinstance(candidate, NumericModel) else _ColumnsAdded(candidate, columns)
         for candidate in with_columns(candidates, columns, metric)
@@ -236,9 +268,14 @@ class _ColumnsAdded:
 def _with_source(
     result: Compilation, spec_file: dict[str, Any] | None, identity: str | None
 ) -> Compilation:
-    """The result, with each surrogate recording its spec file and a numeric program's identity."""
+    """The result, with each surrogate recording its spec file and a numeric program's identity.
+
+    A surrogate of curves was judged on whole runs. Here it gets its axes as inputs.
+    """
     surrogates = {}
     for name, surrogate in result.surrogates.items():
+        if isinstance(surrogate, ArraySurrogate) and surrogate.layout.axes:
+            surrogate = CurveSurrogate.of(surrogate, result.test.labels)
         made_by = replace(surrogate.provenance, program=identity or surrogate.provenance.program)
         goal = replace(surrogate.goal, file=spec_file)
         surrogates[name] = replace(surrogate, goal=goal, provenance=made_by)

@@ -11,16 +11,16 @@ from pathlib import Path
 from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.io.replacing import check_sealed
 from surrogatelib.core.io.store import atomic_file
+from surrogatelib.core.spaces.arrays import ArrayLayout
 from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.core.spaces.ranges import Range
 from surrogatelib.core.surrogate import Surrogate
-from surrogatelib.numeric.export.builder import FormulaBuilder
 from surrogatelib.numeric.export.c_source import to_c
-from surrogatelib.numeric.models.graph import describe
 from surrogatelib.numeric.models.surrogate import NumericSurrogate
 
 FORMATS = ("c", "onnx")
 DEFAULT_NAME = "surrogate"
+_MOST_C_OUTPUTS = 100_000  # the function keeps a few such arrays on the stack
 
 # C's keywords, and the names that the exported file uses itself.
 _RESERVED_NAMES = """
@@ -75,8 +75,9 @@ def _c_file(surrogate: Surrogate, name: str) -> str:
     if not isinstance(surrogate, NumericSurrogate):
         raise UserError(f"a {type(surrogate).__name__} has no formula to write in C")
     _check_c_name(name)
-    graph = FormulaBuilder()
-    outputs = describe(graph, surrogate.columns, surrogate.parts)
+    if surrogate.output_width > _MOST_C_OUTPUTS:
+        raise UserError(f"C takes arrays of up to {_MOST_C_OUTPUTS:,} numbers; export it to ONNX")
+    graph, outputs = surrogate.formula()
     function = to_c(graph.operations, outputs, len(surrogate.columns.inputs), name)
     return f"{_c_comment(surrogate)}\n{function}"
 
@@ -103,8 +104,10 @@ def _c_comment(surrogate: NumericSurrogate) -> str:
         lines.append(f"inputs[{index}]: {_title(name, columns)}, {_allowed_values(limits)}")
     for name, value in surrogate.constants.items():
         lines.append(f"It assumes that {json.dumps(name)} is {json.dumps(value)}.")
-    for index, name in enumerate(columns.outputs):
-        lines.append(f"outputs[{index}]: {_title(name, columns)}")
+    layout = columns.layout or ArrayLayout(columns.outputs, ((),) * len(columns.outputs))
+    for name, place, shape in zip(layout.outputs, layout.places, layout.shapes, strict=True):
+        line = f"outputs[{place.start}]: {_title(name, columns)}"
+        lines.append(f"{line}, an array of shape {list(shape)}" if shape else line)
     # A user's name must not end the comment, begin another, or hold a trigraph.
     safe_lines = [re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", line) for line in lines]
     return "/*\n" + "".join(f" * {line}".rstrip() + "\n" for line in safe_lines) + " */"
@@ -128,9 +131,10 @@ def _allowed_values(limits: Range) -> str:
 def _onnx_file(surrogate: Surrogate, columns: Columns) -> bytes:
     import onnx
 
-    if surrogate.graph is None:
+    graph = surrogate.onnx if isinstance(surrogate, NumericSurrogate) else surrogate.graph
+    if graph is None:
         raise UserError("this surrogate has no ONNX graph, since a part of it calls Python")
-    model = onnx.load_model_from_string(surrogate.graph)
+    model = onnx.load_model_from_string(graph)
     meanings = {"inputs": columns.inputs.to_dict(), "outputs": columns.outputs}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in meanings.items()})
     return model.SerializeToString()

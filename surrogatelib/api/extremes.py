@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from surrogatelib.api.programs import as_spec
-from surrogatelib.core.errors import UserError, suggest
+from surrogatelib.core.errors import UserError
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.surrogate import Candidate, Surrogate
 from surrogatelib.numeric.models.candidates import GaussianProcess, with_columns, wrap_regressors
@@ -13,12 +13,9 @@ from surrogatelib.numeric.programs.past_runs import PastRuns
 from surrogatelib.numeric.programs.runs import discover_columns, first_rows, running
 from surrogatelib.numeric.programs.wrapping import with_inputs
 from surrogatelib.techniques.compilation.task import check_candidates
+from surrogatelib.techniques.optimization.extremes.goal import Constraint, SearchGoal
 from surrogatelib.techniques.optimization.extremes.result import Optimum
-from surrogatelib.techniques.optimization.extremes.search import (
-    SearchGoal,
-    check_search,
-    search_for_extreme,
-)
+from surrogatelib.techniques.optimization.extremes.search import check_search, search_for_extreme
 
 
 def find_extreme(
@@ -28,6 +25,7 @@ def find_extreme(
     *,
     minimize: str | bool = False,
     maximize: str | bool = False,
+    subject_to: str | Sequence[str] = (),
     budget: int | None = None,
     seed: int = 0,
     workers: int | None = None,
@@ -38,14 +36,17 @@ def find_extreme(
 
     The method is the stochastic response surface of Regis and Shoemaker (2007). It runs an even
     sample of the inputs. Then it fits a surrogate to the runs, runs the inputs that the surrogate
-    favours or knows least about, and repeats.
+    favours or knows least about, and repeats. With constraints, it chooses them by constrained
+    expected improvement, with a Gaussian process of each output that matters.
 
     Args:
         program: A function, a numeric program, a surrogate or the path of a spec file.
         space: The ranges of the inputs, as a `Box` or a dict. By default, the program's own.
-        model: The kind of surrogate. By default `numeric.GaussianProcess()`.
+        model: The kind of surrogate. By default `numeric.GaussianProcess()`. It does not apply
+            with constraints.
         minimize: The name of the output to make least; or True, if there is only one output.
         maximize: The same, to make it greatest. Give exactly one of the two.
+        subject_to: Limits on outputs, such as `["bw >= 1e6", "5 <= mw <= 15"]`.
         budget: The most runs, from 20 to 5,000. The default is 60, and 20 more for each input.
         seed: Fixes the sample, the training and the random numbers of a Python or C function.
         workers: As for `compile`.
@@ -53,7 +54,8 @@ def find_extreme(
         fresh: As for `compile`.
 
     Returns:
-        The best of the real runs. A narrow peak may lie between them.
+        The best of the real runs. A narrow peak may lie between them. `met` says whether it keeps
+        to the constraints.
 
     Example:
         >>> def cost(batch):
@@ -67,6 +69,10 @@ def find_extreme(
     if not isinstance(space, Box | Mapping | None):
         raise UserError(f"an extreme needs ranges of inputs, as a dict or a Box; got {space!r:.60}")
     check_search(budget, seed)
+    texts = [subject_to] if isinstance(subject_to, str) else subject_to
+    constraints = [each for text in texts for each in Constraint.parsed(text)]
+    if constraints and model is not None:
+        raise UserError("`model` does not apply with `subject_to`, which uses Gaussian processes")
     [model] = wrap_regressors([GaussianProcess() if model is None else model])
     check_candidates([model])
     if isinstance(program, Surrogate) and scheduler is None:
@@ -79,20 +85,41 @@ def find_extreme(
 
     box = runnable.space
     with running(runnable, workers, scheduler, fresh, seed) as runs:
-        output_names = discover_columns(runs, runnable, first_rows(box, seed)).outputs
-        name = _chosen_output(minimize or maximize, output_names)
-        goal = SearchGoal(column=output_names.index(name), name=name, maximizes=bool(maximize))
+        columns = discover_columns(runs, runnable, first_rows(box, seed))
+        places = _single_numbers(columns)
+        name = _chosen_output(minimize or maximize, list(places))
+        _check_names([name, *(constraint.output for constraint in constraints)], columns, places)
+        goal = SearchGoal(
+            columns=places, name=name, maximizes=bool(maximize), constraints=constraints
+        )
         [model] = with_columns([model], Columns(box, (name,)), "rmse")
         return search_for_extreme(runs, box, model, goal, budget=budget, seed=seed)
 
 
+def _single_numbers(columns: Columns) -> dict[str, int]:
+    """Where each output that is no array lies in a run's row."""
+    layout = columns.layout
+    if layout is None:
+        return {name: place for place, name in enumerate(columns.outputs)}
+    parts = zip(layout.outputs, layout.shapes, layout.places, strict=True)
+    places = {name: place.start for name, shape, place in parts if not shape}
+    if not places:
+        raise UserError("every output is an array; have the program return a number to search too")
+    return places
+
+
+def _check_names(names: Sequence[str], columns: Columns, places: Mapping[str, int]) -> None:
+    for name in names:
+        if name in columns.inputs.ranges:
+            raise UserError(f"{name} is an input, and not an output; to limit it, narrow its range")
+        if name in columns.outputs and name not in places:
+            raise UserError(f"{name} is an array; have the program return a number from it too")
+
+
 def _chosen_output(requested: str | bool, output_names: Sequence[str]) -> str:
     """The name of the output that the user asked for, by name or with True."""
-    if requested is True:
-        if len(output_names) > 1:
-            raise UserError(f"there are several outputs, so name one: {', '.join(output_names)}")
-        return output_names[0]
-    name = str(requested)
-    if name not in output_names:
-        raise UserError(f"there is no output {name!r}; {suggest(name, output_names)}")
-    return name
+    if requested is not True:
+        return str(requested)
+    if len(output_names) > 1:
+        raise UserError(f"there are several outputs, so name one: {', '.join(output_names)}")
+    return output_names[0]

@@ -8,8 +8,7 @@ from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.numeric.guarding.fallback import Fallback
 from surrogatelib.numeric.guarding.guard import Guard
 from surrogatelib.numeric.programs.base import NumericProgram
-from surrogatelib.numeric.programs.function import Function
-from surrogatelib.numeric.programs.wrapping import is_plain_function
+from surrogatelib.numeric.programs.wrapping import with_columns_of
 from surrogatelib.techniques.measurements import check_seed
 
 
@@ -28,12 +27,12 @@ def guard(
     tested on, few answers are then beyond the tolerance: see `Guard.risk`.
 
     The runs of a spec, or of a `numeric.Function` with a `version`, go to the cache. The next
-    `compile` of that program trains on them too.
+    `compile` of that program's ranges trains on them too, unless it is noisy.
 
     Args:
         surrogate: A surrogate of a numeric program, from `compile` or `adapt`.
-        program: A function, a numeric program or the path of a spec file. Unless it is known to be
-            the one that was compiled, five runs check that it agrees with the surrogate.
+        program: A function, a numeric program or the path of a spec file. Five runs first check
+            that it still agrees with the surrogate.
         tolerance: The error that each output of each row may have, in the surrogate's metric. For
             MAPE, 0.05 is 5%.
         workers: How many runs go at once. By default a Python function runs in this process, and a
@@ -58,9 +57,7 @@ def guard(
             "a guard needs a surrogate of a numeric program, such as `result.surrogate`"
         )
     check_seed(seed)
-    runnable = as_spec(program).program
-    if is_plain_function(runnable):
-        runnable = Function(runnable, surrogate.columns.inputs)  # type: ignore[arg-type]
+    runnable = with_columns_of(as_spec(program).program, surrogate)
     if not isinstance(runnable, NumericProgram):
         raise UserError("a guard must run the program, so it needs a function, a command or C")
     if workers is None and runnable.can_run_in_process:
@@ -70,7 +67,5 @@ def guard(
 
     fallback = Fallback(runnable, surrogate.columns, surrogate.coverage.constants, workers, seed)
     guarded = Guard(surrogate, fallback, tolerance)
-    made_by = surrogate.provenance
-    if made_by.technique == "adaptation" or made_by.program != runnable.identity:
-        guarded.check_program()
+    guarded.check_program()
     return guarded

@@ -9,7 +9,7 @@ from surrogatelib.core.surrogate import Surrogate
 # Importing a domain's models registers its kinds. Only the one that is needed is imported, since
 # imports are slow and x86 may not be installed. An encoder's first word tells its domain.
 _DOMAINS = {
-    "columns": "surrogatelib.numeric.models.surrogate",
+    "columns": "surrogatelib.numeric.arrays.curve_surrogate",
     "x86": "surrogatelib.x86.models.shipped",
     "kernel": "surrogatelib.tensor.cost.model",
 }

@@ -11,6 +11,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from surrogatelib.api.calibration import add_posterior, fit_curves, match, reserve_for_posterior
 from surrogatelib.api.extremes import find_extreme
 from surrogatelib.api.programs import as_spec
 from surrogatelib.core.errors import UserError
@@ -19,7 +20,7 @@ from surrogatelib.core.program import Program
 from surrogatelib.core.running.labelling import forget_labels
 from surrogatelib.core.running.runner import Runner
 from surrogatelib.core.spaces.boxes import Box, Columns
-from surrogatelib.core.spaces.parameters import ParameterSpace
+from surrogatelib.core.spaces.parameters import ParameterSpace, Setting
 from surrogatelib.core.surrogate import Candidate, Surrogate
 from surrogatelib.numeric.models.candidates import Mlp, with_columns
 from surrogatelib.numeric.models.model import NumericModel
@@ -39,6 +40,7 @@ from surrogatelib.numeric.programs.wrapping import (
     with_parameters,
 )
 from surrogatelib.numeric.spec import Spec
+from surrogatelib.numeric.tables.array_tables import find_layout
 from surrogatelib.numeric.tables.measurements import read_measurements, report_bad_rows
 from surrogatelib.numeric.tables.reading import is_table
 from surrogatelib.techniques.optimization import fit
@@ -50,6 +52,8 @@ from surrogatelib.techniques.optimization.stages.surrogate_descent import (
     DEFAULT_ROUNDS,
     SurrogateDescent,
 )
+
+_OTHER_SETTINGS_TRIED = 7
 
 
 @overload
@@ -65,6 +69,8 @@ def optimize(
     search: bool | None = None,
     stages: Sequence[Stage] | None = None,
     test: Any = None,
+    along: str | Sequence[str] | None = None,
+    samples: int = 0,
     seed: int = 0,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -79,6 +85,7 @@ def optimize(
     space: Box | Mapping[str, Any] | None = None,
     model: Candidate | None = None,
     minimize: str | Literal[True],
+    subject_to: str | Sequence[str] = (),
     budget: int | None = None,
     seed: int = 0,
     workers: int | None = None,
@@ -94,6 +101,7 @@ def optimize(
     space: Box | Mapping[str, Any] | None = None,
     model: Candidate | None = None,
     maximize: str | Literal[True],
+    subject_to: str | Sequence[str] = (),
     budget: int | None = None,
     seed: int = 0,
     workers: int | None = None,
@@ -110,12 +118,15 @@ def optimize(
     *,
     minimize: str | bool = False,
     maximize: str | bool = False,
+    subject_to: str | Sequence[str] = (),
     metric: str | None = None,
     budget: int | None = None,
     rounds: int | None = None,
     search: bool | None = None,
     stages: Sequence[Stage] | None = None,
     test: Any = None,
+    along: str | Sequence[str] | None = None,
+    samples: int = 0,
     seed: int = 0,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -127,6 +138,10 @@ def optimize(
     and tests it. Every result is judged by running the real program. With up to 30 parameters, the
     default stage is `MultiStart()`, a global search that also finds outliers and leaves them
     out. With more, the stages are `SurrogateDescent(rounds=3)` and `CoordinateDescent()`.
+
+    A program that gives arrays, or that has no inputs, is calibrated by least squares, with all its
+    points. The budget then counts runs that each give a whole curve, and is by default 100 for each
+    parameter and curve. `model`, `rounds`, `search`, `stages` and `test` do not apply.
 
     With `minimize` or `maximize`, it calls `find_extreme`. An argument that does not apply to the
     call is a `UserError`.
@@ -148,7 +163,8 @@ def optimize(
             `rounds=0`: it tells the search which blocks each parameter can affect.
         minimize: The name of an output to make least; or True, if there is only one output.
         maximize: The same, to make it greatest.
-        metric: `mape`, the default, or `nrmse`.
+        subject_to: As for `find_extreme`.
+        metric: `mape` or `nrmse`. The default is `nrmse` for a calibration, and otherwise `mape`.
         budget: The most times to run the program on one input, for any purpose. With up to 30
             parameters, the default is 600 runs for each parameter and each of up to 60
             measurements, or more for a large table, and the search ends early if it can. With more
@@ -163,6 +179,9 @@ def optimize(
         test: Measurements of other inputs, to report on. By default some rows are set aside, by the
             same rule as for validation. If none are, the report is on the rows that were fitted,
             and says so.
+        along: As for `compile`: the name of an axis that the program returns with its curves.
+        samples: How many samples of the parameters' posterior to draw, for `result.posterior`. That
+            takes further runs: by default, up to 500 for each curve or row, with a calibration's.
         seed: Fixes the samples and the training.
         workers: As for `compile`. Only a function, a spec or a numeric program can run in workers.
         scheduler: As for `compile`, with the same limit.
@@ -190,6 +209,8 @@ def optimize(
             search=search,
             stages=stages,
             test=test,
+            along=along,
+            samples=samples or None,
         )
         return find_extreme(
             program,
@@ -197,6 +218,7 @@ def optimize(
             model,
             minimize=minimize,
             maximize=maximize,
+            subject_to=subject_to,
             budget=budget,
             seed=seed,
             workers=workers,
@@ -204,6 +226,7 @@ def optimize(
             fresh=fresh,
         )
 
+    _refuse("applies only with `minimize` or `maximize`", subject_to=subject_to or None)
     if isinstance(program, Surrogate):
         space = _parameter_space(as_spec(program), space)
         program = as_function(program, parameters=space.names)
@@ -214,20 +237,48 @@ def optimize(
         raise UserError("optimize must run the program, so a table of past runs is not enough")
     space = _parameter_space(spec, space)
     options = _fit_options(model, rounds, search, stages, budget)
-    metric = "mape" if metric is None else metric
-    fit_by = partial(_fit, space=space, options=options, metric=metric, seed=seed)
+    fit_by = partial(_fit, space=space, metric=metric or "mape", seed=seed)
 
     if not (isinstance(spec.program, NumericProgram) or is_plain_function(spec.program)):
+        _refuse("applies only to a numeric program", along=along, samples=samples or None)
         _prepare_batch_program(spec.program, workers, scheduler, fresh)
-        return fit_by(spec.program, measurements, test, columns=None)
+        return fit_by(spec.program, measurements, test, columns=None, options=options)
 
-    numeric_program = with_parameters(spec.program, measurements, space)
+    numeric_program = with_parameters(spec.program, measurements, space, along)
+    result: Optimization
     with running(numeric_program, workers, scheduler, fresh, seed) as runs:
-        columns = _find_columns(spec, numeric_program, runs, measurements, seed)
-        table = read_measurements(measurements, columns)
-        if test is not None:
-            test = read_measurements(test, table.columns).examples
-        result = fit_by(runs, table.examples, test, columns=columns)
+        columns = _find_columns(spec, numeric_program, runs, measurements, space, seed)
+        if numeric_program.along or columns.layout or not len(columns.inputs):
+            _refuse(
+                "does not apply to a program that gives arrays, or that has no inputs",
+                model=model,
+                rounds=rounds,
+                search=search,
+                stages=stages,
+                test=test,
+            )
+            matched = match(runs, numeric_program, columns, measurements)
+            table = matched.table
+            result = fit_curves(
+                matched,
+                numeric_program,
+                space,
+                metric=metric or "nrmse",
+                budget=budget,
+                samples=samples,
+                seed=seed,
+            )
+        else:
+            table = read_measurements(measurements, columns)
+            if test is not None:
+                test = read_measurements(test, table.columns).examples
+            if samples:
+                options = _sparing(options, reserve_for_posterior(space, table, samples))
+            result = fit_by(runs, table.examples, test, columns=columns, options=options)
+            if samples:
+                result = add_posterior(
+                    result, runs, table, space, budget=budget, samples=samples, seed=seed
+                )
     run_seconds = [answer.seconds for answer in runs.answers_by_key.values()]
     return replace(
         result,
@@ -244,6 +295,15 @@ def _refuse(reason: str, **arguments: object) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise UserError(f"`{name}` {reason}")
+
+
+def _sparing(options: FitOptions, reserve: int) -> FitOptions:
+    """The options for a fit that leaves so many runs of its budget to the posterior."""
+    if options.budget is None:
+        return options
+    if options.budget <= reserve:
+        raise UserError(f"the posterior alone needs {reserve:,} runs; got {options.budget} in all")
+    return replace(options, budget=options.budget - reserve)
 
 
 def _parameter_space(spec: Spec, requested: Any) -> ParameterSpace:
@@ -302,13 +362,36 @@ def _prepare_batch_program(
 
 
 def _find_columns(
-    spec: Spec, program: NumericProgram, runs: Runner, measurements: Any, seed: int
+    spec: Spec,
+    program: NumericProgram,
+    runs: Runner,
+    measurements: Any,
+    space: ParameterSpace,
+    seed: int,
 ) -> Columns:
-    """The program's columns. To read a table, a program that names no outputs is run to see."""
-    if program.outputs or not is_table(measurements):
-        return Columns(program.space, tuple(program.outputs))
-    first_rows = first_measured_rows(measurements, program.space, seed)
-    columns = discover_columns(runs, program, first_rows)
+    """The program's columns. Unless a table shows them all, the program is run to see."""
+    named = Columns(program.space, tuple(program.outputs))
+    has_inputs = bool(len(program.space))
+    if program.outputs and program.along:
+        return named
+    if has_inputs and not program.along:
+        if not is_table(measurements):
+            return named
+        if program.outputs and not find_layout(measurements, program.outputs):
+            return named
+    settings = []
+    if not has_inputs:  # the defaults may fail, and then only other parameters can show the outputs
+        random = np.random.default_rng(seed)
+        others = [space.uniform(random) for _ in range(_OTHER_SETTINGS_TRIED)]
+        settings = [Setting(space, values) for values in (space.default, *others)]
+        first_rows = np.empty((len(settings), 0))
+    elif is_table(measurements):
+        first_rows = first_measured_rows(measurements, program.space, seed)
+    else:
+        first_rows = np.asarray(measurements.inputs, float)[:1, : len(program.space)]
+    columns = discover_columns(runs, program, first_rows, settings=settings)
+    if program.along or columns.layout or not is_table(measurements):
+        return columns
     if is_plain_function(spec.program):
         return name_output_from_table(columns, measurements)
     return columns

@@ -21,6 +21,7 @@ _RESULT_CLASSES = {
     "compilation": ("surrogatelib", "Compilation"),
     "adaptation": ("surrogatelib", "Adaptation"),
     "optimization": ("surrogatelib", "Optimization"),
+    "curve-fit": ("surrogatelib", "CurveFit"),
     "optimum": ("surrogatelib", "Optimum"),
     "text compilation": ("surrogatelib.compnet", "TextCompilation"),
     "tuning": ("surrogatelib.tensor", "Tuning"),

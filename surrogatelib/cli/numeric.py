@@ -7,6 +7,7 @@ named after the command calls the library, saves and prints the result, and retu
 
 import argparse
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,12 +20,14 @@ from surrogatelib.core.errors import UserError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from surrogatelib.techniques.optimization.result import Optimization
     from surrogatelib.techniques.reporting.result import Result
 
+_POSTERIOR_SAMPLES = 4000
 _MEASURED_HELP = "a column for each input and output"
 
-# These are the exit statuses. "Not met" means that a surrogate missed its error bound, or that a
-# fit's parameters cannot be used.
+# These are the exit statuses. "Not met" means that a surrogate missed its error bound, that a
+# fit's parameters cannot be used, or that no run met the constraints.
 _DONE = 0
 _NOT_MET = 1
 _BAD_ROWS = 2
@@ -75,7 +78,20 @@ def _add_optimize(commands: argparse._SubParsersAction) -> None:
     add_goal(
         "--maximize", metavar="OUTPUT", help="find the inputs at which this output is greatest"
     )
-    add("--metric", type=str.lower, choices=["mape", "nrmse"], help="of a fit (default: mape)")
+    add(
+        "--subject-to",
+        action="append",
+        default=[],
+        metavar="CONSTRAINT",
+        help='a limit on an output, such as "bw >= 1e6"; may be repeated',
+    )
+    add(
+        "--metric",
+        type=str.lower,
+        choices=["mape", "nrmse"],
+        help="of a fit (default: nrmse for curves, else mape)",
+    )
+    add("--samples", type=Path, metavar="FILE.csv", help="draw the posterior into this file")
     add("--max-runs", type=int, metavar="N", help="the most runs of the program")
     add("-o", dest="output", metavar="PARAMS.json", type=Path, required=True)
     _add_run_options(command)
@@ -145,44 +161,85 @@ def _adapt(options: argparse.Namespace) -> int:
 
 def _optimize(options: argparse.Namespace) -> int:
     """Fit parameters to a file of measurements or, with no file, search for an extreme output."""
-    from surrogatelib.api.extremes import find_extreme
-    from surrogatelib.api.optimization import optimize
     from surrogatelib.techniques.optimization.parameter_files import check_destination
 
-    for flag, value in {"--metric": options.metric, "--decimal": options.decimal}.items():
+    for_a_fit = {
+        "--metric": options.metric,
+        "--decimal": options.decimal,
+        "--samples": options.samples,
+    }
+    for flag, value in for_a_fit.items():
         if options.file is None and value is not None:
             raise UserError(f"{flag} applies only to measurements, not to --minimize or --maximize")
+    if options.file is not None and options.subject_to:
+        raise UserError("--subject-to applies only with --minimize or --maximize")
     check_destination(options.output)
-    if options.file is None:
-        optimum = find_extreme(
-            options.spec,
-            minimize=options.minimize or False,
-            maximize=options.maximize or False,
-            budget=options.max_runs,
-            **_run_options(options),
-        )
-        _save_values(optimum, optimum.inputs | {optimum.output: optimum.value}, options.output)
-        return _DONE
+    return _find_extreme(options) if options.file is None else _fit(options)
 
+
+def _find_extreme(options: argparse.Namespace) -> int:
+    from surrogatelib.api.extremes import find_extreme
+
+    optimum = find_extreme(
+        options.spec,
+        minimize=options.minimize or False,
+        maximize=options.maximize or False,
+        subject_to=options.subject_to,
+        budget=options.max_runs,
+        **_run_options(options),
+    )
+    outputs = optimum.outputs if options.subject_to else {optimum.output: optimum.value}
+    _save_values(optimum, optimum.inputs | outputs, options.output)
+    return _DONE if optimum.met else _NOT_MET
+
+
+def _fit(options: argparse.Namespace) -> int:
+    from surrogatelib.api.optimization import optimize
+    from surrogatelib.core.io.store import atomic_file
+    from surrogatelib.techniques.optimization.parameter_files import check_samples_destination
+
+    if options.samples:
+        check_samples_destination(options.samples, options.output)
     result = optimize(
         options.spec,
         table_file(options),
         metric=options.metric,
         budget=options.max_runs,
+        samples=_POSTERIOR_SAMPLES if options.samples else 0,
         **_run_options(options),
     )
-    _save_values(result, result.parameters, options.output)
+    _save_values(result, result.parameters, options.output, _uncertainty_lines(result))
+    if result.posterior:
+        with atomic_file(options.samples) as temporary:
+            temporary.write_bytes(result.samples_text.encode())
+        say(f"The posterior's samples are in {options.samples}.")
     # Unusable parameters matter more than a skipped row, so that status takes priority.
     if not result.met:
         return _NOT_MET
     return _BAD_ROWS if result.bad_rows else _DONE
 
 
-def _save_values(result: "Result", values: dict[str, Any], path: Path) -> None:
-    """Save the result of `optimize`, and print its values as one row."""
+def _uncertainty_lines(result: "Optimization") -> list[str]:
+    """A table of each parameter's interval and correlations, if they were estimated."""
+    import pandas as pd
+
+    if not result.correlations:
+        return []
+    table = pd.DataFrame(result.correlations).map("{:.2f}".format)
+    intervals = [f"{low:.12g} to {high:.12g}" for low, high in result.intervals.values()]
+    table.insert(0, "95% interval", intervals)
+    return ["Each parameter's interval, and its correlation with each:", table.to_string()]
+
+
+def _save_values(
+    result: "Result", values: dict[str, Any], path: Path, notes: Sequence[str] = ()
+) -> None:
+    """Save the result of `optimize`. Print its values as one row, and then any notes on them."""
     from surrogatelib.techniques.reporting.result_files import report_path
 
     result.save(path)
     print_rows([values.keys(), values.values()])
+    for note in notes:
+        say(note)
     say(result.verdict)
     say(f"The result is saved in {path}; its report is {report_path(path)}.")

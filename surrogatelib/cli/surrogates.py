@@ -123,7 +123,8 @@ def _guard(surrogate: "Surrogate", options: argparse.Namespace) -> "Guard":
 
 def _headings(surrogate: "Surrogate", options: argparse.Namespace) -> list[str]:
     assert surrogate.columns is not None
-    outputs = surrogate.columns.outputs
+    layout = surrogate.columns.layout
+    outputs = layout.column_names() if layout else surrogate.columns.outputs
     headings = list(outputs)
     if options.interval is not None:
         headings += [f"{name}_{end}" for name in outputs for end in ("low", "high")]

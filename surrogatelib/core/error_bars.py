@@ -9,9 +9,9 @@ nearby. A `Calibration` holds what happened on other rows: the real error over t
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -64,12 +64,14 @@ class Calibration:
         expected: The expected error in the surrogate's metric, of the same shape.
         actual: The real error in that metric, of the same shape.
         metric_scale: What the metric divides each output's error by, or NaN if it is relative.
+        run_count: How many independent runs the rows come from, as an array of one number.
     """
 
     scores: np.ndarray
     expected: np.ndarray
     actual: np.ndarray
     metric_scale: np.ndarray
+    run_count: np.ndarray
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -85,6 +87,11 @@ class Calibration:
         A new row's score is as likely to have any rank among them, so it is within that quantile
         with a probability of at least `level`.
         """
+        rank = self.rank(level)
+        return np.partition(self.scores, rank - 1, axis=0)[rank - 1]
+
+    def rank(self, level: float) -> int:
+        """The rank of that quantile, or an error if there are too few rows to have one."""
         if not (is_number(level) and 0 < level < 1):
             raise UserError(f"an interval's level is between 0 and 1, such as 0.9; got {level}")
         rank = math.ceil(round((len(self) + 1) * level, 9))
@@ -94,7 +101,7 @@ class Calibration:
                 f"rows to calibrate on, and this surrogate had {len(self):,}. Ask for "
                 f"{math.floor(1000 * self.highest_level) / 1000} or less, or give it more runs"
             )
-        return np.partition(self.scores, rank - 1, axis=0)[rank - 1]
+        return max(rank, 1)
 
     def in_metric(self, errors: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """Errors in the outputs' units, as the metric counts them."""
@@ -103,20 +110,63 @@ class Calibration:
             return np.where(errors == 0, 0, errors / scale)
 
 
+@dataclass(frozen=True, kw_only=True)
+class PointSpread:
+    """For arrays: how the expected error of a whole run is shared out among its numbers.
+
+    Fields:
+        profile: Each number's typical error, over the run's expected error, of shape (n_numbers,).
+        point_scores: Real errors over those guesses, for a sample of the numbers of the calibration
+            rows. It has a column for each output.
+        output_scale: What the metric divides each output's error by, or NaN if it is relative.
+    """
+
+    profile: np.ndarray
+    point_scores: np.ndarray
+    output_scale: np.ndarray
+
+
 @dataclass(frozen=True)
 class ErrorBars:
-    """All that a surrogate needs for its intervals, and for a guard."""
+    """All that a surrogate needs for its intervals, and for a guard.
+
+    With a `spread`, the map and the calibration are of each run's errors in the metric.
+    """
 
     error_map: ErrorMap
     calibration: Calibration
+    spread: PointSpread | None = None
+
+    def half_widths(self, expected: np.ndarray, level: float, sizes: Sequence[int]) -> np.ndarray:
+        """How far the intervals reach to each side, from the errors that the map expects.
+
+        Args:
+            expected: Those errors, of shape (n_rows, n_outputs).
+            level: The share of numbers that should be inside.
+            sizes: How many numbers each output has.
+        """
+        if self.spread is None:
+            return self.calibration.factors(level) * expected
+        share = self.calibration.rank(level) / len(self.calibration)
+        factors = np.quantile(self.spread.point_scores, share, axis=0, method="higher")
+        return np.repeat(factors * expected, sizes, axis=1) * self.spread.profile
+
+    @property
+    def metric_scale(self) -> np.ndarray:
+        """What the surrogate's metric divides each output's error by; NaN if it is relative."""
+        return self.spread.output_scale if self.spread else self.calibration.metric_scale
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """Every field of both halves, by name."""
-        return vars(self.error_map) | vars(self.calibration)
+        """Every field of its parts, by name."""
+        arrays = vars(self.error_map) | vars(self.calibration)
+        return arrays | vars(self.spread) if self.spread else arrays
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         """The inverse of `to_arrays`."""
-        of_map = {field.name: arrays[field.name] for field in fields(ErrorMap)}
-        of_calibration = {field.name: arrays[field.name] for field in fields(Calibration)}
-        return cls(ErrorMap(**of_map), Calibration(**of_calibration))
+
+        def read(kind: type) -> Any:
+            return kind(**{field.name: arrays[field.name] for field in fields(kind)})
+
+        spread = read(PointSpread) if "profile" in arrays else None
+        return cls(read(ErrorMap), read(Calibration), spread)

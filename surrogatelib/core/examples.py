@@ -77,6 +77,12 @@ def folds(inputs: Inputs, count: int, seed: int) -> np.ndarray:
     return np.array([position_of_key[key] % count for key in keys], int)
 
 
+def rows_by_input(rows: np.ndarray) -> list[np.ndarray]:
+    """For each different row of numbers, the indices of all the rows that equal it."""
+    _, groups, counts = np.unique(rows, axis=0, return_inverse=True, return_counts=True)
+    return np.split(np.argsort(groups.ravel(), kind="stable"), np.cumsum(counts)[:-1])
+
+
 def take(inputs: Inputs, rows: np.ndarray) -> Inputs:
     """The inputs at these row numbers, whether the inputs are a list or an array.
 

@@ -175,6 +175,12 @@ class Metric:
         scale = true.new_tensor(self.scale) if _is_tensor(true) else np.array(self.scale)
         return (abs(predicted - true) / scale) ** self.power
 
+    def mean_squares(self, squares: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """Squared errors in the metric's scale. For MAPE, the prediction stands for the truth."""
+        scale = abs(predicted) if self.scale is None else np.array(self.scale)
+        with np.errstate(all="ignore"):
+            return np.where(squares == 0, 0, squares / scale**2)
+
     def root(self, loss: Any) -> Any:
         """Convert a mean loss to an error, by taking its `power`-th root."""
         return loss ** (1 / self.power)

@@ -22,6 +22,7 @@ from surrogatelib.core.io.surrogate_folders import Header, StoredSurrogate
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.registry import Registry
 from surrogatelib.core.scores import Goal, Metrics
+from surrogatelib.core.spaces.arrays import ArrayLayout
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.spaces.coverage import Coverage
 
@@ -150,23 +151,30 @@ class Surrogate(ABC):
         Returns:
             The low ends and the high ends, each in the shape that `predict` gives.
         """
-        factors = self.calibrated_error_bars().calibration.factors(level)
-        rows = self._numeric_columns("given intervals").rows(inputs)
+        bars = self.calibrated_error_bars()
+        columns = self._numeric_columns("given intervals")
+        rows = columns.rows(inputs)
         predicted = np.asarray(self.predict(rows), float)
+        sizes = columns.layout.sizes if columns.layout else []
         with np.errstate(invalid="ignore"):
-            half_widths = (factors * self.expected_errors(rows, predicted)).reshape(predicted.shape)
+            half_widths = bars.half_widths(self.expected_errors(rows, predicted), level, sizes)
+        half_widths = half_widths.reshape(predicted.shape)
         return predicted - half_widths, predicted + half_widths
 
     def expected_errors(self, rows: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         """The typical size of its error at these rows, for which it gave `predicted`.
 
         Returns:
-            An array of shape (n_rows, n_outputs), in the outputs' own units.
+            An array of shape (n_rows, n_outputs), in the outputs' units or, for arrays, the metric.
         """
-        columns = self._numeric_columns("given intervals")
-        by_output = predicted.reshape(len(rows), len(columns.outputs))
+        output_count = len(self._numeric_columns("given intervals").outputs)
+        by_output = predicted.reshape(len(rows), self.output_width)[:, :output_count]
         with np.errstate(all="ignore"):
-            return self.calibrated_error_bars().error_map(columns.inputs, rows, by_output)
+            return self.calibrated_error_bars().error_map(*self.on_error_map(rows), by_output)
+
+    def on_error_map(self, rows: np.ndarray) -> tuple[Box, np.ndarray]:
+        """The box in which its errors are mapped, and these rows in that box."""
+        return self._numeric_columns("given intervals").inputs, rows
 
     def calibrated_error_bars(self) -> ErrorBars:
         """Its `error_bars`, or else an error that says how to get some."""
@@ -185,7 +193,8 @@ class Surrogate(ABC):
         Its inputs are given by name, or in order. Arrays are broadcast against one another.
 
         Returns:
-            A float, or an array of the inputs' shape. For several outputs, a dict of those.
+            A float, or an array of the inputs' shape. An output that is an array adds its own
+            dimensions. For several outputs, a dict of those.
         """
         return call_on_rows(self.predict, self._numeric_columns("called"), arguments, keywords)
 
@@ -204,11 +213,11 @@ class Surrogate(ABC):
         """
         columns = self._numeric_columns("differentiated")
         rows = columns.rows(inputs)
-        slopes = np.full((len(rows), len(columns.outputs), len(columns.inputs)), np.nan)
+        slopes = np.full((len(rows), columns.width, len(columns.inputs)), np.nan)
         is_valid = np.isfinite(rows).all(axis=1)
         if is_valid.any():
             slopes[is_valid] = self._slopes(columns.inputs, rows[is_valid])
-        return slopes[:, 0] if len(columns.outputs) == 1 else slopes
+        return slopes[:, 0] if columns.width == 1 else slopes
 
     def _slopes(self, box: Box, rows: np.ndarray) -> np.ndarray:
         """The gradient at finite rows, of shape (n_rows, n_outputs, n_inputs)."""
@@ -217,7 +226,25 @@ class Surrogate(ABC):
     def outside(self, inputs: Any) -> np.ndarray:
         """For each row, whether it is outside the region that was validated."""
         columns = self._numeric_columns("checked against ranges")
-        return np.asarray(columns.inputs.outside(columns.rows(inputs)).any(axis=1))
+        return np.any(list(self.unvouched(columns.rows(inputs)).values()), axis=0)
+
+    def unvouched(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """For each flag, such as an input's name, a mask of the rows that have it."""
+        return self.coverage.unvouched(self.run_box, rows)
+
+    @property
+    def run_box(self) -> Box:
+        """The ranges of the inputs that one run of its program takes. Its rows begin with those."""
+        return self._numeric_columns("checked against ranges").inputs
+
+    @property
+    def output_width(self) -> int:
+        """How many numbers it gives for each input."""
+        return self.columns.width if self.columns else 1
+
+    def sampled_outputs(self, rows: np.ndarray) -> list[np.ndarray]:
+        """For rows of the `run_box`, some numbers of each output, of shape (n_rows, n_sampled)."""
+        return list(np.reshape(self.predict(rows), (len(rows), -1)).T[:, :, None])
 
     def _numeric_columns(self, action: str) -> Columns:
         if self.columns is None:
@@ -337,6 +364,8 @@ class Surrogate(ABC):
             space["outputs"] = list(self.columns.outputs)
             if self.columns.units:
                 space["units"] = dict(self.columns.units)
+            if self.columns.layout:
+                space["layout"] = self.columns.layout.to_dict()
         return space | self.coverage.to_dict()
 
     @classmethod
@@ -346,7 +375,9 @@ class Surrogate(ABC):
         space = header["input_space"]
         columns = None
         if "inputs" in space:
-            columns = Columns(Box(space["inputs"]), tuple(space["outputs"]), space.get("units", {}))
+            layout = ArrayLayout.from_dict(space["layout"]) if "layout" in space else None
+            outputs = tuple(space["outputs"])
+            columns = Columns(Box(space["inputs"]), outputs, space.get("units", {}), layout)
         return {
             "weights": stored.weights,
             "graph": stored.graph,
@@ -419,11 +450,10 @@ def call_on_rows(
         raise UserError("the inputs' arrays have shapes that do not match") from None
     rows = columns.rows(dict(zip(inputs, map(np.ravel, arrays), strict=True)))
     shape = arrays[0].shape
-    by_output = predict(rows).reshape(len(rows), len(columns.outputs)).T
-    outputs = [values.reshape(shape) if shape else float(values[0]) for values in by_output]
-    if len(outputs) == 1:
-        return outputs[0]
-    return dict(zip(columns.outputs, outputs, strict=True))
+    by_name = columns.by_name(predict(rows).reshape(len(rows), columns.width))
+    shaped = {name: values.reshape(shape + values.shape[1:]) for name, values in by_name.items()}
+    outputs = {name: values if values.ndim else float(values) for name, values in shaped.items()}
+    return outputs if len(outputs) > 1 else outputs[columns.outputs[0]]
 
 
 def _by_name(

@@ -16,6 +16,7 @@ _SHORTEST_TURN_SECONDS = 0.03  # a quicker call is repeated until its turn has l
 # The sizes of `timing_batch`, for rows of numbers and for other inputs. Both are rough choices.
 _NUMERIC_BATCH_ROWS = 1000
 _MOST_OTHER_BATCH_ROWS = 2000
+_MOST_BATCH_NUMBERS = 2_000_000
 
 
 class Clock(Protocol):
@@ -122,13 +123,15 @@ def _pinned_to_last_core() -> Iterator[None]:
         os.sched_setaffinity(0, cores)
 
 
-def timing_batch(inputs: Any) -> Any:
+def timing_batch(inputs: Any, width: int = 1) -> Any:
     """Make a batch on which to time a surrogate's predictions.
 
-    Rows of numbers are repeated or cut to a standard count. Other inputs are only cut.
+    Rows of numbers are repeated or cut to a standard count, which is smaller if each gives a
+    `width` of many numbers. Other inputs are only cut.
     """
     if isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f":
-        return np.resize(inputs, (_NUMERIC_BATCH_ROWS, *inputs.shape[1:]))
+        count = min(_NUMERIC_BATCH_ROWS, max(1, _MOST_BATCH_NUMBERS // width))
+        return np.resize(inputs, (count, *inputs.shape[1:]))
     return inputs[:_MOST_OTHER_BATCH_ROWS]
 
 

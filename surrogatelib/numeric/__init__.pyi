@@ -1,3 +1,5 @@
+from .arrays.array_surrogate import ArraySurrogate as ArraySurrogate
+from .arrays.curve_surrogate import CurveSurrogate as CurveSurrogate
 from .export.builder import FormulaBuilder as FormulaBuilder
 from .export.builder import SymbolicMatrix as SymbolicMatrix
 from .models.estimator import SurrogateRegressor as SurrogateRegressor
@@ -18,5 +20,6 @@ from .programs.c_function import CFunction as CFunction
 from .programs.command import Command as Command
 from .programs.function import Function as Function
 from .programs.past_runs import PastRuns as PastRuns
+from .programs.pointwise import curve_at as curve_at
 from .spec import Spec as Spec
 from .spec import read_spec as read_spec

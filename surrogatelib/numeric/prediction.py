@@ -69,7 +69,7 @@ def predict_file(
         guard = surrogate
         surrogate = guard.surrogate
     if interval is not None:
-        surrogate.calibrated_error_bars().calibration.factors(interval)  # refuses a bad level early
+        surrogate.calibrated_error_bars().calibration.rank(interval)  # refuses a bad level early
     columns = surrogate.columns
     if columns is None:
         raise UserError(f"a {type(surrogate).__name__} has no `columns`, so it cannot read a table")
@@ -77,7 +77,7 @@ def predict_file(
     table.warn_of_unknown_units()
     # An input that was constant in training need not have a column. If it has one, it is read so
     # that rows with another value can be flagged.
-    chunks = table.read(columns.inputs.ranges, optional=surrogate.coverage.constants)
+    chunks = table.read(columns.inputs.ranges, surrogate.coverage.constants, columns.width)
     model = surrogate
 
     def answer(chunk: ParsedRows) -> PredictedRows:
@@ -95,18 +95,18 @@ def _predict_chunk(
     level: float | None,
 ) -> PredictedRows:
     is_usable = ~np.isnan(chunk.values).any(axis=1)
-    outputs = np.full((len(is_usable), len(columns.outputs)), np.nan)
+    outputs = np.full((len(is_usable), columns.width), np.nan)
     interval = None if level is None else (outputs.copy(), outputs.copy())
     if is_usable.any():
         # A good row stands in for each of the others, so the surrogate never meets a NaN.
         first_usable_row = chunk.values[is_usable.argmax()]
         rows = np.where(is_usable[:, None], chunk.values, first_usable_row)
-        outputs[is_usable] = _predict_rows(surrogate, rows, len(columns.outputs))[is_usable]
+        outputs[is_usable] = _predict_rows(surrogate, rows, columns.width)[is_usable]
         if interval is not None and level is not None:
             for ends, found in zip(interval, surrogate.predict_interval(rows, level), strict=True):
                 ends[is_usable] = found.reshape(outputs.shape)[is_usable]
 
-    row_flags = flags(columns, surrogate.coverage, _by_name(columns, chunk))
+    row_flags = flags(surrogate, _by_name(columns, chunk))
     skipped = np.flatnonzero(~is_usable).tolist()
     for row in skipped:
         row_flags[row] = ""

@@ -35,10 +35,10 @@ _SECTIONS = ("program", "inputs", "parameters")
 _RUN_KEYS = ("outputs", "files", "timeout", "version")
 # The key that names each kind of program, with the further keys that the kind takes.
 _KEYS_BY_KIND = {
-    "command": (*_RUN_KEYS, "template", "read"),
-    "function": _RUN_KEYS,
+    "command": (*_RUN_KEYS, "along", "template", "read"),
+    "function": (*_RUN_KEYS, "along"),
     "c": _RUN_KEYS,
-    "table": ("outputs", "decimal"),
+    "table": ("outputs", "along", "decimal"),
 }
 _PROGRAM_KEYS = set(_KEYS_BY_KIND).union(*_KEYS_BY_KIND.values())
 
@@ -131,12 +131,15 @@ def _parse(written: dict[str, Any], folder: Path) -> Spec:
     program: NumericProgram | PastRuns
     if kind == "table":
         table = TableFile(folder / target, options.get("decimal"))
-        program = PastRuns(table, options.get("outputs", ()), Box(inputs) if inputs else None)
-    elif not inputs:
+        box = Box(inputs) if inputs else None
+        program = PastRuns(table, options.get("outputs", ()), box, along=options.get("along", ()))
+    elif not (inputs or space):
         raise UserError("[inputs] needs a line such as: radius = { low = 0.05, high = 0.15 }")
     else:
         keywords = _program_keywords(options, space)
-        program = _runnable_program(kind, target, Box(inputs), folder, keywords)
+        program = _runnable_program(
+            kind, target, Box(inputs) if inputs else Box.empty(), folder, keywords
+        )
     return Spec(program, space, _shareable(written))
 
 
@@ -222,7 +225,7 @@ def _shareable_value(key: str, value: Any) -> Any:
         return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
     if key == "timeout":
         return value if math.isfinite(value) else str(value)  # JSON has no infinity
-    if key == "outputs":
+    if key in ("outputs", "along"):
         return value
     if isinstance(value, list):
         return [Path(path).name for path in value]

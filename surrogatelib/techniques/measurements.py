@@ -14,6 +14,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.examples import Examples, distinct_keys
 from surrogatelib.core.metrics import MAPE, Metric
@@ -58,7 +59,8 @@ def finite_rows(values: np.ndarray) -> np.ndarray:
 
 def scorable_rows(values: np.ndarray, metric: Metric) -> np.ndarray:
     """For each row of true values, whether the metric is defined on it. MAPE is not, at 0."""
-    return finite_rows(np.where(metric.defined(values), values, np.nan))
+    is_defined = metric.defined(values)
+    return finite_rows(values) & finite_rows(np.where(is_defined, 0, np.nan))
 
 
 def last_digit(labels: np.ndarray) -> np.ndarray:
@@ -90,10 +92,13 @@ def near_zero_warnings(labels: np.ndarray, metric: Metric, names: Sequence[str])
         metric: The metric in use. Any but MAPE gives no warning.
         names: The names of the outputs; empty if they have none.
     """
-    if metric != MAPE:
+    if metric.name != MAPE.name:
         return []
+    by_output = list(labels.reshape(len(labels), -1).T)
+    if isinstance(metric, ArrayMetric):
+        by_output = [labels[:, place].ravel() for place in metric.layout.places]
     warnings = []
-    for output, values in enumerate(labels.reshape(len(labels), -1).T):
+    for output, values in enumerate(by_output):
         subject = f"The output {names[output]}" if names else "An output"
         if not values.any():
             raise UserError(f"{subject} is always 0, where MAPE is undefined; use the metric mae")

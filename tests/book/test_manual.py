@@ -49,7 +49,7 @@ def test_the_kinds_of_notice_are_those_in_the_manual():
     assert set(re.findall(r"`(.+?)`", " ".join(first_cells))) == kinds
 
 
-def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys):
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch, capsys, quick_candidates):
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", (BOOK / "api.md").read_text(), re.DOTALL)), {})
     printed = capsys.readouterr().out

@@ -56,11 +56,11 @@ def test_compile_predict_and_adapt(cli, files, write):
     assert cli("adapt", "first", "m.csv", "-o", "second").status == 0
     (row,) = cli("predict", "second", "-", stdin=INPUTS).rows
     assert [float(row["rate"]), float(row["<b>"])] == pytest.approx([0.13, 170], rel=0.02)
-    for folder in ("first", "second"):
+    for folder, picture_count in {"first": 6, "second": 4}.items():
         report = Path(folder, "report.html").read_text()
         assert "&lt;b&gt;" in report
         assert "<b>" not in report
-        assert report.count("<img") == 6
+        assert report.count("<img") == picture_count
         assert all(part in report for part in ("Learning curve", "Worst inputs", "pays for"))
 
 

@@ -10,6 +10,7 @@ import pytest
 import surrogatelib
 from surrogatelib import Box, UserError
 from surrogatelib.core.error_bars import Calibration, ErrorBars
+from surrogatelib.core.running.caching.fingerprints import fingerprint
 from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.numeric import BoostedTrees, Function, PastRuns, Polynomial
 from surrogatelib.numeric.guarding.native import compile_rule
@@ -99,7 +100,11 @@ def test_the_threshold_stops_short_of_the_first_wrong_calibration_row(surrogate)
     expected = np.arange(1, 200)[:, None] / 10_000
     actual = np.where(np.isin(np.arange(1, 200), [120, 180]), 0.5, 0)[:, None]
     calibration = Calibration(
-        scores=np.ones((199, 1)), expected=expected, actual=actual, metric_scale=np.ones(1)
+        scores=np.ones((199, 1)),
+        expected=expected,
+        actual=actual,
+        metric_scale=np.ones(1),
+        run_count=[199],
     )
     bars = ErrorBars(surrogate.error_bars.error_map, calibration)
     rule = GuardRule.calibrated(replace(surrogate, error_bars=bars), 0.05)
@@ -242,3 +247,96 @@ def test_an_accelerated_function_is_stored_between_processes_until_it_is_edited(
         return subprocess.run([sys.executable, script], capture_output=True, text=True).stdout
 
     assert [run(2), run(2), run(4)] == ["3.0 True\n", "3.0 False\n", "6.0 True\n"]
+
+
+SQUARE = {"x": (1, 2), "y": (1, 2)}
+
+
+@pytest.fixture
+def quick_accelerate(monkeypatch):
+    from surrogatelib.api import acceleration
+
+    def with_one_model(program, **options):
+        return surrogatelib.compile(program, None, [Polynomial(2)], **options)
+
+    monkeypatch.setattr(acceleration, "compile", with_one_model)
+    return surrogatelib.accelerate(SQUARE, tolerance=0.05, max_runs=64)
+
+
+def test_a_changed_parameter_or_another_plain_function_is_refused():
+    def scaled(x, y, k=1):
+        return k * x * y
+
+    program = Function(scaled, SQUARE, parameters={"k": 1}, version="1")
+    copy = compile_here(program, None, Polynomial(2), max_error=0.01).surrogate
+    for other in (replace(program, parameters={"k": 100}), lambda x, y: 100 * x * y):
+        with pytest.raises(UserError, match="not the program"):
+            surrogatelib.guard(copy, other, tolerance=0.05)
+
+
+def test_a_function_is_given_the_constants_of_past_runs():
+    x = np.linspace(1, 2, 80)
+    runs = PastRuns({"x": x, "k": np.full(80, 2), "z": 2 * x}, ["z"])
+    copy = surrogatelib.compile(runs, None, [Polynomial(1)], max_error=0.01).surrogate
+    guard = surrogatelib.guard(copy, lambda x, k=1: k * x, tolerance=0.05)
+    assert guard(3) == 6
+    assert guard.predict({"x": [1.5], "k": 5}) == [7.5]
+
+
+def test_a_run_that_failed_is_tried_again(surrogate):
+    outages = [OSError("the licence server is down")]
+
+    def flaky(x, y):
+        if x > 2 and outages:
+            raise outages.pop()
+        return jump(x, y)
+
+    guard = surrogatelib.guard(surrogate, flaky, tolerance=0.05)
+    assert np.isnan(guard.predict([[5, 1]])).all()
+    assert guard.predict([[5, 1]]) == [20]
+
+
+def test_recompiling_after_a_change_does_not_spoil_the_earlier_surrogate(quick_accelerate):
+    settings = {"factor": 1}
+
+    def product(x, y):
+        return settings["factor"] * x * y
+
+    fast = quick_accelerate(product)
+    assert fast(1.5, 1.5) == pytest.approx(2.25)
+    settings["factor"] = 100
+    fast.recompile()
+    assert fast(1.5, 1.5) == pytest.approx(225)
+    settings["factor"] = 1
+    assert quick_accelerate(product)(1.5, 1.5) == pytest.approx(2.25)
+
+
+def test_an_accelerated_function_keeps_its_types_and_keys(quick_accelerate):
+    fast = quick_accelerate(lambda x, y: {0.5: int(1000 * x * y), np.int64(2): x + y})
+    answer = fast(1.5, 1.5)
+    assert fast.guard.counts["surrogate"] == 1
+    assert answer == pytest.approx({0.5: 2250, 2: 3}, rel=0.001)
+    assert [type(value) for value in answer.values()] == [int, float]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import own_package.part\ndef f(x): return own_package.part.g(x)",
+        "def f(x):\n    from own_package.part import g\n    return g(x)",
+        "def f(x):\n    import own_package.part as part\n    return part.g(x)",
+    ],
+)
+def test_an_edit_to_a_helper_in_another_module_is_seen(source, tmp_path, monkeypatch):
+    (tmp_path / "own_package").mkdir()
+    (tmp_path / "own_package/__init__.py").touch()
+    (tmp_path / "own_package/part.py").write_text("def g(x): return x")
+    monkeypatch.syspath_prepend(tmp_path)
+    names = {"__name__": "__main__", "__package__": None}
+    exec(source, names)
+    before = fingerprint(names["f"])
+    assert fingerprint(names["f"]) == before
+    exec("def g(x): return 100 * x", vars(sys.modules["own_package.part"]))
+    after = fingerprint(names["f"])
+    del sys.modules["own_package.part"], sys.modules["own_package"]
+    assert after != before

@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import surrogatelib
 from surrogatelib import Box, Examples, UserError, numeric
 from surrogatelib.core import Columns
-from surrogatelib.numeric.models.graph import numpy_function
+from surrogatelib.numeric.export.evaluation import evaluate
 
 SOURCE = Path(__file__).with_name("outside") / "bumps.py"
 own = SimpleNamespace(**runpy.run_path(str(SOURCE)))
@@ -145,7 +145,8 @@ def test_numpy_and_onnx_give_one_formula_the_same_values():
     rows = np.vstack([ROWS, [3, 7]])  # the last is none of the choices
     for model in (numeric.Polynomial, numeric.GaussianProcess):
         surrogate = model(columns=columns).fit(examples, None, 0)
-        in_numpy = numpy_function(columns, surrogate.parts)(rows)
+        graph, outputs = surrogate.formula()
+        in_numpy = evaluate(graph.operations, outputs, rows)
         assert_allclose(in_numpy, surrogate.predict(rows), rtol=1e-6)
 
 

@@ -185,7 +185,8 @@ def _first_not_finite(answer: Answer) -> str:
     outputs = answer.outputs
     name = next(name for name, array in outputs.items() if not np.isfinite(array).all())
     array = outputs[name]
-    return f"{name} is {array[~np.isfinite(array)][0]}"
+    index = int(np.argmin(np.isfinite(array)))
+    return f"{name}[{index}] is {array.flat[index]}" if array.ndim else f"{name} is {array}"
 
 
 def run_here(run: RunFunction, jobs: Iterator[Job]) -> FinishedStream:

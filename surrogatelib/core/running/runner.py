@@ -81,6 +81,7 @@ class Runner:
         failures: Each job that has failed, with the cause.
         reused: How many answers came from the cache.
         on_failure: A function to call after each failure is added to `failures`.
+        reshape: If set, it changes each good answer before that goes into a table.
     """
 
     execute: Executor
@@ -92,6 +93,7 @@ class Runner:
     failures: list[tuple[Job, Notice]] = field(default_factory=list)
     reused: int = 0
     on_failure: Callable[[], Any] | None = None
+    reshape: Callable[[Answer], Answer] | None = None
 
     # A `Program` with no identity is not cached by its callers. A runner keeps its own cache.
     identity = None
@@ -111,6 +113,11 @@ class Runner:
         """The names of the outputs, once a run has succeeded."""
         return tuple(output.name for output in self.layout)
 
+    @property
+    def draws_random_numbers(self) -> bool:
+        """Whether any run so far has drawn from a generator that we seed."""
+        return any(answer.is_random for answer in self.answers_by_key.values())
+
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Outputs:
         """Run each input with the same parameters."""
         return self.run_each(inputs, [parameters or {}] * len(inputs))
@@ -124,7 +131,7 @@ class Runner:
     ) -> Outputs:
         """Run each input with its own parameters. No run is begun after the `deadline`."""
         answers = self.answers(self.jobs(inputs, parameters), advance, deadline)
-        return tabulate(answers, self.layout)
+        return self._tabulate(answers)
 
     def run_sample(
         self, inputs: Inputs, advance: Advance = ignore_progress, deadline: Deadline = NO_DEADLINE
@@ -134,9 +141,14 @@ class Runner:
         If an earlier sample had the same input, a random program is run on it again with other
         random numbers. So its test rows do not share the noise of its training rows.
         """
+        return self._tabulate(self.sample_answers(inputs, advance, deadline))
+
+    def sample_answers(
+        self, inputs: Inputs, advance: Advance = ignore_progress, deadline: Deadline = NO_DEADLINE
+    ) -> list[Answer]:
+        """The answers of `run_sample`, before they are made into a table."""
         jobs = self.jobs(inputs, [{}] * len(inputs), self._times_sampled)
-        answers = self.answers(jobs, advance, deadline)
-        return tabulate(answers, self.layout)
+        return self.answers(jobs, advance, deadline)
 
     def run_replicates(
         self, inputs: Inputs, number: int, advance: Advance, deadline: Deadline
@@ -144,13 +156,21 @@ class Runner:
         """Really run these inputs again, with other random numbers. Each `number` is run once."""
         jobs = [job._replace(repeat=-number) for job in self.jobs(inputs, [{}] * len(inputs))]
         self._has_narrow_keys = True
-        return tabulate(self.answers(jobs, advance, deadline), self.layout)
+        return self._tabulate(self.answers(jobs, advance, deadline))
 
     def note_guarded(self, rows: np.ndarray) -> None:
         """Record in the cache that a guard needed these rows, so that `compile` can learn them."""
         self.flush()
         if self.cache and len(rows):
             self.cache.note_guarded([item_bytes(row) for row in rows])
+
+    def forget(self) -> None:
+        """Drop the answers in memory, so that a failed run is tried again. The cache stays."""
+        self.flush()
+        self.answers_by_key.clear()
+        self.failures.clear()
+        if not self._has_narrow_keys:  # otherwise these counts give each repeat its own seed
+            self._times_sampled.clear()
 
     def guarded_runs(self) -> tuple[np.ndarray, np.ndarray]:
         """The noted rows whose answers are cached, from the oldest, and those answers' values."""
@@ -159,7 +179,7 @@ class Runner:
         jobs = self.jobs(rows, [{}] * len(rows))
         self._load_from_cache(jobs)
         answers = [self._answer_in_memory(job) or Answer(error=NOT_RUN) for job in jobs]
-        outputs = tabulate(answers, self.layout)
+        outputs = self._tabulate(answers)
         is_cached = ~np.isin(np.arange(len(rows)), list(outputs.errors))
         return rows[is_cached], outputs.values[is_cached]
 
@@ -177,7 +197,7 @@ class Runner:
             jobs += self.jobs(inputs, [dict(setting)] * len(inputs))
             batch_ends.append(len(jobs))
         answers = self.answers(jobs, advance)
-        values = tabulate(answers, self.layout).values
+        values = self._tabulate(answers).values
         return np.split(values, batch_ends[:-1])
 
     def jobs(
@@ -284,6 +304,15 @@ class Runner:
         seconds = sum(answer.seconds for answer in unsaved.values())
         is_costly = math.isnan(seconds) or seconds > _SECONDS_WORTH_A_SYNC
         self.cache.put(unsaved, durable=is_costly)
+
+    def _tabulate(self, answers: Sequence[Answer]) -> Outputs:
+        if self.reshape is None:
+            return tabulate(answers, self.layout)
+        # A good answer so far shows what `reshape` makes of one, even if all of these have failed.
+        reshaped = [answer if answer.error else self.reshape(answer) for answer in answers]
+        earlier = (self.reshape(each) for each in self.answers_by_key.values() if not each.error)
+        good = next(answer for answer in chain(reshaped, earlier) if not answer.error)
+        return tabulate(reshaped, good.layout)
 
     def _run_wave(self, wave: Sequence[Job], advance: Advance, deadline: Deadline) -> int:
         """Have these jobs done, and keep their answers. Return how many were answered."""

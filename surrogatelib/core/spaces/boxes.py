@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.spaces.arrays import ArrayLayout
 from surrogatelib.core.spaces.headings import place_columns, unit_of
 from surrogatelib.core.spaces.ranges import Range, read_range
 
@@ -44,6 +45,13 @@ class Box:
             for name, description in ranges.items()
         }
 
+    @classmethod
+    def empty(cls) -> "Box":
+        """The box of a program that has parameters to fit, but no inputs."""
+        box = cls.__new__(cls)
+        box.ranges = {}
+        return box
+
     def __len__(self) -> int:
         return len(self.ranges)
 
@@ -73,6 +81,8 @@ class Box:
 
     def outside(self, rows: Any) -> np.ndarray:
         """Which cells of these rows are not in their range, in the shape (n_rows, n_inputs)."""
+        if not self.ranges:
+            return np.zeros(rows.shape, bool)
         pairs = zip(self.ranges.values(), rows.T, strict=True)
         return ~np.column_stack([allowed.contains(column) for allowed, column in pairs])
 
@@ -179,6 +189,7 @@ class Columns:
         outputs: The names of the outputs.
         units: The unit of each column that has one, by name. A unit in a name, as in `length (mm)`,
             is found without being given. Others come from the headings of a table.
+        layout: If any output is an array, where each is in a row of outputs.
 
     Example:
         >>> Columns(Box({"length (mm)": (1, 9)}), ("mass (g)", "price")).units
@@ -188,11 +199,23 @@ class Columns:
     inputs: Box
     outputs: tuple[str, ...]
     units: Mapping[str, str] = field(default_factory=dict, hash=False)
+    layout: ArrayLayout | None = None
 
     def __post_init__(self) -> None:
         names = [*self.inputs.ranges, *self.outputs]
         units_in_names = {name: unit_of(name) for name in names if unit_of(name)}
         object.__setattr__(self, "units", units_in_names | dict(self.units))  # the class is frozen
+
+    @property
+    def width(self) -> int:
+        """How many numbers the outputs of one run have."""
+        return self.layout.width if self.layout else len(self.outputs)
+
+    def by_name(self, table: np.ndarray) -> dict[str, np.ndarray]:
+        """Each output of a table of shape (n_rows, width), in the shape (n_rows, *shape)."""
+        if self.layout:
+            return self.layout.shaped(table)
+        return dict(zip(self.outputs, table.T, strict=True))
 
     def rows(self, inputs: Any) -> np.ndarray:
         """Convert a table, a dict of columns or a list of rows to the shape (n_rows, n_inputs).
@@ -217,3 +240,15 @@ class Columns:
         output_count = labels[:1].size  # the size of one row, whether labels have one axis or two
         outputs = tuple(f"y{number}" for number in range(1, output_count + 1))
         return cls(inputs, outputs)
+
+
+def point_rows(
+    box: Box, layout: ArrayLayout, inputs: np.ndarray, fractions: np.ndarray
+) -> tuple[Box, np.ndarray]:
+    """Rows for points of runs, with their box: the inputs, then a share of each axis's knots."""
+    shares = [
+        np.interp(column, axis.fractions, np.linspace(0, 1, len(axis.knots)))
+        for axis, column in zip(layout.axes, fractions.T, strict=True)
+    ]
+    with_axes = Box(box.ranges | {axis.name: Range(0, 1) for axis in layout.axes})
+    return with_axes, np.column_stack([inputs, *shares])

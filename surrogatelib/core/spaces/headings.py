@@ -8,6 +8,7 @@ never converted.
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -189,17 +190,20 @@ def _assign_columns(
     column_of_name: dict[str, int] = {}
     for title_form, name_form in _COMPARISONS:
         taken = set(column_of_name.values())
-        free = {i: title_form(title) for i, title in enumerate(titles) if title and i not in taken}
+        free = defaultdict(list)  # the columns of each form, since an array may have thousands
+        for column, title in enumerate(titles):
+            if title and column not in taken:
+                free[title_form(title)].append(column)
         for name, unit in unit_of_name.items():
             if name in column_of_name:
                 continue
-            wanted = name_form(name)
-            matches = [column for column, form in free.items() if form == wanted]
+            matches = free[name_form(name)]
             in_unit = [column for column in matches if is_same_unit(unit_of(titles[column]), unit)]
             matches = in_unit or matches  # of several matches, prefer those in the right unit
             if not matches:
                 continue
-            if len(matches) > 1 or matches[0] in column_of_name.values():
+            if len(matches) > 1 or matches[0] in taken:
                 raise UserError(f"{where}: which column is {name!r}? Give each a name of its own")
             column_of_name[name] = matches[0]
+            taken.add(matches[0])
     return column_of_name

@@ -163,6 +163,11 @@ class ParameterSpace:
             _program_defaults={**self._program_defaults, **adopted},
         )
 
+    def array_of(self, by_name: Mapping[str, float]) -> np.ndarray:
+        """The `array` of the `Setting` that has these values."""
+        values = [math.log(by_name[n]) if n in self.logs else by_name[n] for n in self.names]
+        return self.nearest(np.array(values, float))
+
     def nearest(self, values: np.ndarray) -> np.ndarray:
         """The closest values that the program can take: within range, and whole where need be."""
         rounded = np.where(self.integer, np.rint(values), values)

@@ -15,6 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+_ONLY_REAL = ("sum_of_trees", "onnx_model", "call_python", "to_float32", "to_float64")
+
 
 @dataclass(frozen=True)
 class SymbolicMatrix:
@@ -120,6 +122,14 @@ class FormulaBuilder:
         """`value[rows]`."""
         return self._record("take_rows", value, rows=np.asarray(rows, np.int64))
 
+    def count_reached(self, thresholds: np.ndarray, value: SymbolicMatrix) -> SymbolicMatrix:
+        """How many of the rising thresholds are at most the value. Both are of shape (1, batch)."""
+        return self._record("count_reached", value, thresholds=np.asarray(thresholds, float))
+
+    def look_up(self, table: np.ndarray, index: SymbolicMatrix) -> SymbolicMatrix:
+        """The column of a table that each example's index names. An index must be in range."""
+        return self._record("look_up", index, table=np.asarray(table, float))
+
     def stack(self, values: Sequence[SymbolicMatrix]) -> SymbolicMatrix:
         """The rows of all the values, one under another."""
         if len(values) == 1:
@@ -199,6 +209,11 @@ class FormulaBuilder:
     def calls_python(self) -> bool:
         """Whether any step is a `call_python`."""
         return any(operation.name == "call_python" for operation in self.operations)
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether every step takes complex numbers, so that a complex step can differentiate it."""
+        return not any(operation.name in _ONLY_REAL for operation in self.operations)
 
     def _record(self, name: str, *operands: Operand, **options: Any) -> SymbolicMatrix:
         self.operations.append(Operation(name, tuple(map(_as_operand, operands)), options))

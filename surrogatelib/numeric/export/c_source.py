@@ -66,6 +66,16 @@ _SUM_OF_TREES = """\
     {result}[0] = sum;
 }}"""
 
+_BINARY_SEARCH = """\
+{{
+    int low = 0, high = {count};
+    while (low < high) {{
+        int middle = (low + high) / 2;
+        if ({table}[middle] <= {value}) low = middle + 1; else high = middle;
+    }}
+    {result} = low;
+}}"""
+
 _FUNCTION = """\
 #include <math.h>
 
@@ -148,6 +158,7 @@ class _CWriter:
         self._name = name
         self._inputs = inputs
         self._free: dict[int, list[_Array]] = defaultdict(list)  # by length
+        self._table_names: dict[tuple[str, bytes], str] = {}
         self.constants: list[str] = []
         self.declarations: list[str] = []
         self.statements: list[str] = []
@@ -163,6 +174,15 @@ class _CWriter:
                 return self._matrix_product(matrix, vector)
             case "take_rows", [_Array() as value]:
                 return self._take(value, operation.options["rows"])
+            case "count_reached", [_Array() as value]:
+                return self._count_reached(value, operation.options["thresholds"])
+            case "look_up", [_Array() as index]:
+                table = operation.options["table"]
+                result = self._new_array(len(table))
+                row = "i" if len(table) > 1 else "0"
+                place = f"(int){index.element} * {len(table)} + {row}"
+                self.statements.append(_loop(result, f"{self._table(table.T)}[{place}]"))
+                return result
             case "stack", _:
                 return self._stack([self._as_array(operand) for operand in operands])
             case "any_row", [_Array() as condition]:
@@ -187,8 +207,11 @@ class _CWriter:
         return array
 
     def _table(self, values: np.ndarray, c_type: str = "double") -> str:
-        """Add a table of constants, and return its name."""
-        name = f"{self._name}_c{len(self.constants)}"
+        """Add a table of constants unless it is there already, and return its name."""
+        key = (c_type, values.tobytes())
+        if key in self._table_names:
+            return self._table_names[key]
+        name = self._table_names[key] = f"{self._name}_c{len(self.constants)}"
         literals = [_literal(value, c_type) for value in values.ravel().tolist()]
         lines = textwrap.wrap(", ".join(literals), _LINE_WIDTH - 4, break_on_hyphens=False)
         table = textwrap.indent("\n".join(lines), "    ")
@@ -245,6 +268,16 @@ class _CWriter:
             copy = f"{result.name}[{offset} + i] = {piece.name}[i];"
             self.statements.append(f"for (int i = 0; i < {piece.length}; i++) {copy}")
             offset += piece.length
+        return result
+
+    def _count_reached(self, value: _Array, thresholds: np.ndarray) -> _Array:
+        result = self._new_array(1)
+        table = self._table(np.append(thresholds, np.inf))  # C has no empty array
+        self.statements.append(
+            _BINARY_SEARCH.format(
+                count=len(thresholds), table=table, value=value.element, result=result.element
+            )
+        )
         return result
 
     def _any(self, condition: _Array) -> _Array:

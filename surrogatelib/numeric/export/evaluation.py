@@ -31,6 +31,10 @@ _FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "any_row": lambda condition: condition.any(axis=0, keepdims=True),
     "where": np.where,
     "take_rows": lambda value, rows: value[rows],
+    "count_reached": lambda value, thresholds: (value.real >= thresholds[:, None]).sum(axis=0)[
+        None
+    ],
+    "look_up": lambda index, table: table[:, index.real[0].astype(int)],
     "stack": lambda *values: np.vstack(values),
     "to_float32": lambda value: value.astype(np.float32),
     "to_float64": lambda value: value.astype(np.float64),

@@ -91,6 +91,12 @@ class _OnnxWriter:
                 return self.node("Transpose", "input")
             case "take_rows":
                 return self.node("Gather", operands[0], operation.options["rows"])
+            case "count_reached":
+                return self._count_reached(operands[0], operation.options["thresholds"])
+            case "look_up":
+                indices = self.node("Cast", operands[0], to=TensorProto.INT64)
+                indices = self.node("Reshape", indices, np.array([-1], np.int64))
+                return self.node("Gather", operation.options["table"], indices, axis=1)
             case "stack":
                 return self.node("Concat", *operands, axis=0)
             case "to_float32":
@@ -121,6 +127,14 @@ class _OnnxWriter:
         name = f"c{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(array, name))
         return name
+
+    def _count_reached(self, value: str, thresholds: np.ndarray) -> str:
+        """Add a comparison with each threshold, and their sum. The last is never reached."""
+        is_reached = self.node(
+            "Greater", value, np.append(np.nextafter(thresholds, -np.inf), np.inf)[:, None]
+        )
+        as_numbers = self.node("Cast", is_reached, to=TensorProto.DOUBLE)
+        return self.node("ReduceSum", as_numbers, np.zeros(1, np.int64))
 
     def _any_row(self, condition: str) -> str:
         """Add a logical OR over the rows. In this opset, ReduceMax does not take booleans."""

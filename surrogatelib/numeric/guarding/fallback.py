@@ -11,10 +11,12 @@ import numpy as np
 from surrogatelib.core.errors import Notice, UserError, suggest
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.program import Outputs
+from surrogatelib.core.running.jobs import Answer
 from surrogatelib.core.running.opening import open_runs
 from surrogatelib.core.running.runner import Runner
 from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.numeric.programs.base import NumericProgram
+from surrogatelib.numeric.programs.pointwise import CurvePoints
 
 
 class Fallback:
@@ -54,7 +56,7 @@ class Fallback:
     def run(
         self, rows: np.ndarray, constants: Mapping[str, np.ndarray], *, is_needed: bool = True
     ) -> Outputs:
-        """The program's outputs, of shape (n_rows, n_outputs) and in the surrogate's order.
+        """The program's outputs, of shape (n_rows, n_numbers) and in the surrogate's order.
 
         Args:
             rows: The surrogate's rows.
@@ -65,18 +67,42 @@ class Fallback:
         # The surrogate may know a choice that the program does not.
         is_known = np.isfinite(program_rows).all(axis=1)
         known = np.flatnonzero(is_known).tolist()
-        with self._lock, progress("running the program", len(known), "runs") as advance:
+        values = np.full((len(rows), self._columns.width), np.nan)
+        with self._lock:
             runner = self._open()
-            outputs = runner.run_sample(program_rows[known], advance)
-            runner.note_guarded(program_rows[known] if is_needed else program_rows[:0])
+            if self.program.along:
+                points = CurvePoints(program_rows[known], self.program.along, self._columns.outputs)
+                run_rows = points.run_rows
+            else:
+                run_rows = program_rows[known]
+            with progress("running the program", len(run_rows), "runs") as advance:
+                answers = runner.sample_answers(run_rows, advance)
+            runner.note_guarded(run_rows if is_needed else run_rows[:0])
+            runner.forget()
+        outputs = points.read(answers) if self.program.along else self._read(answers)
+        values[known] = outputs.values
 
-        values = np.full((len(rows), len(self._columns.outputs)), np.nan)
-        if len(outputs.errors) < len(known):
-            by_output = outputs.values.reshape(len(known), -1)
-            values[known] = by_output[:, self._output_columns(runner.outputs)]
         unknown = Notice("out-of-range", "it has no such choice")
         errors: dict[int, str] = dict.fromkeys(np.flatnonzero(~is_known).tolist(), unknown)
         errors |= {known[index]: cause for index, cause in outputs.errors.items()}
+        return Outputs(values, errors)
+
+    def _read(self, answers: Sequence[Answer]) -> Outputs:
+        """The surrogate's outputs from each answer, as a row."""
+        columns = self._columns
+        sizes = columns.layout.sizes if columns.layout else [1] * len(columns.outputs)
+        values = np.full((len(answers), columns.width), np.nan)
+        errors: dict[int, str] = {}
+        for index, answer in enumerate(answers):
+            if answer.error is not None:
+                errors[index] = answer.error
+                continue
+            arrays = list(answer.outputs.values())
+            wanted = [arrays[place] for place in self._output_columns(list(answer.outputs))]
+            if [array.size for array in wanted] == sizes:
+                values[index] = np.concatenate([array.ravel() for array in wanted])
+            else:
+                errors[index] = Notice("other-outputs", "its shapes are not the surrogate's")
         return Outputs(values, errors)
 
     def close(self) -> None:
@@ -99,7 +125,8 @@ class Fallback:
                 by_name[name] = np.array([limits.argument(code) for code in values], object)
             else:
                 by_name[name] = values
-        return self.program.space.rows(by_name)
+        places = [by_name[name] for name in self.program.along]
+        return np.column_stack([self.program.space.rows(by_name), *places])
 
     def _output_columns(self, names: Sequence[str]) -> list[int]:
         """Find the surrogate's outputs among the program's. A single one may have another name."""
@@ -113,7 +140,7 @@ class Fallback:
 
 
 def _check_inputs(program: NumericProgram, columns: Columns, constants: Mapping[str, Any]) -> None:
-    theirs = program.space.ranges
+    theirs = [*program.space.ranges, *program.along]
     for name in columns.inputs.ranges:
         if name not in theirs:
             raise UserError(f"the program has no input {name!r}; {suggest(name, theirs)}")

@@ -1,12 +1,13 @@
 """`Guard`: answer from a surrogate where it is sure, and from the program elsewhere."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import metric_for
 from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.metrics import metric_named
 from surrogatelib.core.spaces.boxes import Box, Columns, as_column, has_named_columns
@@ -77,7 +78,8 @@ class Guard:
             later_names = self._names[len(arguments) :]
             has_the_rest = len(keywords) == len(later_names)
             values = (*arguments, *map(keywords.get, later_names)) if has_the_rest else ()
-        outputs = self.sure_outputs(values) if len(values) == len(self._names) else None
+        is_one_row = len(values) == len(self._names) and not self._columns.layout
+        outputs = self.sure_outputs(values) if is_one_row else None
         if outputs is None:
             return call_on_rows(self._predict_or_raise, self._columns, arguments, keywords)
         if len(outputs) == 1:
@@ -131,16 +133,23 @@ class Guard:
         if len(chosen) < _SPOT_CHECKS:
             return
         true = self._fallback.run(candidates[chosen], {}, is_needed=False).values
-        calibration = self.surrogate.calibrated_error_bars().calibration
-        errors = calibration.in_metric(abs(predicted[chosen] - true), true)
+        scale = self.surrogate.calibrated_error_bars().metric_scale
+        metric = metric_for(self.surrogate.goal.metric, self._columns)
+        if metric.scale is not None:
+            metric = replace(metric, scale=tuple(scale.tolist()))
+        errors = metric.row_errors(predicted[chosen], true)
         wrong_count = int(np.sum((errors > self.tolerance).any(axis=1)))
-        if wrong_count > 1:  # one can be bad luck
-            self.close()
-            raise UserError(
-                "this is not the program that the surrogate stands for, or it has changed: on "
-                f"{wrong_count} of {_SPOT_CHECKS} inputs that the surrogate is sure of, they "
-                "differ by more than the tolerance. Compile it again"
-            )
+        if wrong_count <= 1:  # one can be bad luck
+            return
+        self.close()
+        advice = "Compile it again"
+        if self.surrogate.provenance.technique == "adaptation":
+            advice = "An adapted surrogate stands for what was measured, so guard it with that"
+        raise UserError(
+            "this is not the program that the surrogate stands for, or it has changed: on "
+            f"{wrong_count} of {_SPOT_CHECKS} inputs that the surrogate is sure of, they differ by "
+            f"more than the tolerance. {advice}"
+        )
 
     def close(self) -> None:
         """Stop the program's worker processes. They start again if they are needed."""
@@ -154,9 +163,9 @@ class Guard:
 
     def _predict_where_sure(self, inputs: Any, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predictions, of shape (n_rows, n_outputs) with NaN where unsure, and where not."""
-        masks = flag_masks(self._columns, self.surrogate.coverage, inputs)
+        masks = flag_masks(self.surrogate, inputs)
         is_sure = ~np.any(list(masks.values()), axis=0)
-        values = np.full((len(rows), len(self._columns.outputs)), np.nan)
+        values = np.full((len(rows), self._columns.width), np.nan)
         if is_sure.any():
             values[is_sure] = np.reshape(self.surrogate.predict(rows[is_sure]), (is_sure.sum(), -1))
             is_sure[is_sure] = self._rule.is_sure(rows[is_sure], values[is_sure])

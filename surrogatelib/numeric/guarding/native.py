@@ -19,7 +19,6 @@ from surrogatelib.core.io.store import atomic_file, cache_folder, cache_key
 from surrogatelib.core.spaces.boxes import Box
 from surrogatelib.numeric.export.builder import FormulaBuilder, SymbolicMatrix
 from surrogatelib.numeric.export.c_source import to_c
-from surrogatelib.numeric.models.graph import describe
 from surrogatelib.numeric.models.surrogate import NumericSurrogate
 from surrogatelib.numeric.programs.c_compiler import compile_c
 from surrogatelib.techniques.analysis.guard_rule import CLEAR_OF_FAILURES, GuardRule
@@ -34,7 +33,7 @@ def compile_rule(rule: GuardRule) -> SureOutputs | None:
     """The rule as native code. It is None with no C compiler, or for a model with no form in C."""
     surrogate = rule.surrogate
     coverage = surrogate.coverage
-    if not isinstance(surrogate, NumericSurrogate) or coverage.levels or coverage.neighbourhood:
+    if type(surrogate) is not NumericSurrogate or coverage.levels or coverage.neighbourhood:
         return None
     n_inputs = len(surrogate.columns.inputs)
     n_outputs = len(surrogate.columns.outputs)
@@ -68,7 +67,7 @@ def _describe_rule(
     graph: FormulaBuilder, surrogate: NumericSurrogate, rule: GuardRule
 ) -> SymbolicMatrix:
     """Write the outputs, then each one's doubt with either sign, and then the failure score."""
-    outputs = describe(graph, surrogate.columns, surrogate.parts)
+    outputs = surrogate.describe(graph, graph.inputs())
     coordinates = _coordinates(graph, surrogate.columns.inputs)
     bars = surrogate.calibrated_error_bars()
     error_map = bars.error_map

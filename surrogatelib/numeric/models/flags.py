@@ -13,11 +13,12 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.spaces.boxes import Columns, has_named_columns
 from surrogatelib.core.spaces.coverage import Coverage
 from surrogatelib.core.spaces.headings import place_columns
+from surrogatelib.core.surrogate import Surrogate
 
 
-def flags(columns: Columns, coverage: Coverage, inputs: Any) -> list[str]:
+def flags(surrogate: Surrogate, inputs: Any) -> list[str]:
     """For each row, give the names of the flagged inputs, joined by spaces."""
-    masks = flag_masks(columns, coverage, inputs)
+    masks = flag_masks(surrogate, inputs)
     names = np.array(list(masks))
     is_flagged = np.column_stack(list(masks.values()))
     texts = [""] * len(is_flagged)
@@ -26,15 +27,17 @@ def flags(columns: Columns, coverage: Coverage, inputs: Any) -> list[str]:
     return texts
 
 
-def flag_masks(columns: Columns, coverage: Coverage, inputs: Any) -> dict[str, np.ndarray]:
+def flag_masks(surrogate: Surrogate, inputs: Any) -> dict[str, np.ndarray]:
     """For each possible flag, give a boolean mask of the rows that have it.
 
     Args:
-        columns: The surrogate's ranges.
-        coverage: The region within those ranges in which it was validated.
+        surrogate: Any surrogate that has `columns`.
         inputs: Rows, or a table or dict of columns. Only a table can hold the constant inputs.
     """
-    unvouched = coverage.unvouched(columns.inputs, columns.rows(inputs))
+    columns = surrogate.columns
+    coverage = surrogate.coverage
+    assert columns is not None
+    unvouched = surrogate.unvouched(columns.rows(inputs))
     if coverage.constants and has_named_columns(inputs):
         unvouched |= coverage.moved_constants(columns_by_name(columns, coverage, inputs))
     # A column of one value stands for every row.

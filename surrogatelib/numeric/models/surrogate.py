@@ -7,11 +7,12 @@ ONNX graph, which `predict` runs. This module also adapts, saves and loads the s
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import metric_for
 from surrogatelib.core.derivatives import complex_step
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.io.surrogate_folders import Header, StoredSurrogate
@@ -20,9 +21,11 @@ from surrogatelib.core.scores import Goal, TriedCorrection
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.core.timing import on_one_thread
+from surrogatelib.numeric.export.builder import FormulaBuilder, SymbolicMatrix
+from surrogatelib.numeric.export.evaluation import evaluate
 from surrogatelib.numeric.models import corrections
 from surrogatelib.numeric.models.flags import flag_masks, flags
-from surrogatelib.numeric.models.graph import is_smooth, numpy_function, onnx_graph
+from surrogatelib.numeric.models.graph import describe
 from surrogatelib.numeric.models.parts import Arrays, Part, part_class
 from surrogatelib.numeric.models.recipes import Recipe
 from surrogatelib.numeric.models.scaling import Link
@@ -83,10 +86,35 @@ class NumericSurrogate(Surrogate):
             for number, part in enumerate(parts)
             for name, array in part.arrays.items()
         }
-        graph = onnx_graph(self.columns, parts)
-        return replace(
-            self, parts=tuple(parts), weights=weights, graph=graph, metrics={}, error_bars=None
-        )
+        changed = replace(self, parts=tuple(parts), weights=weights, metrics={}, error_bars=None)
+        return replace(changed, graph=changed._to_onnx())
+
+    @classmethod
+    def unexported(cls, stored: StoredSurrogate) -> Self:
+        """Make one from stored data that has no graph, since it was inside another surrogate."""
+        return cls(**cls._fields_from(stored))
+
+    def describe(self, graph: FormulaBuilder, inputs: SymbolicMatrix) -> SymbolicMatrix:
+        """Write the whole surrogate as a formula, whose result has the shape (n_outputs, batch)."""
+        return describe(graph, inputs, self.columns, self.parts)
+
+    def formula(self) -> tuple[FormulaBuilder, SymbolicMatrix]:
+        """A new graph with the surrogate written in it, and its result."""
+        graph = FormulaBuilder()
+        return graph, self.describe(graph, graph.inputs())
+
+    @property
+    def onnx(self) -> bytes | None:
+        """Its serialised ONNX graph, or None if a part calls Python."""
+        return self.graph
+
+    def _to_onnx(self) -> bytes | None:
+        from surrogatelib.numeric.export.onnx_graph import to_onnx
+
+        graph, outputs = self.formula()
+        if graph.calls_python:
+            return None
+        return to_onnx(graph.operations, outputs, len(self.columns.inputs), self.columns.width)
 
     def predict(self, inputs: Any) -> np.ndarray:
         """Predict the outputs.
@@ -106,17 +134,23 @@ class NumericSurrogate(Surrogate):
         starts = range(0, len(rows), size)
         batches = [self._run_batch(rows[start : start + size]) for start in starts]
         outputs = np.concatenate(batches)
-        if not np.isfinite(rows).all():
-            outputs[~np.isfinite(rows).all(axis=1)] = np.nan
+        outputs[~self._is_valid(rows)] = np.nan
+        return outputs
+
+    def _is_valid(self, rows: np.ndarray) -> np.ndarray:
+        """Which rows hold only numbers and known choices."""
+        is_finite = np.isfinite(rows)
+        is_valid = np.ones(len(rows), bool) if is_finite.all() else is_finite.all(axis=1)
         for values, limits in zip(rows.T, self.columns.inputs.ranges.values(), strict=True):
             if limits.choices:
-                outputs[~limits.contains(values)] = np.nan
-        return outputs
+                is_valid &= limits.contains(values)
+        return np.asarray(is_valid)
 
     @cached_property
     def _run_batch(self) -> Callable[[np.ndarray], np.ndarray]:
         if self.graph is None:  # a part calls Python, so there is no ONNX graph
-            return numpy_function(self.columns, self.parts)
+            graph, outputs = self.formula()
+            return partial(evaluate, graph.operations, outputs)
         return self._run_graph
 
     def _slopes(self, box: Box, rows: np.ndarray) -> np.ndarray:
@@ -128,13 +162,12 @@ class NumericSurrogate(Surrogate):
 
     @cached_property
     def _smooth_formula(self) -> Callable[[np.ndarray], np.ndarray] | None:
-        if not is_smooth(self.columns, self.parts):
-            return None
-        return numpy_function(self.columns, self.parts)
+        graph, outputs = self.formula()
+        return partial(evaluate, graph.operations, outputs) if graph.is_smooth else None
 
     @cached_property
     def _batch_size(self) -> int:
-        width = max(_LEAST_WIDTH, *(part.width for part in self.parts))
+        width = max([_LEAST_WIDTH, *(part.width for part in self.parts)])
         return max(_SMALLEST_BATCH, _NUMBERS_IN_CACHE // width)
 
     @property
@@ -155,7 +188,7 @@ class NumericSurrogate(Surrogate):
 
     def outside(self, inputs: Any) -> np.ndarray:
         """For each row, whether it is outside the region that was validated. `flags` says why."""
-        masks = flag_masks(self.columns, self.coverage, inputs)
+        masks = flag_masks(self, inputs)
         return np.any(list(masks.values()), axis=0)
 
     def flags(self, inputs: Any) -> list[str]:
@@ -166,7 +199,7 @@ class NumericSurrogate(Surrogate):
         validated. A row in an empty part of a table's ranges has the flag `(far from every run)`,
         and one in a region where runs failed has `(where the program fails)`.
         """
-        return flags(self.columns, self.coverage, inputs)
+        return flags(self, inputs)
 
     def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
         """Fit each form of correction, and return a copy with the one that validates best.
@@ -189,7 +222,7 @@ class NumericSurrogate(Surrogate):
         if not validation:
             fits = fits[-1:]
         with on_one_thread():
-            tried = [replace(self, correction=name).with_parts(fit()) for name, fit in fits]
+            tried = [replace(fit(), correction=name) for name, fit in fits]
         if not validation:
             return tried[0]
 
@@ -200,15 +233,22 @@ class NumericSurrogate(Surrogate):
         ]
         return replace(tried[int(np.argmin(errors))], metrics={"corrections": record})
 
-    def _ways_to_adapt(self, measurements: TrainingSet, how: Retraining) -> corrections.Fits:
-        """Name each way to adapt, with a function that fits the adapted surrogate's parts."""
+    def _ways_to_adapt(
+        self, measurements: TrainingSet, how: Retraining
+    ) -> dict[str, Callable[[], Self]]:
+        """Name each way to adapt, with a function that fits the adapted surrogate."""
         if how.from_scratch:
-            return {"from scratch": lambda: self.model.refit(measurements)}
+            return {"from scratch": lambda: self.with_parts(self.model.refit(measurements))}
         predicted = self.predict(measurements.rows).reshape(measurements.labels.shape)
-        return corrections.ways_to_adapt(self.parts, predicted, measurements)
+        fits = corrections.ways_to_adapt(self.parts, predicted, measurements)
+
+        return {name: partial(self._with_fitted, fit_parts) for name, fit_parts in fits.items()}
+
+    def _with_fitted(self, fit_parts: Callable[[], list[Part]]) -> Self:
+        return self.with_parts(fit_parts())
 
     def _error_on(self, examples: Examples) -> float:
-        metric = metric_named(self.goal.metric).scaled_to(examples.labels)
+        metric = metric_for(self.goal.metric, self.columns).scaled_to(examples.labels)
         with np.errstate(all="ignore"):
             error = metric.error(self.predict(examples.inputs), examples.labels)
         return float(np.nan_to_num(error, nan=_WORST_ERROR, posinf=_WORST_ERROR))
@@ -252,7 +292,8 @@ def _read_parts(stored: StoredSurrogate) -> tuple[Part, ...]:
     arrays: list[Arrays] = [{} for _ in written_parts]
     for key, array in stored.weights.items():
         number, name = key.split("/", 1)  # a key is the part's index and the array's name
-        arrays[int(number)][name] = array
+        if number.isdigit():
+            arrays[int(number)][name] = array
 
     parts = []
     for written, links, own_arrays in zip(written_parts, written_links, arrays, strict=True):

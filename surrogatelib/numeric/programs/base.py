@@ -22,12 +22,13 @@ from surrogatelib.core.spaces.ranges import is_number
 from surrogatelib.numeric.programs.sources import is_script
 
 MOST_OUTPUTS = 100
+MOST_AXES = 3
 
 # This is part of every program's cache key, so raising it invalidates every cached run.
 _IDENTITY_VERSION = 2
 
 # One run returns its outputs by name, and the seconds that it took.
-TimedOutputs = tuple[dict[str, float], float]
+TimedOutputs = tuple[dict[str, Any], float]
 
 
 def check_outputs(outputs: Any) -> tuple[str, ...]:
@@ -41,6 +42,18 @@ def check_outputs(outputs: Any) -> tuple[str, ...]:
     return tuple(names)
 
 
+def check_axes(along: Any, outputs: Any) -> tuple[str, ...]:
+    """Check the names of the axes, given as a list or a single name, and return a tuple."""
+    names = [along] if isinstance(along, str) else along
+    if not (isinstance(names, list | tuple) and all(isinstance(n, str) and n for n in names)):
+        raise UserError(f'along must name an axis or several, such as along = "t"; got {along!r}')
+    if len(set(names)) < len(names) or len(names) > MOST_AXES:
+        raise UserError(f"along takes up to {MOST_AXES} axes, with different names")
+    if set(names) & set(check_outputs(outputs)):
+        raise UserError("an axis is no output, so list it only in along")
+    return tuple(names)
+
+
 @dataclass(frozen=True)
 class NumericProgram(UserProgram):
     """A program from named inputs to named outputs, run on one row of inputs at a time.
@@ -49,6 +62,7 @@ class NumericProgram(UserProgram):
 
     Fields:
         outputs: The names of the outputs.
+        along: The names of any axes that it returns beside them, such as the times of a curve.
         parameters: Values that every run gets besides its inputs, by name.
         timeout: The seconds after which a run in a worker process is stopped.
         version: Any text. It is part of the cache key, so changing it invalidates cached runs.
@@ -56,13 +70,16 @@ class NumericProgram(UserProgram):
 
     _: KW_ONLY
     outputs: Sequence[str] = ()
+    along: Sequence[str] = ()
     parameters: Mapping[str, Any] = field(default_factory=dict)
     timeout: float = 600
     version: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.space, Box):
-            object.__setattr__(self, "space", Box(self.space))
+            has_no_inputs = isinstance(self.space, Mapping) and not self.space
+            object.__setattr__(self, "space", Box.empty() if has_no_inputs else Box(self.space))
+        object.__setattr__(self, "along", check_axes(self.along, self.outputs))
         object.__setattr__(self, "outputs", check_outputs(self.outputs))
 
         is_seconds = self.timeout == math.inf or is_number(self.timeout)
@@ -70,7 +87,7 @@ class NumericProgram(UserProgram):
             raise UserError(
                 f"the timeout must be a positive number of seconds; got {self.timeout!r}"
             )
-        clashes = self.space.ranges.keys() & {*self.outputs, *self.parameters}
+        clashes = self.space.ranges.keys() & {*self.outputs, *self.parameters, *self.along}
         if clashes:
             raise UserError(
                 f"{min(clashes)} is an input, so it cannot be an output or a parameter too"
@@ -103,6 +120,7 @@ class NumericProgram(UserProgram):
             for name, value in sorted(self.parameters.items())
         ]
         files = self.digests()
+        sources = [*sources, *self.along]
         return cache_key(
             _IDENTITY_VERSION, self.version, inputs, parameters, self.outputs, files, *sources
         )

@@ -27,7 +27,14 @@ from surrogatelib.core.running.supervision.watching import file_digest
 from surrogatelib.core.running.worker_main import adopt_orphans, end_descendants
 from surrogatelib.core.running.workers import describe_exit
 from surrogatelib.core.spaces.boxes import Box
-from surrogatelib.numeric.programs.base import NumericProgram, TimedOutputs
+from surrogatelib.numeric.programs.array_outputs import (
+    NUMPY_SUFFIXES,
+    TABLE_SUFFIXES,
+    checked_run,
+    read_numpy_file,
+    read_table,
+)
+from surrogatelib.numeric.programs.base import MOST_OUTPUTS, NumericProgram, TimedOutputs
 from surrogatelib.numeric.programs.printed import read_outputs
 from surrogatelib.numeric.programs.sources import digests, is_script
 
@@ -67,8 +74,10 @@ class Command(NumericProgram):
         template: Input files, which are written into the run's folder with their `{name}` filled.
         files: Files and folders that it reads.
         read: A file that the run writes, which holds the outputs. By default they are printed.
+            It may be a table, or a `.npy` or `.npz` file, of arrays.
         folder: The folder that those paths are relative to, and in which it runs otherwise.
         outputs: The names of the outputs, which a command must have.
+        along: The name of an axis in the table that it gives, such as `t`; or a list, for a grid.
         parameters: Values for further placeholders. `optimize` overrides those that it fits.
         timeout: The seconds after which a run is stopped.
         version: Any text. Changing it invalidates the cached runs.
@@ -257,15 +266,50 @@ class Command(NumericProgram):
             raise RunError("exit-status", f"it {describe_exit(status)}")
         if status < 0:  # a signal ended it
             raise RunError("crash", f"it {describe_exit(status)}")
-        return read_outputs(self._output_text(folder), self.outputs), seconds
+        return checked_run(self._read_outputs(folder), self.along), seconds
 
-    def _output_text(self, folder: Path) -> str:
+    def _read_outputs(self, folder: Path) -> dict[str, Any]:
+        """Read single numbers from text, or arrays from a table or a NumPy file."""
         if not self.read:
-            return _tail(_STDOUT_DESCRIPTOR)
-        if not (folder / self.read).is_file():
+            return self._read_text(_tail(_STDOUT_DESCRIPTOR))
+        path = folder / self.read
+        if not path.is_file():
             raise RunError("no-output", f"it wrote no file {self.read}")
-        with (folder / self.read).open("rb") as file:
-            return _tail(file.fileno())
+        suffix = path.suffix.lower()
+        if suffix in NUMPY_SUFFIXES:
+            return read_numpy_file(path, self.outputs, self.along)
+        if self.along:
+            return read_table(path, self.outputs, self.along)
+        with path.open("rb") as file:
+            text = _tail(file.fileno())
+        if suffix not in TABLE_SUFFIXES:
+            return self._read_text(text)
+        try:
+            return read_table(path, self.outputs, ())
+        except RunError as error:
+            if error.notice.kind == "bad-array":
+                raise
+            return read_outputs(text, self.outputs)
+
+    def _read_text(self, text: str) -> dict[str, Any]:
+        """With no axes, text is a table only if it does not give single numbers."""
+        refusal = None
+        if not self.along:
+            try:
+                return read_outputs(text, self.outputs)
+            except RunError as error:
+                refusal = error
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "printed")
+            path.write_text(text, "utf-8")
+            try:
+                arrays = read_table(path, self.outputs, self.along)
+            except RunError as error:
+                raise refusal or error from None
+        # A few numbers on one line are more likely a slip than an array.
+        if refusal and len(text.split()) <= MOST_OUTPUTS and "\n" not in text.strip():
+            raise refusal
+        return arrays
 
 
 def _kill_what_it_left(process: subprocess.Popen) -> None:

@@ -24,6 +24,7 @@ from surrogatelib.core.running.jobs import RandomRun, RunError, RunFunction, run
 from surrogatelib.core.running.runner import Runner
 from surrogatelib.core.running.seeding import Streams
 from surrogatelib.core.spaces.boxes import Box, has_named_columns
+from surrogatelib.numeric.programs.array_outputs import as_output, checked_run
 from surrogatelib.numeric.programs.base import MOST_OUTPUTS, NumericProgram, TimedOutputs
 from surrogatelib.numeric.programs.python_files import PythonFile
 
@@ -33,9 +34,11 @@ class Function(NumericProgram):
     """A Python function, called with its inputs and parameters as keywords.
 
     Args:
-        function: It returns a number, a sequence of numbers, or a dict of them.
-        space: A `Box`, or the dict of ranges for one.
+        function: It returns a number, a sequence of numbers, or a dict of them. An output may be
+            an array.
+        space: A `Box`, or the dict of ranges for one. It is `{}` if there are only parameters.
         outputs: The names of the outputs. By default, the dict's keys, or else the function's name.
+        along: The name of an axis that it returns too, such as `t`; or a list, for a grid.
         parameters: Further keywords. `optimize` overrides those that it fits.
         timeout: The seconds after which a run in a worker is stopped.
         version: Runs are cached only if you give one. The cache key covers the function's code and
@@ -136,38 +139,55 @@ class Function(NumericProgram):
         seconds = time.perf_counter() - started
         return self.outputs_by_name(returned), seconds
 
-    def outputs_by_name(self, returned: Any) -> dict[str, float]:
+    def outputs_by_name(self, returned: Any) -> dict[str, Any]:
         """Read whatever the function returned: a named tuple, a dict, a number or a sequence."""
-        if _is_named_tuple(returned) and set(self.outputs) <= set(returned._fields):
+        if _is_named_tuple(returned) and {*self.along, *self.outputs} <= set(returned._fields):
             returned = returned._asdict()
         if has_named_columns(returned):
-            return self._pick_outputs(returned)
-        if returned is None or isinstance(returned, str | complex):
+            values = self._pick_outputs(returned)
+        elif returned is None or isinstance(returned, str | complex):
             raise RunError("no-output", "it returned no real number", f", but {returned!r:.60}")
-        values = [returned] if isinstance(returned, float) else np.ravel(returned).tolist()
-        return self._name_values(values)
+        elif isinstance(returned, float) and len(self.outputs) < 2 and not self.along:
+            return {self.outputs[0] if self.outputs else self.name: float(returned)}
+        else:
+            values = self._name_values(returned)
+        is_along = bool(self.along)
+        outputs = {
+            name: as_output(name, value, is_along=is_along) for name, value in values.items()
+        }
+        return checked_run(outputs, self.along)
 
-    def _pick_outputs(self, returned: Mapping) -> dict[str, float]:
+    def _pick_outputs(self, returned: Mapping) -> dict[str, Any]:
         """Take the declared outputs from a returned dict, or all of it if none are declared."""
-        for name in self.outputs:
+        for name in (*self.along, *self.outputs):
             if name not in returned:
                 hint = suggest(name, map(str, returned))
                 raise RunError("no-output", f"it returned no {name!r}", f"; {hint}")
-        names = self.outputs or returned.keys()
-        return {str(name): float(returned[name]) for name in names}
+        names = (*self.along, *self.outputs) if self.outputs else returned.keys()
+        return {str(name): returned[name] for name in names}
 
-    def _name_values(self, values: list[float]) -> dict[str, float]:
-        """Name returned numbers by the declared outputs, or else after the function."""
-        if self.outputs:
-            names = self.outputs
-        elif len(values) == 1:
-            names = [self.name]
-        else:
-            names = [f"{self.name}_{number}" for number in range(1, len(values) + 1)]
-        if len(values) != len(names) or not 0 < len(values) <= MOST_OUTPUTS:
-            wanted = ", ".join(self.outputs) or f"1 to {MOST_OUTPUTS} outputs"
-            raise RunError("no-output", f"it returned {len(values)} values, for {wanted}")
-        return dict(zip(names, map(float, values), strict=True))
+    def _name_values(self, returned: Any) -> dict[str, Any]:
+        """Name what was returned by the declared outputs, or else after the function.
+
+        With none declared, up to `MOST_OUTPUTS` numbers are an output each, and more are one array.
+        """
+        names = [*self.along, *(self.outputs or [self.name])]
+        is_sequence = isinstance(returned, tuple | list)
+        if len(names) > 1:
+            values = list(returned) if is_sequence else list(np.atleast_1d(returned))
+            if len(values) != len(names) and not is_sequence:
+                values = np.ravel(returned).tolist()
+            if len(values) != len(names):
+                raise RunError(
+                    "no-output", f"it returned {len(values)} values, for {', '.join(names)}"
+                )
+            return dict(zip(names, values, strict=True))
+
+        value = as_output(names[0], returned)
+        if self.outputs or not 1 < np.size(value) <= MOST_OUTPUTS:
+            return {names[0]: value}
+        numbers = np.ravel(value).tolist()
+        return {f"{self.name}_{place}": number for place, number in enumerate(numbers, 1)}
 
     def __reduce__(self) -> tuple[Callable, tuple]:
         """Pickle the function's code too, since a worker may be unable to import its module."""

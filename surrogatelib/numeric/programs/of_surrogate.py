@@ -36,6 +36,7 @@ def _run_within_ranges(surrogate: Surrogate, columns: Columns, /, **inputs: Any)
     if columns.inputs.outside(rows).any():
         raise RunError("out-of-range", "it is outside the surrogate's ranges")
     failures = surrogate.coverage.failures
-    if failures and failures.scores(columns.inputs, rows)[0] > 0:
+    if failures and failures.scores(surrogate.run_box, rows[:, : len(surrogate.run_box)])[0] > 0:
         raise RunError("out-of-range", "it is where the surrogate's program fails")
-    return surrogate.predict(rows)
+    by_name = columns.by_name(surrogate.predict(rows).reshape(1, -1))
+    return {name: values[0] for name, values in by_name.items()}

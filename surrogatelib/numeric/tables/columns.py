@@ -233,11 +233,14 @@ class ColumnReader:
         return is_sentence or is_alone or len(cells) != len(self.titles)
 
     def read(
-        self, ranges: Mapping[str, Range], optional: Defaults | None = None
+        self, ranges: Mapping[str, Range], optional: Defaults | None = None, answer_width: int = 1
     ) -> Iterator[ParsedRows]:
-        """Parse all the rows, in chunks of bounded size. Empty rows keep their places."""
+        """Parse all the rows, in chunks of bounded size. Empty rows keep their places.
+
+        The chunks are smaller if each row is to get an answer of many numbers, `answer_width`.
+        """
         rows = self.rows(keep_empty=True)
-        chunk_size = max(1, _CELLS_AT_ONCE // len(self.titles))
+        chunk_size = max(1, _CELLS_AT_ONCE // max(len(self.titles), answer_width))
         while chunk := list(islice(rows, chunk_size)):
             yield self.parse(chunk, ranges, optional)
 

@@ -18,6 +18,7 @@ from surrogatelib.core.spaces.boxes import Box, Columns, has_named_columns
 from surrogatelib.core.spaces.headings import find_columns
 from surrogatelib.core.spaces.ranges import Range
 from surrogatelib.numeric.models.scaling import ScaledFeatures
+from surrogatelib.numeric.tables.array_tables import read_array_examples
 from surrogatelib.numeric.tables.reading import (
     MOST_REPORTED,
     TableExamples,
@@ -42,13 +43,20 @@ def read_measurements(measurements: Any, columns: Columns) -> TableExamples:
         columns: The inputs and outputs of the program or the surrogate.
     """
     if is_table(measurements):
-        table = read_examples(measurements, columns.inputs, columns.outputs, units=columns.units)
+        if columns.layout:
+            table = read_array_examples(measurements, columns.inputs, columns.layout, columns.units)
+        else:
+            table = read_examples(
+                measurements, columns.inputs, columns.outputs, units=columns.units
+            )
         out_of_range = warn(_out_of_range_warnings(table, columns.inputs))
         return replace(table, warnings=table.warnings + out_of_range)
 
     examples = as_examples(measurements)
     labels = examples.labels
-    if labels.shape[1:] == (1,):
+    if columns.layout:
+        labels = labels.reshape(len(labels), -1)
+    elif labels.shape[1:] == (1,):
         labels = labels[:, 0]
     # The inputs of examples may be a table too. It is read by name if it has every name.
     inputs = measurements.inputs

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.error_bars import ErrorBars
+from surrogatelib.core.examples import Examples
 from surrogatelib.core.io.provenance import Provenance, package_versions
 from surrogatelib.core.machine import describe_hardware
 from surrogatelib.core.metrics import Metric
@@ -17,6 +19,7 @@ from surrogatelib.techniques.adaptation.learning_curve import AdaptationCurve
 from surrogatelib.techniques.adaptation.result import Adaptation
 from surrogatelib.techniques.adaptation.screening import MeasurementSplit, ScreenedMeasurements
 from surrogatelib.techniques.adaptation.validation import Retrained
+from surrogatelib.techniques.analysis.array_intervals import array_error_bars
 from surrogatelib.techniques.analysis.cross_validation import representatives
 from surrogatelib.techniques.analysis.intervals import HeldOutRuns, cross_conformal
 
@@ -75,9 +78,17 @@ def _error_bars(
     if original.columns is None:
         return None
     test = evaluation.test
-    _, runs = np.unique(representatives(test.inputs), axis=0, return_inverse=True)
-    held_out = HeldOutRuns.of(test, evaluation.predictions["after"], runs)
-    return cross_conformal(original.columns.inputs, metric, held_out)
+    rows = np.asarray(test.inputs, float)
+    has_axes = len(original.run_box) < len(original.columns.inputs)
+    of_runs = rows[:, : len(original.run_box)] if has_axes else representatives(rows)
+    _, runs = np.unique(of_runs, axis=0, return_inverse=True)
+    if runs.max() < 2:  # with so few runs, only their points can be left out
+        runs = np.arange(len(rows))
+    box, rows = original.on_error_map(rows)
+    held_out = HeldOutRuns.of(Examples(rows, test.labels), evaluation.predictions["after"], runs)
+    if isinstance(metric, ArrayMetric):
+        return array_error_bars(box, metric, held_out)
+    return cross_conformal(box, metric, held_out)
 
 
 def _metrics(

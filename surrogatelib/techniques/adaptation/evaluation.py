@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 Predictions = dict[str, np.ndarray]  # by the name of the model
 
+_MOST_RANKED_NUMBERS = 128
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelEvaluation:
@@ -147,10 +149,13 @@ def _table_of_errors(
 ) -> "pd.DataFrame":
     import pandas as pd
 
+    # Of a large array, an even sample of its numbers stands for all.
+    stride = test.labels[0].size // _MOST_RANKED_NUMBERS + 1
+    numbers = slice(None, None, stride)
     rows = [
         {
             f"test_{metric.name}": metric.error(predicted, test.labels),
-            "kendall_tau": kendall_tau(predicted, test.labels),
+            "kendall_tau": kendall_tau(predicted[..., numbers], test.labels[..., numbers]),
             "drift": drifts.get(name, math.nan),  # the program has none
         }
         for name, predicted in predictions.items()

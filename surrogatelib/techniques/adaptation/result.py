@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.scores import Metrics
@@ -15,6 +16,7 @@ from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.core.timing import best_seconds, timing_batch
 from surrogatelib.techniques.measurements import left_out_sentence
 from surrogatelib.techniques.reporting import sections
+from surrogatelib.techniques.reporting.array_sections import measured_curves, whole_runs, worst_runs
 from surrogatelib.techniques.reporting.curves import CurvePoint, LearningCurve
 from surrogatelib.techniques.reporting.elements import Element, Picture, ReportTable, Sections
 from surrogatelib.techniques.reporting.plots import plot_candidates, plot_curve, plot_predictions
@@ -112,7 +114,7 @@ class Adaptation(SurrogateResult):
     def summary(self) -> list[Element]:
         """The table of errors and, if the rows are held, a plot of the predictions."""
         table = ReportTable.from_frame(self.errors, sections.error_formats(self.metric))
-        if not self.test:
+        if not self.test or isinstance(self.metric, ArrayMetric):
             return [table]
         draw = partial(plot_predictions, true=self.test.labels, predictions=self._before_and_after)
         alt = "Predictions before and after, against the measurements"
@@ -124,29 +126,43 @@ class Adaptation(SurrogateResult):
 
     def sections(self) -> Sections:
         """The sections of the report. The models are timed for it."""
-        columns = self.surrogate.columns
         inputs_per_second, call_seconds = self._measure_speeds()
         speed: Metrics = {
             "inputs_per_second": inputs_per_second["after"],
             "call_seconds": call_seconds,
         }
+        against_true, worst = self._against_true_and_worst()
         return {
-            "Predicted against true": sections.predicted_against_true(
-                columns, self.test, self._before_and_after, truth="Measured"
-            ),
+            "Predicted against true": against_true,
             "Learning curve": self._plot_learning_curve(),
             "Speed against error": self._speed_against_error(inputs_per_second),
-            "Worst inputs": sections.worst_inputs(
-                columns, self.test, self.predictions["after"], self.metric
-            ),
+            "Worst inputs": worst,
             "Error bars": sections.error_bars(self.surrogate, self.metric),
             "When it pays for itself": sections.payback(self.surrogate.metrics | speed),
             "Rows left out": sections.left_out(self.failures, self.bad_rows),
         }
 
+    def _against_true_and_worst(self) -> tuple[list[Element], list[Element]]:
+        """The pictures of predictions and measurements, and the table of the worst rows."""
+        columns = self.surrogate.columns
+        after = self.predictions["after"]
+        if columns and isinstance(self.metric, ArrayMetric):
+            return (
+                whole_runs(columns.inputs, self.test, after, self.metric, truth="Measured"),
+                worst_runs(columns.inputs, self.test, after, self.metric),
+            )
+        pictures = sections.predicted_against_true(
+            columns, self.test, self._before_and_after, truth="Measured"
+        )
+        if columns:
+            pictures += measured_curves(
+                columns, self.surrogate.run_box, self.test, after, self.metric
+            )
+        return pictures, sections.worst_inputs(columns, self.test, after, self.metric)
+
     def _measure_speeds(self) -> tuple[dict[str, float], float]:
         """Each model's inputs a second in a batch, and the adapted one's seconds for one input."""
-        batch = timing_batch(self.test.inputs)
+        batch = timing_batch(self.test.inputs, self.surrogate.output_width)
         batch_calls = [partial(model.predict, batch) for model in self.models.values()]
         single_call = partial(self.surrogate.predict, batch[:1])
         *batch_seconds, call_seconds = best_seconds(*batch_calls, single_call)

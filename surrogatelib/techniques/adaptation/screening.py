@@ -89,8 +89,8 @@ def _usable(surrogate: Surrogate, examples: Examples) -> tuple[Examples, dict[in
 
 
 def _outliers(surrogate: Surrogate, examples: Examples) -> dict[int, Notice]:
-    """The rows far from a robust correction of the surrogate, if its inputs are numbers."""
-    if surrogate.columns is None:
+    """The rows far from a robust correction of the surrogate, if those are single numbers."""
+    if surrogate.columns is None or surrogate.columns.layout:
         return {}
     metric = metric_of(surrogate)
     expected = robustly_corrected(examples, surrogate.predict(examples.inputs), metric)

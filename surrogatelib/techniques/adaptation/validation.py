@@ -14,8 +14,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import metric_for
 from surrogatelib.core.examples import Examples
-from surrogatelib.core.metrics import Metric, metric_named
+from surrogatelib.core.metrics import Metric
 from surrogatelib.core.scores import error_entry
 from surrogatelib.core.surrogate import Retraining, Surrogate
 from surrogatelib.techniques.analysis.cross_validation import (
@@ -56,7 +57,7 @@ def retrain_or_keep(original: Surrogate, examples: Examples, how: Retraining) ->
 
 def metric_of(surrogate: Surrogate) -> Metric:
     """The metric that a surrogate was trained for."""
-    return metric_named(surrogate.goal.metric)
+    return metric_for(surrogate.goal.metric, surrogate.columns)
 
 
 def retrain_validated(original: Surrogate, examples: Examples, how: Retraining) -> Surrogate:

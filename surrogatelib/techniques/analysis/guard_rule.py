@@ -57,7 +57,7 @@ class GuardRule:
         is_wrong = (calibration.actual > tolerance).any(axis=1)
 
         # With k of n rows wrong below the threshold, a new row is so with a chance of (k + 1) in
-        # (n + 1) at most.
+        # (n + 1) at most. The 1 stands for all the rows of a new run, if runs have several.
         count = len(calibration)
         wrong_allowed = max(0, math.floor(_RISK * (count + 1)) - 1)
         doubts_when_wrong = np.append(np.sort(doubts[is_wrong]), math.inf)
@@ -70,7 +70,7 @@ class GuardRule:
             surrogate=surrogate,
             factors=factors,
             threshold=threshold,
-            risk=(wrong_allowed + 1) / (count + 1),
+            risk=wrong_allowed / (count + 1) + 1 / (int(calibration.run_count[0]) + 1),
             expected_share=float(np.mean(doubts < threshold)),
         )
 
@@ -79,15 +79,17 @@ class GuardRule:
 
         Args:
             rows: The inputs, of shape (n_rows, n_inputs).
-            predicted: Its predictions, of shape (n_rows, n_outputs).
+            predicted: Its predictions, of shape (n_rows, n_numbers).
         """
         surrogate = self.surrogate
         calibration = surrogate.calibrated_error_bars().calibration
-        expected = calibration.in_metric(surrogate.expected_errors(rows, predicted), predicted)
+        expected = surrogate.expected_errors(rows, predicted)
+        expected = calibration.in_metric(expected, predicted[:, : expected.shape[1]])
         is_sure = _doubts(self.factors, expected) < self.threshold
         is_sure &= np.isfinite(predicted).all(axis=1)
-        if surrogate.coverage.failures and surrogate.columns:
-            scores = surrogate.coverage.failures.scores(surrogate.columns.inputs, rows[is_sure])
+        if surrogate.coverage.failures:
+            box = surrogate.run_box
+            scores = surrogate.coverage.failures.scores(box, rows[is_sure, : len(box)])
             is_sure[is_sure] = scores < CLEAR_OF_FAILURES
         return is_sure
 

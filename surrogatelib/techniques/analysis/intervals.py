@@ -71,6 +71,8 @@ class HeldOutRuns:
 
     def sample(self, most: int) -> Self:
         """A random sample, if there are too many."""
+        if len(self.rows) <= most:
+            return self
         return self.where(np.random.default_rng(0).permutation(len(self.rows)) < most)
 
     @property
@@ -122,6 +124,7 @@ def _calibration(metric: Metric, scored: HeldOutRuns, expected: np.ndarray) -> C
         expected=expected,
         actual=np.nan_to_num(actual, nan=np.inf, posinf=np.inf),
         metric_scale=np.full(errors.shape[1], scale, float),
+        run_count=np.array([len(np.unique(scored.runs))]),
     )
     return replace(calibration, expected=calibration.in_metric(expected, scored.predicted))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from surrogatelib.core.examples import Examples
+from surrogatelib.core.examples import Examples, rows_by_input
 from surrogatelib.core.metrics import Metric
 
 # Outputs this close count as equal, since a sum over threads may round differently in each run.
@@ -44,8 +44,5 @@ def noise_floor(groups: Iterable[np.ndarray], metric: Metric) -> float | None:
 
 def repeats_in(examples: Examples) -> list[np.ndarray]:
     """The outputs of each input that occurs more than once among these rows of numbers."""
-    _, groups, counts = np.unique(
-        np.asarray(examples.inputs), axis=0, return_inverse=True, return_counts=True
-    )
-    in_order = examples.labels[np.argsort(groups.ravel(), kind="stable")]
-    return [runs for runs in np.split(in_order, np.cumsum(counts)[:-1]) if len(runs) > 1]
+    groups = rows_by_input(np.asarray(examples.inputs))
+    return [examples.labels[members] for members in groups if len(members) > 1]

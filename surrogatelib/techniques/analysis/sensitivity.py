@@ -12,7 +12,7 @@ import numpy as np
 
 from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.io.progress import progress
-from surrogatelib.core.spaces.boxes import Box, Columns
+from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.core.surrogate import Surrogate
 
 if TYPE_CHECKING:
@@ -36,6 +36,9 @@ def sensitivity(surrogate: Surrogate, *, samples: int = 16_384, seed: int = 0) -
     The inputs are taken to be independent, and spread evenly over their ranges, or over the
     logarithm of a range with that scale. The indices are the surrogate's, so they are the program's
     only as far as the surrogate is accurate. An output that never varies has indices of 0.
+
+    An array's indices are shares of the summed variance of its numbers. An axis is no input: curves
+    are compared at equal shares of their own lengths.
 
     Args:
         surrogate: A surrogate of a numeric program.
@@ -61,14 +64,15 @@ def sensitivity(surrogate: Surrogate, *, samples: int = 16_384, seed: int = 0) -
         raise UserError("sensitivity needs a surrogate of a numeric program")
     if not 1 <= samples <= MOST_SAMPLES or seed < 0:
         raise UserError(f"need 1 to {MOST_SAMPLES:,} samples, and a seed that is not negative")
-    warn(coverage_notices(surrogate, surrogate.columns.inputs))
+    warn(coverage_notices(surrogate))
     return sobol_table(surrogate, surrogate.columns, samples, seed)
 
 
-def coverage_notices(surrogate: Surrogate, box: Box) -> list[Notice]:
+def coverage_notices(surrogate: Surrogate) -> list[Notice]:
     """A warning if past runs left much of the box unvalidated, as a grid or related inputs do."""
-    rows = box.sample(256)
-    flagged_share = surrogate.outside(rows).mean()
+    box = surrogate.run_box
+    masks = surrogate.coverage.unvouched(box, box.sample(256))
+    flagged_share = np.any(list(masks.values()), axis=0).mean()
     if flagged_share <= _MOST_FLAGGED_SHARE:
         return []
     text = (
@@ -87,7 +91,7 @@ def sobol_table(surrogate: Surrogate, columns: Columns, samples: int, seed: int)
     repeats = []
     with progress("sampling", _REPEATS, "repeats") as advance:
         for random in np.random.default_rng(seed).spawn(_REPEATS):
-            repeats.append(_indices(surrogate, columns, samples_each, random))
+            repeats.append(_indices(surrogate, samples_each, random))
             advance(1)
     means = np.mean(repeats, axis=0)
     half_widths = stats.t.ppf((1 + _CONFIDENCE) / 2, _REPEATS - 1) * stats.sem(repeats, axis=0)
@@ -96,7 +100,7 @@ def sobol_table(surrogate: Surrogate, columns: Columns, samples: int, seed: int)
     for index, mean, half_width in zip(INDICES, means, half_widths, strict=True):
         figures[f"{index}_low"] = mean - half_width
         figures[f"{index}_high"] = mean + half_width
-    input_names = list(columns.inputs.ranges)
+    input_names = list(surrogate.run_box.ranges)
     tables = []
     for number, output in enumerate(columns.outputs):
         # An index is a share, though its estimate may stray a little beyond 0 or 1.
@@ -106,27 +110,31 @@ def sobol_table(surrogate: Surrogate, columns: Columns, samples: int, seed: int)
     return pd.concat(tables, ignore_index=True)
 
 
-def _indices(
-    surrogate: Surrogate, columns: Columns, samples: int, random: np.random.Generator
-) -> np.ndarray:
+def _indices(surrogate: Surrogate, samples: int, random: np.random.Generator) -> np.ndarray:
     """One estimate of the two `INDICES`, of shape (2, n_outputs, n_inputs)."""
     from scipy import stats
 
-    box = columns.inputs
+    box = surrogate.run_box
 
-    def outputs_at(unit: np.ndarray) -> np.ndarray:
+    def numbers_at(unit: np.ndarray) -> np.ndarray:
         """SciPy gives a column for each point of the unit cube, and wants a column back."""
-        outputs = surrogate.predict(box.from_unit(unit.T)).reshape(unit.shape[1], -1)
-        if not np.isfinite(outputs).all():
+        numbers = np.hstack(surrogate.sampled_outputs(box.from_unit(unit.T)))
+        if not np.isfinite(numbers).all():
             raise UserError("the surrogate's outputs are not finite everywhere in its ranges")
         # SciPy mishandles a single output of a single input, so one of zeros is added.
-        return np.vstack([outputs.T, np.zeros(len(outputs))])
+        return np.vstack([numbers.T, np.zeros(len(numbers))])
 
     distributions: list[Any] = [stats.uniform()] * len(box)
     with np.errstate(all="ignore"):
-        result = stats.sobol_indices(func=outputs_at, n=samples, dists=distributions, rng=random)
-    indices = np.reshape([result.first_order, result.total_order], (2, -1, len(box)))[:, :-1]
+        result = stats.sobol_indices(func=numbers_at, n=samples, dists=distributions, rng=random)
+    indices = np.reshape([result.first_order, result.total_order], (2, -1, len(box)))
 
-    outputs = outputs_at(random.random((len(box), samples)))[:-1]
-    is_constant = outputs.std(axis=1) <= _CONSTANT_SPREAD * abs(outputs).max(axis=1)
-    return np.where(is_constant[:, None], 0, indices)
+    by_output = []
+    start = 0
+    for numbers in surrogate.sampled_outputs(box.from_unit(random.random((samples, len(box))))):
+        varies = numbers.std(axis=0) > _CONSTANT_SPREAD * abs(numbers).max(axis=0)
+        variances = numbers.var(axis=0)[varies]
+        own_indices = indices[:, start : start + len(varies)][:, varies]
+        by_output.append(np.einsum("n,kni->ki", variances / variances.sum(), own_indices))
+        start += len(varies)
+    return np.stack(by_output, axis=1)

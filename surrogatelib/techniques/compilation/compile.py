@@ -24,9 +24,9 @@ What counts as "within the bound" depends on where the inputs come from:
   If they are rows of numbers, their gaps are tested as a table's are.
 
 Some sources have no separate validation and test runs, and are judged by k-fold cross-validation: a
-table with at most 2,000 distinct rows or fewer than 600 independent runs, and a sample whose budget
-is very small. Whatever the source, the bound is not met with fewer than 60 independent runs, unless
-those are all the inputs that there are.
+table with at most 2,000 distinct rows or fewer than 600 independent runs, a sample whose budget is
+very small, and a sample of arrays (`whole_runs.py`). Whatever the source, the bound is not met with
+fewer than 60 independent runs, unless those are all the inputs that there are.
 
 This folder's `__init__.py` defines its terms, such as run, bound and limit.
 """
@@ -36,9 +36,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, folds
-from surrogatelib.core.metrics import metric_named
+from surrogatelib.core.metrics import Metric, metric_named
 from surrogatelib.core.program import Inputs, Program
 from surrogatelib.core.spaces.boxes import Box
 from surrogatelib.core.surrogate import Candidate
@@ -76,6 +77,7 @@ from surrogatelib.techniques.compilation.task import CompilationTask, check_task
 from surrogatelib.techniques.compilation.timing import Speeds, measure_speeds
 from surrogatelib.techniques.compilation.uncertainty import failure_region
 from surrogatelib.techniques.compilation.verdicts import BoundCheck
+from surrogatelib.techniques.compilation.whole_runs import cross_validated_rounds
 
 _log = logging.getLogger("surrogatelib")
 
@@ -86,7 +88,7 @@ def compile(
     candidates: Sequence[Candidate],
     *,
     max_error: float,
-    metric: str = "mape",
+    metric: str | Metric = "mape",
     max_runs: int = 10_000,
     max_seconds: float = math.inf,
     seed: int = 0,
@@ -103,7 +105,7 @@ def compile(
         inputs: Ranges to sample (a `Box`), a list of inputs to run, or past runs (`Examples`).
         candidates: The models to train and choose from.
         max_error: The bound on each output's error. For MAPE, 0.03 is 3%.
-        metric: The name of the measure of error.
+        metric: The measure of error, or its name.
         max_runs: The most runs of the program, when we sample ranges.
         max_seconds: When we sample ranges, no run begins after this time.
         seed: Fixes the sample and the training.
@@ -113,9 +115,8 @@ def compile(
             A prediction for any other value of one is flagged.
     """
     check_task(candidates, max_error, max_runs, max_seconds, seed)
-    task = CompilationTask(
-        candidates=candidates, metric=metric_named(metric), max_error=max_error, seed=seed
-    )
+    metric = metric if isinstance(metric, Metric) else metric_named(metric)
+    task = CompilationTask(candidates=candidates, metric=metric, max_error=max_error, seed=seed)
 
     # 1. Train and validate the candidates.
     if isinstance(inputs, Examples):  # past runs
@@ -169,6 +170,8 @@ def _sample_and_train(task: CompilationTask, log: RunLog, box: Box) -> Evidence:
 
 def _train_on_growing_sample(task: CompilationTask, sample: GrowingSample) -> Evidence:
     """Double the sample until a candidate's error is within the bound, or the budget is spent."""
+    if isinstance(task.metric, ArrayMetric):
+        return evidence_from_sample(sample.log, cross_validated_rounds(task, sample))
     can_hold_rows_out = sample.draw_first_round()
     if not can_hold_rows_out:
         examples = sample.draw_the_rest()

@@ -129,10 +129,7 @@ class LossesAgainstMean(Losses):
         means = np.reshape([runs.mean(axis=0) for runs in repeats], shape)
         variances = np.reshape([runs.var(axis=0, ddof=1) / len(runs) for runs in repeats], shape)
         predicted = np.reshape(predicted, shape)
-        # For MAPE, the prediction stands in for the true mean, since it does not share the noise.
-        scale = abs(predicted) if metric.scale is None else np.array(metric.scale)
-        with np.errstate(all="ignore"):
-            debiased = ((predicted - means) ** 2 - variances) / scale**2
+        debiased = metric.mean_squares((predicted - means) ** 2 - variances, predicted)
         debiased = np.nan_to_num(debiased, nan=np.inf, posinf=np.inf)
         return cls(Losses.of(metric, predicted, means).by_output, metric, list(debiased.T))
 

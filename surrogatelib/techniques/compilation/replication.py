@@ -22,7 +22,7 @@ from surrogatelib.core.metrics import Metric
 from surrogatelib.core.spaces.boxes import Box
 from surrogatelib.techniques.analysis.cross_validation import FOLDS
 from surrogatelib.techniques.analysis.noise import noise_floor
-from surrogatelib.techniques.compilation.confidence import LossesAgainstMean
+from surrogatelib.techniques.compilation.confidence import FEWEST_SURE_RUNS, LossesAgainstMean
 from surrogatelib.techniques.compilation.run_log import RunLog
 from surrogatelib.techniques.compilation.selection import ModelComparison, cross_validate
 from surrogatelib.techniques.compilation.task import CompilationTask
@@ -45,6 +45,7 @@ _MOST_FIRST_REPEATS = 4
 _REPEATS_WORTH_HAVING = 16
 _MOST_GROWTH = 4  # in one round
 _LEAST_GROWTH = 9 / 8
+_TOP_UP_GROWTH = 5 / 4
 
 
 class Size(NamedTuple):
@@ -86,6 +87,19 @@ class ReplicatedSample:
         for repeat in range(1, repeats):
             self._run([i for i in usable[:most_inputs] if self._tries[i] == repeat], repeat)
 
+    def grow_to(self, size: Size) -> Size:
+        """Reach this size. Failures and duplicates are made up for, until a verdict can be sure."""
+        while True:
+            distinct_before = len(np.unique(self._rows, axis=0))
+            self.extend(size.inputs)
+            self.replicate(size.repeats)
+            has_new_inputs = len(np.unique(self._rows, axis=0)) > distinct_before
+            is_enough = len(self.repeated[0]) >= FEWEST_SURE_RUNS
+            can_go_on = self.log.runs_left > 0 and not self.log.deadline.has_passed
+            if is_enough or not (has_new_inputs and can_go_on):
+                return size
+            size = size._replace(inputs=math.ceil(_TOP_UP_GROWTH * size.inputs))
+
     def _run(self, indices: list[int], repeat: int) -> None:
         indices = indices[: self.log.runs_left]
         if not indices:
@@ -123,7 +137,10 @@ def run_pilot(sample: ReplicatedSample, task: CompilationTask) -> bool:
     sample.extend(PILOT_INPUTS)
     if sample.log.max_runs < LEAST_BUDGET_FOR_A_PILOT:
         return False
-    sample.replicate(2, _PILOT_REPEATED_INPUTS)
+    if getattr(sample.log.program, "draws_random_numbers", False):
+        sample.replicate(_PILOT_REPEATS_IF_NOISY)  # its noise may be rare, or only in places
+    else:
+        sample.replicate(2, _PILOT_REPEATED_INPUTS)
     if sample.noise_floor(task.metric) is None:
         return False
     sample.replicate(_PILOT_REPEATS_IF_NOISY)
@@ -150,8 +167,7 @@ def train_on_means(task: CompilationTask, sample: ReplicatedSample) -> Replicate
     rounds: list[ModelComparison] = []
     while True:
         runs_before = log.count
-        sample.extend(size.inputs)
-        sample.replicate(size.repeats)
+        size = sample.grow_to(size)
         if rounds and log.count == runs_before:
             return ReplicatedRounds(rounds)
         comparison = _cross_validate_on_means(task, sample)

@@ -1,18 +1,20 @@
 """The report of a compilation. Any way of choosing among trained candidates can fill it in."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.techniques.analysis.sensitivity import coverage_notices, sobol_table
 from surrogatelib.techniques.reporting import sections
+from surrogatelib.techniques.reporting.array_sections import whole_runs, worst_runs
 from surrogatelib.techniques.reporting.curves import CurvePoint
 from surrogatelib.techniques.reporting.elements import (
     Element,
@@ -98,18 +100,24 @@ class CompilationReport:
             failures: The input and the cause of each run that failed.
             bad_rows: A message for each row of past runs that could not be read.
         """
-        columns = surrogate.columns
+        columns = surrogate.columns and replace(surrogate.columns, inputs=surrogate.run_box)
         failed_runs: list[tuple[Mapping[str, Any], str]] = [
             (sections.input_cells(columns, one_input), cause) for one_input, cause in failures
         ]
         was_timed = "call_seconds" in surrogate.metrics
+        if isinstance(self.metric, ArrayMetric):
+            box = surrogate.run_box
+            against_true = whole_runs(box, test, predicted, self.metric, truth="Program")
+            worst = worst_runs(box, test, predicted, self.metric)
+        else:
+            by_name = {self.chosen: predicted}
+            against_true = sections.predicted_against_true(columns, test, by_name, truth="Program")
+            worst = sections.worst_inputs(columns, test, predicted, self.metric)
         return {
-            "Predicted against true": sections.predicted_against_true(
-                columns, test, {self.chosen: predicted}, truth="Program"
-            ),
+            "Predicted against true": against_true,
             "Learning curve": self._learning_curve(curve),
             "Speed against error": self.speed_against_error(),
-            "Worst inputs": sections.worst_inputs(columns, test, predicted, self.metric),
+            "Worst inputs": worst,
             "Error bars": sections.error_bars(surrogate, self.metric),
             "Which inputs matter": _sensitivity(surrogate),
             "When it pays for itself": sections.payback(surrogate.metrics) if was_timed else [],
@@ -133,7 +141,7 @@ class CompilationReport:
 def _sensitivity(surrogate: Surrogate) -> list[Element]:
     """The Sobol indices of the first few outputs, if there are several inputs to rank."""
     columns = surrogate.columns
-    if columns is None or len(columns.inputs) < 2:
+    if columns is None or len(surrogate.run_box) < 2:
         return []
     try:
         table = sobol_table(surrogate, columns, _SENSITIVITY_SAMPLES, seed=0)
@@ -144,7 +152,7 @@ def _sensitivity(surrogate: Surrogate) -> list[Element]:
         "ranges. The command sensitivity gives them more precisely, with intervals."
     )
     elements: list[Element] = [Paragraph(explanation)]
-    elements += map(Paragraph, coverage_notices(surrogate, columns.inputs))
+    elements += map(Paragraph, coverage_notices(surrogate))
     for output in columns.outputs[:_MOST_RANKED_OUTPUTS]:
         indices = table[table.output == output].head(_MOST_RANKED_INPUTS)
         draw = partial(plot_sensitivity, indices=indices, title=output)

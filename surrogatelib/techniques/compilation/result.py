@@ -43,6 +43,7 @@ class Compilation(SurrogateResult):
         metric: What the errors were measured by.
         surrogates: Every trained candidate, by name.
         test: The test inputs with the program's outputs; all rows, if they were cross-validated.
+            For arrays, a row holds a whole run.
         test_predictions: What the chosen candidate predicts for them. In a cross-validation, each
             row's prediction comes from the fit that left the row out.
         is_cross_validated: Whether they were.

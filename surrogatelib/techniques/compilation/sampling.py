@@ -86,6 +86,13 @@ class GrowingSample:
         self.log.require_enough(self.training.inputs)
         return self.training
 
+    def draw_more(self, count: int, seconds_to_spare: float) -> Examples:
+        """Add so many runs to the training rows, as far as the budget allows, and return those."""
+        if not self.log.deadline.earlier_by(seconds_to_spare).has_passed:
+            more = self._run_sobol_rows(min(count, self._runs_left), seconds_to_spare)
+            self.training = joined(self.training, more)
+        return self.training
+
     def move_test_rows_to_validation(self) -> None:
         """Leave the test set empty, so that the next round draws a new one."""
         self.validation = joined(self.validation, self.test)

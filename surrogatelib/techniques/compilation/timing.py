@@ -55,7 +55,7 @@ def measure_speeds(
         run_seconds: The time of each of its runs, if it timed them itself. It is then not run
             again, and their median is its time.
     """
-    batch = timing_batch(inputs)
+    batch = timing_batch(inputs, max(model.output_width for model in surrogates.values()))
     if program is None or run_seconds:
         seconds = best_seconds(*(partial(model.predict, batch) for model in surrogates.values()))
         program_seconds = float(np.median(run_seconds)) if run_seconds else math.nan

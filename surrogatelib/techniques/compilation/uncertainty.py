@@ -5,12 +5,14 @@ This chooses the rows for `analysis/intervals.py` and `analysis/failures.py`.
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.error_bars import ErrorBars
 from surrogatelib.core.examples import Examples, folds
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.spaces.boxes import Box
 from surrogatelib.core.spaces.coverage import FailureRegion
 from surrogatelib.core.surrogate import Candidate
+from surrogatelib.techniques.analysis.array_intervals import array_error_bars
 from surrogatelib.techniques.analysis.failures import learn_failure_region
 from surrogatelib.techniques.analysis.intervals import (
     MOST_MAPPED_ROWS,
@@ -43,16 +45,20 @@ def error_bars(
     box = comparison.columns.inputs
     predicted = comparison.validation_predictions[name]
     if comparison.repeats is not None:
-        return cross_conformal(box, comparison.metric, _single_runs(comparison, predicted))
-
-    mapped = HeldOutRuns.of(comparison.validation, predicted, comparison.validation_runs)
+        mapped = _single_runs(comparison, predicted)
+    else:
+        mapped = HeldOutRuns.of(comparison.validation, predicted, comparison.validation_runs)
+    if isinstance(comparison.metric, ArrayMetric):
+        if not comparison.is_cross_validated:
+            mapped = HeldOutRuns.of(*comparison.held_out_predictions(name), comparison.test_runs)
+        return array_error_bars(box, comparison.metric, mapped)
     if comparison.is_cross_validated:
         return cross_conformal(box, comparison.metric, mapped)
 
     has_few_errors = len(comparison.validation) < _ENOUGH_VALIDATION_ROWS
     if is_chosen and has_few_errors and comparison.validation_runs is None:
         mapped = _with_committee(task.candidate(name), evidence, box, task.seed)
-    scored = HeldOutRuns.of(*comparison.held_out_predictions(name))
+    scored = HeldOutRuns.of(*comparison.held_out_predictions(name), comparison.test_runs)
     return split_conformal(box, comparison.metric, mapped, scored)
 
 

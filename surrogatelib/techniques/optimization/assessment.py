@@ -6,7 +6,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,9 +49,8 @@ def assess(trials: Trials, chosen: Milestone, uncertainty: Identifiability) -> O
     }
 
     reasons = _misfits(trials, predictions, uncertainty.fitted_rows)
-    if reasons:
-        # Standard errors take the residuals to be noise, and here they are not.
-        uncertainty = replace(uncertainty, standard_errors={}, unidentified=[])
+    if trials.space.is_small and (reasons or not uncertainty.intervals):
+        uncertainty = uncertainty.without_estimates(trials.space)
     labels = problem.measurements.labels
     metric_warnings = near_zero_warnings(labels, trials.metric, problem.output_names)
 
@@ -74,9 +72,7 @@ def assess(trials: Trials, chosen: Milestone, uncertainty: Identifiability) -> O
         tested_on=tested_on,
         metric=trials.metric,
         misfits=reasons,
-        standard_errors=uncertainty.standard_errors,
-        unidentified=uncertainty.unidentified,
-        on_limit=uncertainty.on_limit,
+        **uncertainty.result_fields,
         failures=problem.failures,
         warnings=warn(metric_warnings + uncertainty.warnings),
         test=test,

@@ -4,16 +4,21 @@
 takes the Jacobian J of the residuals at the fitted values, and their root mean square s as the
 noise. The covariance of the parameters is then the inverse of JᵀJ / s² + I. Every parameter is in
 units of its range, so the identity I is a prior whose standard deviation is the whole range.
+
+A parameter's 95% interval is Student's t times its standard error to each side, within its range.
 """
 
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
+from scipy.stats import t as student
 
 from surrogatelib.core.errors import Notice
 from surrogatelib.core.examples import Examples, take
+from surrogatelib.core.spaces.parameters import ParameterSpace, Setting
+from surrogatelib.techniques.optimization.digits import rounded, rounded_interval
 from surrogatelib.techniques.optimization.least_squares.jacobian import estimate_jacobian
 from surrogatelib.techniques.optimization.least_squares.objective import (
     EvaluatedPoint,
@@ -56,13 +61,88 @@ class Identifiability:
         unidentified: Each group of parameters that cannot be told apart. A parameter that the
             measurements say little about is a group of one.
         on_limit: The parameters that ended on an end of their range.
+        intervals: Each parameter's 95% interval, in its own units.
+        correlations: The correlation of each parameter's error with each other's.
+        covariance: That of the errors, in units of the ranges.
         fitted_rows: The rows that the check ran, which the test of goodness of fit can use too.
     """
 
     standard_errors: dict[str, float] = field(default_factory=dict)
     unidentified: list[tuple[str, ...]] = field(default_factory=list)
     on_limit: list[str] = field(default_factory=list)
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    correlations: dict[str, dict[str, float]] = field(default_factory=dict)
+    covariance: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     fitted_rows: FittedRows | None = None
+
+    @classmethod
+    def of_information(
+        cls,
+        space: ParameterSpace,
+        values: np.ndarray,
+        information: np.ndarray,
+        *,
+        on_limit: np.ndarray,
+        degrees_of_freedom: float,
+        widening: float = 1,
+    ) -> Self:
+        """Invert the Fisher information, JᵀJ / s².
+
+        Args:
+            space: The parameters.
+            values: Their fitted values.
+            information: The matrix, in units of the ranges.
+            on_limit: A mask of the parameters that an end of their range may have held back.
+            degrees_of_freedom: Those of the noise's estimate.
+            widening: A further factor for the intervals.
+        """
+        eigenvalues, directions = np.linalg.eigh(information)
+        # Adding 1 is the prior. Rounding could make an eigenvalue negative, which `inv` would keep.
+        covariance = directions / (eigenvalues.clip(0) + 1) @ directions.T
+        errors = np.sqrt(np.diag(covariance))
+        reach = widening * student.ppf(0.975, max(degrees_of_freedom, 1)) * errors * space.width
+        low, high = (Setting(space, space.nearest(values + side * reach)) for side in (-1, 1))
+        correlations = (covariance / np.outer(errors, errors)).round(2) + 0.0  # without any -0.0
+        groups = _unidentified_groups(information, covariance, space.movable, on_limit)
+        names = np.array(space.names, object)
+        return cls(
+            standard_errors=dict(zip(space.names, errors.tolist(), strict=True)),
+            unidentified=[tuple(names[group]) for group in groups],
+            on_limit=list(names[on_limit]),
+            intervals=_within_ranges(space, low, high),
+            correlations={
+                name: dict(zip(space.names, row, strict=True))
+                for name, row in zip(space.names, correlations.tolist(), strict=True)
+            },
+            covariance=covariance,
+        )
+
+    def without_estimates(self, space: ParameterSpace) -> Self:
+        """For a fit whose residuals are not noise. Each interval is then the whole range."""
+        whole = _within_ranges(space, Setting(space, space.low), Setting(space, space.high))
+        return replace(self, standard_errors={}, unidentified=[], intervals=whole, correlations={})
+
+    def rounded(self, space: ParameterSpace, parameters: dict[str, float]) -> dict[str, float]:
+        """The parameters, without the digits that make no difference to the fit.
+
+        That goes by the error that each would have if the others were known. Two parameters that
+        trade off thus keep a digit more than their intervals do, so that together they still fit.
+        """
+        own_errors = space.width / np.sqrt(np.diag(np.linalg.pinv(self.covariance, 0)).clip(1))
+        kept = {}
+        for name, error, is_integer in zip(space.names, own_errors, space.integer, strict=True):
+            value = parameters[name]
+            in_its_units = error * value if name in space.logs else error
+            low, high = self.intervals[name]
+            half_width = min(2 * in_its_units, (high - low) / 2)
+            kept[name] = value if is_integer else min(max(rounded(value, half_width), low), high)
+        return kept
+
+    @property
+    def result_fields(self) -> dict[str, Any]:
+        """The fields that an `Optimization` has too."""
+        names = ("standard_errors", "unidentified", "on_limit", "intervals", "correlations")
+        return {name: getattr(self, name) for name in names}
 
     @classmethod
     def not_checked(cls) -> Self:
@@ -77,6 +157,18 @@ class Identifiability:
             text = f"{name} is at an end of its range; a wider range may fit better."
             warnings.append(Notice("on-limit", text))
         return warnings
+
+
+def _within_ranges(
+    space: ParameterSpace, low: Setting, high: Setting
+) -> dict[str, tuple[float, float]]:
+    """Each parameter's interval, rounded outwards but not past its range."""
+    least, greatest = Setting(space, space.low), Setting(space, space.high)
+    intervals = {}
+    for name, is_integer in zip(space.names, space.integer, strict=True):
+        ends = (low[name], high[name]) if is_integer else rounded_interval(low[name], high[name])
+        intervals[name] = (max(ends[0], least[name]), min(ends[1], greatest[name]))
+    return intervals
 
 
 def _unidentified_warning(group: tuple[str, ...]) -> Notice:
@@ -123,20 +215,21 @@ def identifiability(trials: Trials, values: np.ndarray) -> Identifiability:
     noise = max(np.sqrt(np.mean(residuals**2)), _LEAST_NOISE)
     # The Fisher information is scaled up from the sample to all the training rows.
     information = jacobian.T @ jacobian * (n_rows / len(rows)) / noise**2
-    covariance = np.linalg.inv(information + np.eye(len(space)))
-    standard_errors = np.sqrt(np.diag(covariance))
-
-    has_an_effect = jacobian.any(0)
-    on_limit = _is_on_limit(objective, centre) & has_an_effect
-    groups = _unidentified_groups(information, covariance, space.movable, on_limit)
-    checked = Examples(take(trials.training.inputs, rows), objective.labels)
-    names = np.array(space.names, object)
-    return Identifiability(
-        standard_errors=dict(zip(space.names, standard_errors.tolist(), strict=True)),
-        unidentified=[tuple(names[group]) for group in groups],
-        on_limit=list(names[on_limit]),
-        fitted_rows=FittedRows(checked, centre.outputs),
+    count = trials.training.labels.size
+    degrees_of_freedom = max(count - len(space), 1)
+    # The fit has shrunk the residuals. And with normal noise, least absolute errors scatter more
+    # than least squares do, by the square root of π / 2.
+    inefficiency = np.pi / 2 if trials.metric.scale is None else 1
+    estimates = Identifiability.of_information(
+        space,
+        values,
+        information,
+        on_limit=_is_on_limit(objective, centre) & jacobian.any(0),
+        degrees_of_freedom=degrees_of_freedom,
+        widening=np.sqrt(inefficiency * count / degrees_of_freedom),
     )
+    checked = Examples(take(trials.training.inputs, rows), objective.labels)
+    return replace(estimates, fitted_rows=FittedRows(checked, centre.outputs))
 
 
 def _central_jacobian(objective: Objective, centre: EvaluatedPoint) -> np.ndarray:

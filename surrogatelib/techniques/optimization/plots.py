@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 _RATIO_FOR_A_LOG_AXIS = 30
 
 
-def plot_milestones(axes: "Axes", history: "pd.DataFrame", metric: Metric) -> None:
+def plot_milestones(axes: "Axes", history: "pd.DataFrame", metric: Metric, label: str) -> None:
     """Draw the program's validation error against the evaluations that the fit had spent.
 
     A cross shows the error that a surrogate predicted for the parameters that it led to.
 
     Args:
         history: `Optimization.history`, which has a row for each result that a stage marked.
+        label: What the legend calls the program's error.
     """
     axes.plot(
         history.evaluations,
@@ -32,7 +33,7 @@ def plot_milestones(axes: "Axes", history: "pd.DataFrame", metric: Metric) -> No
         "o-",
         color=COLOURS["ours"],
         markersize=4,
-        label="in the program (validation rows)",
+        label=label,
     )
     promised_errors = history[f"promised_{metric.name}"]
     if promised_errors.notna().any():
@@ -51,17 +52,25 @@ def plot_milestones(axes: "Axes", history: "pd.DataFrame", metric: Metric) -> No
     axes.legend()
 
 
-def plot_search(axes: "Axes", values: np.ndarray, maximizes: bool, output_name: str) -> None:
-    """Draw the output of each run of a search for an extreme, and the best output so far."""
+def plot_search(
+    axes: "Axes", values: np.ndarray, is_feasible: np.ndarray, maximizes: bool, output_name: str
+) -> None:
+    """Draw the output of each run of a search for an extreme, and the best feasible one so far."""
     run_numbers = np.arange(1, len(values) + 1)
     # Unlike `maximum` and `minimum`, these ignore the NaN of a failed run.
     better_of_two = np.fmax if maximizes else np.fmin
-    best_so_far = better_of_two.accumulate(values)
-    axes.plot(run_numbers, values, ".", color=COLOURS["baseline"], markersize=4, label="each run")
+    best_so_far = better_of_two.accumulate(np.where(is_feasible, values, np.nan))
+    is_refused = ~is_feasible & np.isfinite(values)
+    marks = {"each run": (is_feasible, ".")}
+    if is_refused.any():
+        marks = {"feasible": (is_feasible, "."), "breaks a constraint": (is_refused, "x")}
+    for label, (shown, marker) in marks.items():
+        colour = COLOURS["baseline" if marker == "." else "bound"]
+        axes.plot(run_numbers[shown], values[shown], marker, color=colour, ms=4, label=label)
     axes.step(run_numbers, best_so_far, where="post", color=COLOURS["ours"], label="best so far")
     axes.set_xlabel("Runs of the program")
     axes.set_ylabel(output_name, parse_math=False)
     least = np.nanmin(values)
     if least > 0 and np.nanmax(values) > _RATIO_FOR_A_LOG_AXIS * least:
         axes.set_yscale("log")
-    axes.legend()
+    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)

@@ -4,6 +4,7 @@
 `verdict`, `summary` and `sections` into the notebook's display and the HTML report.
 """
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,12 +15,14 @@ import numpy as np
 
 from surrogatelib.core.errors import Notice
 from surrogatelib.core.examples import Examples
+from surrogatelib.core.io.formulas import csv_text
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.techniques.measurements import left_out_sentence
 from surrogatelib.techniques.optimization.failed_runs import FailedRun, shareable_runs
 from surrogatelib.techniques.optimization.parameter_files import write_parameters
 from surrogatelib.techniques.optimization.plots import plot_milestones
+from surrogatelib.techniques.optimization.posterior_samples import Posterior
 from surrogatelib.techniques.reporting import sections
 from surrogatelib.techniques.reporting.elements import (
     ColumnFormat,
@@ -70,6 +73,12 @@ class Optimization(Result):
             judged so. A fit to other inputs, such as x86 basic blocks, has just its errors.
         standard_errors: Each parameter's standard error, as a share of its range. It is empty with
             more than 30 parameters, or if the fit is not `met`.
+        intervals: Each parameter's 95% interval, as `(low, high)`. It is the whole range if the
+            fit is not `met`, and there are none with more than 30 parameters.
+        correlations: For each parameter, the correlation of its error with each other's. It is
+            empty when `standard_errors` is.
+        posterior: The `Posterior`, if `samples` were asked for. The `intervals` and `correlations`
+            are then those of its samples.
         unidentified: Each group of parameters that the measurements cannot tell apart, and each
             single parameter that they say little about. It is empty when `standard_errors` is.
         on_limit: The parameters that ended on a limit of their range, if there are at most 30.
@@ -97,6 +106,9 @@ class Optimization(Result):
     metric: Metric
     misfits: Sequence[Notice]
     standard_errors: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    correlations: dict[str, dict[str, float]]
+    posterior: Posterior | None = None
     unidentified: list[tuple[str, ...]]
     on_limit: list[str]
     failures: dict[int, str]
@@ -130,10 +142,31 @@ class Optimization(Result):
     def verdict(self) -> str:
         """The result in a few sentences. If the fit is not `met`, it begins with why."""
         sentences = [*self.misfits, *self._outcome()]
+        if self.posterior:
+            sentences.append(self.posterior.sentence)
         left_out = left_out_sentence(self.failures, self.bad_rows)
         if left_out:
             sentences.append(left_out)
         return " ".join(sentences)
+
+    def with_posterior(self, posterior: Posterior) -> Self:
+        """The same fit with this posterior. If that passed its checks, its intervals are used."""
+        drawn = replace(
+            self,
+            posterior=posterior,
+            evaluations=self.evaluations + posterior.runs,
+            misfits=[*self.misfits, *posterior.misfits],
+        )
+        if posterior.misfits:
+            return drawn
+        return replace(drawn, intervals=posterior.intervals, correlations=posterior.correlations)
+
+    @property
+    def samples_text(self) -> str:
+        """The posterior's samples as CSV, with a column for each parameter."""
+        assert self.posterior is not None
+        samples = self.posterior.samples
+        return csv_text([samples.columns, *samples.itertuples(index=False)])
 
     def _outcome(self) -> list[str]:
         errors = self._test_errors
@@ -170,7 +203,8 @@ class Optimization(Result):
             self.columns, self.test, before_and_after, truth="Measured"
         )
         return {
-            "Parameters": [self._parameter_table()],
+            "Parameters": self._parameter_elements(),
+            **self._posterior_sections(),
             "Predicted against true": [self._error_table(), *parity_plots],
             "Learning curve": [self._progress_plot()],
             "Cost against error": [self._history_table()],
@@ -195,16 +229,27 @@ class Optimization(Result):
     def _parameter_table(self) -> ReportTable:
         titles = ["parameter", "default", "fitted"]
         if self.standard_errors:
-            titles.append("standard error, of its range")
+            titles += ["95% interval", "standard error, of its range"]
         rows = []
         for name in self._listed_names:
             row: list[Any] = [name, self.defaults[name], self.parameters[name]]
+            if self.standard_errors:
+                row.append("{:.12g} to {:.12g}".format(*self.intervals[name]))
             if self.standard_errors and name in self.on_limit:
                 row.append("on its limit")
             elif self.standard_errors:
                 row.append(f"{self.standard_errors[name]:.1%}")
             rows.append(row)
         return ReportTable(titles, rows)
+
+    def _parameter_elements(self) -> list[Element]:
+        if len(self.correlations) < 2:
+            return [self._parameter_table()]
+        rows = [[name, *row.values()] for name, row in self.correlations.items()]
+        return [self._parameter_table(), ReportTable(["correlation", *self.correlations], rows)]
+
+    def _posterior_sections(self) -> Sections:
+        return {"Posterior": self.posterior.elements()} if self.posterior else {}
 
     def _error_table(self) -> ReportTable:
         return ReportTable.from_frame(self.errors, sections.error_formats(self.metric))
@@ -219,8 +264,8 @@ class Optimization(Result):
         }
         return ReportTable.from_frame(self.history.drop_duplicates(), formats)
 
-    def _progress_plot(self) -> Picture:
-        draw = partial(plot_milestones, history=self.history, metric=self.metric)
+    def _progress_plot(self, label: str = "in the program (validation rows)") -> Picture:
+        draw = partial(plot_milestones, history=self.history, metric=self.metric, label=label)
         return Picture.drawn(draw, "The program's error against the number of its evaluations")
 
     def _cost_paragraph(self) -> Paragraph:
@@ -258,13 +303,17 @@ class Optimization(Result):
         stored = self.stored(with_rows=with_rows)
         content = {
             "parameters": self.parameters,
+            "intervals": self.intervals,
+            "correlations": self.correlations,
             "met": self.met,
             "misfits": [{"kind": reason.kind, "text": reason.public} for reason in self.misfits],
             "metric": self.metric.name,
-            "errors": self._test_errors.to_dict(),
+            "errors": self._test_errors.dropna().to_dict(),
             "tested_on": self.tested_on,
             "evaluations": self.evaluations,
             "unidentified": self.unidentified,
             "warnings": [warning.public for warning in self.warnings],
         }
+        if self.posterior:
+            content["samples_sha256"] = hashlib.sha256(self.samples_text.encode()).hexdigest()
         write_parameters(Path(path), content | stored.json_fields, stored.report)

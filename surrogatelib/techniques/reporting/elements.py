@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
-_PICTURE_HEIGHT_INCHES = 3.2
 _SHOWN_PIXELS_PER_INCH = 110  # fewer than a figure is drawn with, so that it stays sharp
 
 
@@ -84,14 +83,20 @@ class Picture:
     width_pixels: int
 
     @classmethod
-    def drawn(cls, draw: Callable[["Axes"], None], alt: str, width_inches: float = 5.5) -> Self:
+    def drawn(
+        cls,
+        draw: Callable[["Axes"], None],
+        alt: str,
+        width_inches: float = 5.5,
+        height_inches: float = 3.2,
+    ) -> Self:
         """The picture that `draw` makes on empty matplotlib axes."""
         import matplotlib
         from matplotlib.figure import Figure
 
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of letters in a user's names that the font lacks
-            figure = Figure(figsize=(width_inches, _PICTURE_HEIGHT_INCHES))
+            figure = Figure(figsize=(width_inches, height_inches))
             draw(figure.subplots())
             image = data_url(figure)
         return cls(image, alt, round(_SHOWN_PIXELS_PER_INCH * width_inches))

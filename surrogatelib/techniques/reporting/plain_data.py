@@ -16,12 +16,14 @@ import msgspec
 import numpy as np
 import safetensors.numpy
 
+from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.io.store import array_bytes
 from surrogatelib.core.io.surrogate_folders import StoredSurrogate
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.registry import Registry
+from surrogatelib.core.spaces.arrays import ArrayLayout, Axis
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.spaces.parameters import ParameterSpace
 from surrogatelib.core.surrogate import Surrogate
@@ -52,6 +54,9 @@ def storable(name: str) -> Callable[[type], type]:
     return register
 
 
+storable("array layout")(ArrayLayout)
+storable("array metric")(ArrayMetric)
+storable("axis")(Axis)
 storable("columns")(Columns)
 storable("examples")(Examples)
 storable("metric")(Metric)

@@ -110,7 +110,7 @@ def worst_inputs(
 
 def error_bars(surrogate: Surrogate, metric: Metric) -> list[Element]:
     """How wide the surrogate's intervals are, and how much of a guard's work it could do."""
-    if surrogate.error_bars is None:
+    if surrogate.error_bars is None or surrogate.error_bars.spread:
         return []
     calibration = surrogate.error_bars.calibration
     if calibration.highest_level < _REPORTED_LEVEL:

@@ -107,7 +107,7 @@ def test_a_surrogate_with_no_error_bars_says_how_to_get_them():
 def test_the_conformal_quantile_is_the_least_that_covers_the_level(count, percent):
     scores = np.random.default_rng(count).permutation(count)[:, None] + 1.0
     calibration = Calibration(
-        scores=scores, expected=scores, actual=scores, metric_scale=np.ones(1)
+        scores=scores, expected=scores, actual=scores, metric_scale=np.ones(1), run_count=[199]
     )
     # A new score is as likely to fall into any of the count + 1 gaps.
     enough = [rank for rank in range(1, count + 1) if 100 * rank >= percent * (count + 1)]

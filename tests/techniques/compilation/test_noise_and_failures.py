@@ -149,3 +149,25 @@ def test_failures_at_random_flag_nothing():
     result = compile_here(flaky, max_error=0.01)
     assert not result.surrogate.outside(FRESH).any()
     assert "no region" in result.warnings[-1]
+
+
+def test_failed_inputs_of_a_noisy_program_are_made_up_for():
+    def partly(x, y):
+        if x > 1.5:
+            raise ValueError("no answer")
+        return mean(x, y) * random.gauss(1, 0.05)
+
+    assert compile_here(partly, max_error=0.05, max_runs=3000).met
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_in_only_a_part_of_the_ranges_is_noticed(seed):
+    def in_places(x, y):
+        return mean(x, y) * (1 + (x > 1.75) * random.gauss(0, 0.3))
+
+    assert compile_here(in_places, max_error=0.5, max_runs=100, seed=seed).noise_floor
+
+
+def test_repeats_of_an_input_count_once_in_the_risk_of_a_guard():
+    surrogate = compile_here(skewed, max_error=0.1, max_runs=600).surrogate
+    assert surrogatelib.guard(surrogate, skewed, tolerance=0.1).risk > 1 / 200

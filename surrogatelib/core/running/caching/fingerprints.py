@@ -13,6 +13,7 @@ generators that must be seeded before a function is run.
 import copyreg
 import dis
 import hashlib
+import importlib.util
 import random
 import sys
 import sysconfig
@@ -20,7 +21,7 @@ import types
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from surrogatelib.core.running.seeding import GENERATORS
 
 _PLAIN_TYPES = (type(None), bool, int, float, complex, str, bytes)
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")  # the bytecode for `value.name`
+_LONGEST_CHAIN = 8  # of attributes, as in `package.module.function`
 _PICKLE_PROTOCOL = 4
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
@@ -159,7 +161,11 @@ def _is_users(module_name: str | None) -> bool:
         return True
     package = (module_name or "").partition(".")[0]
     path = getattr(sys.modules.get(module_name or ""), "__file__", None)
-    if not path:
+    return _is_users_file(package, path)
+
+
+def _is_users_file(package: str, path: str | None) -> bool:
+    if path is None or path in ("", "built-in", "frozen"):
         return package not in sys.stdlib_module_names
     is_installed = "site-packages" in path or "dist-packages" in path
     return not (is_installed or package == "surrogatelib" or path.startswith(_STANDARD_LIBRARY))
@@ -182,6 +188,34 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
             yield from _instructions(constant)
 
 
+def _imported(
+    function: types.FunctionType, name: str, level: int, members: tuple[str, ...] | None
+) -> tuple[Any, ...]:
+    """What an `import` in a function's body brings in, if that is the user's own code."""
+    if not isinstance(level, int):  # a huge function has other bytecode before its imports
+        return ()
+    try:
+        name = importlib.util.resolve_name("." * level + name, function.__globals__["__package__"])
+        package = importlib.util.find_spec(name.partition(".")[0])
+        if package is None:
+            return ()
+        folders = package.submodule_search_locations or [""]
+        if not _is_users_file(package.name, package.origin or next(iter(folders))):
+            return ()
+        module = __import__(name, fromlist=members or ["__name__"])
+    except Exception:  # the function may never reach this import; if it does, its run fails
+        return ()
+    values = [getattr(module, member, None) for member in members] if members else [module]
+    return tuple(map(_contents, values))
+
+
+def _contents(value: Any) -> Any:
+    """All that a module defines, since we cannot see which part is used. Any other value stays."""
+    if not isinstance(value, types.ModuleType):
+        return value
+    return {name: member for name, member in vars(value).items() if not name.startswith("__")}
+
+
 def _references(function: types.FunctionType) -> list[Any]:
     """List a function's default arguments, and the global and enclosing variables that it reads.
 
@@ -192,17 +226,24 @@ def _references(function: types.FunctionType) -> list[Any]:
     visible = function.__globals__ | _closure(function)
     read = {}
     written = set()
-    for instruction, following in pairwise(_instructions(function.__code__)):
+    instructions = list(_instructions(function.__code__))
+    for place, instruction in enumerate(instructions):
         name = instruction.argval
         if instruction.opname in ("STORE_GLOBAL", "STORE_DEREF"):
             written.add(name)
+        elif instruction.opname == "IMPORT_NAME":
+            level, members = (earlier.argval for earlier in instructions[place - 2 : place])
+            read[f"import {name} {members}"] = _imported(function, name, level, members)
         elif instruction.opname in ("LOAD_GLOBAL", "LOAD_DEREF") and name in visible:
             value = visible[name]
-            attribute = following.argval if following.opname in _ATTRIBUTE_LOADS else None
-            if attribute and isinstance(value, types.ModuleType) and _is_users(value.__name__):
-                # Of a user's module, only what the function uses counts.
-                read[f"{name}.{attribute}"] = getattr(value, attribute, None)
-            elif attribute == "append" and isinstance(value, list):
+            later = instructions[place + 1 : place + _LONGEST_CHAIN]
+            loads = takewhile(lambda following: following.opname in _ATTRIBUTE_LOADS, later)
+            attributes = [load.argval for load in loads]
+            # Of a user's module, only what the function uses counts.
+            while attributes and isinstance(value, types.ModuleType) and _is_users(value.__name__):
+                name = f"{name}.{attributes[0]}"
+                value = getattr(value, attributes.pop(0), None)
+            if attributes[:1] == ["append"] and isinstance(value, list):
                 written.add(name)
             else:
                 read[name] = value

@@ -5,7 +5,6 @@ call of the program, and the *box* holds the range of each input.
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import METRICS
 from surrogatelib.core.spaces.boxes import Box, Columns
+from surrogatelib.techniques.optimization.extremes.runs import RunsSoFar
 from surrogatelib.techniques.optimization.failed_runs import FailedRun, shareable_runs
 from surrogatelib.techniques.optimization.parameter_files import write_parameters
 from surrogatelib.techniques.optimization.plots import plot_search
@@ -33,7 +33,8 @@ _LISTED_RUNS = 10
 class Optimum(Result):
     """What `find_extreme` found. In a notebook it shows as a short report with a plot.
 
-    A result that was saved without its rows is loaded with no `box`, `rows` or `predicted`.
+    A result that was saved without its rows is loaded with no `box`, `rows`, `run_outputs` or
+    `predicted`.
 
     Fields:
         output: The name of the output.
@@ -41,14 +42,19 @@ class Optimum(Result):
         inputs: The inputs of the best run, by name.
         value: What the real program gave for those inputs. For a noisy program, it is the mean of
             further runs that played no part in the choice.
+        outputs: The same for every output that is a single number, by name.
+        constraints: The constraints, as text.
+        broken: Those that the result does not meet. If no run was feasible, it is the nearest.
         standard_error: That of the mean, or None if the program is not noisy.
         repeats: How many runs repeated an input, to find the noise or to average it out.
         on_edge: The inputs that the best run has at an end of their range.
         is_exhaustive: Whether every input in the ranges was run.
         values: The output of each run, in order; NaN for a run that failed.
+        is_feasible: Whether each run succeeded and met the constraints.
         failed_runs: The inputs and the cause of each run that failed.
         box: The ranges that were searched.
         rows: The inputs of each run, of shape (n_runs, n_inputs).
+        run_outputs: The `outputs` of each run, of shape (n_runs, n_outputs).
         predicted: What the surrogate predicted before each run. It is NaN for the initial sample,
             which came before any surrogate.
     """
@@ -60,57 +66,73 @@ class Optimum(Result):
     maximizes: bool
     inputs: dict[str, Any]
     value: float
+    outputs: dict[str, float]
+    constraints: list[str]
+    broken: list[str]
     standard_error: float | None
     repeats: int
     on_edge: list[str]
     is_exhaustive: bool
     values: np.ndarray
+    is_feasible: np.ndarray
     failed_runs: list[FailedRun]
     box: Box | None
     rows: np.ndarray
+    run_outputs: np.ndarray
     predicted: np.ndarray
 
     @classmethod
-    def of_runs(
-        cls,
-        *,
-        output: str,
-        maximizes: bool,
-        box: Box,
-        rows: np.ndarray,
-        values: np.ndarray,
-        predicted: np.ndarray,
-        failures: Mapping[int, str],
-        best: int,
-        confirmations: np.ndarray,
-        repeats: int,
-    ) -> Self:
+    def of_runs(cls, runs: RunsSoFar, best: int, confirmations: np.ndarray) -> Self:
         """Build the result from all the runs of a search.
 
-        The arguments are the fields of the same names. `failures` has the cause of each failed run,
-        by the run's number. `best` is the number of the chosen run, and `confirmations` has the
-        outputs of any further runs of its input.
+        Args:
+            runs: The runs.
+            best: The number of the chosen run.
+            confirmations: The outputs of any further runs of its input.
         """
-        value = values[best]
+        goal, box = runs.goal, runs.box
+        rows = box.from_unit(runs.points)
+        place = goal.place(goal.name)
+        outputs = runs.outputs[best]
         standard_error = None
         if len(confirmations) > 1:
-            value = confirmations.mean()
-            standard_error = float(confirmations.std(ddof=1) / math.sqrt(len(confirmations)))
+            outputs = confirmations.mean(axis=0)
+            deviation = confirmations[:, place].std(ddof=1)
+            standard_error = float(deviation / math.sqrt(len(confirmations)))
         return cls(
-            output=output,
-            maximizes=maximizes,
+            output=goal.name,
+            maximizes=goal.maximizes,
             inputs=box.arguments(rows[best]),
-            value=float(value),
+            value=float(outputs[place]),
+            outputs=dict(zip(goal.columns, outputs.tolist(), strict=True)),
+            constraints=[str(constraint) for constraint in goal.constraints],
+            broken=[
+                str(constraint)
+                for constraint in goal.constraints
+                if not constraint.holds(outputs[goal.place(constraint.output)])
+            ],
             standard_error=standard_error,
-            repeats=repeats,
+            repeats=runs.repeat_count,
             on_edge=_inputs_on_edge(box, rows[best]),
-            is_exhaustive=len(values) >= _count_inputs(box),
-            values=values,
-            failed_runs=[(box.arguments(rows[run]), cause) for run, cause in failures.items()],
+            is_exhaustive=len(runs) >= _count_inputs(box),
+            values=runs.values,
+            is_feasible=goal.is_feasible(runs.outputs),
+            failed_runs=[(box.arguments(rows[run]), cause) for run, cause in runs.failures.items()],
             box=box,
             rows=rows,
-            predicted=predicted,
+            run_outputs=runs.outputs,
+            predicted=runs.predicted,
         )
+
+    @property
+    def met(self) -> bool:
+        """Whether the result meets every constraint."""
+        return not self.broken
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether it is not `met`."""
+        return not self.met
 
     @property
     def evaluations(self) -> int:
@@ -120,6 +142,8 @@ class Optimum(Result):
     @property
     def verdict(self) -> str:
         """The result in a few sentences."""
+        if self.broken:
+            return " ".join([self._infeasible_sentence(), *self._failure_sentences()])
         extreme = "greatest" if self.maximizes else "least"
         better = "greater" if self.maximizes else "lower"
         sentences = [
@@ -128,8 +152,8 @@ class Optimum(Result):
         ]
         if self.standard_error is not None:
             sentences = [
-                f"The program is noisy. Of {self.evaluations:,} runs, the surrogate expects the "
-                f"{extreme} mean at {assignments(self.inputs)}. Further runs there gave a mean "
+                f"The program is noisy. Of {self.evaluations:,} runs, the {extreme} mean seems to "
+                f"be at {assignments(self.inputs)}. Further runs there gave a mean "
                 f"{self.output} of {self.value:.4g}, with a standard error of "
                 f"{self.standard_error:.2g}. Other inputs may have a {better} mean."
             ]
@@ -144,14 +168,31 @@ class Optimum(Result):
             )
         else:
             sentences.append("It lies on no edge of the ranges.")
-        if self.failed_runs:
-            sentences.append(f"{len(self.failed_runs):,} of the runs failed.")
-        return " ".join(sentences)
+        if self.constraints:
+            met = f"It meets {' and '.join(self.constraints)}, with {assignments(self.outputs)}."
+            sentences.insert(1, met)
+        return " ".join(sentences + self._failure_sentences())
+
+    def _infeasible_sentence(self) -> str:
+        opening = f"None of {self.evaluations:,} runs meets the constraints. The nearest"
+        if self.standard_error is not None:
+            opening = "The program is noisy. On average over further runs, the best input"
+        return (
+            f"{opening}, at {assignments(self.inputs)}, has {assignments(self.outputs)}, which "
+            f"breaks {' and '.join(self.broken)}. Relax that, widen the ranges or allow more runs."
+        )
+
+    def _failure_sentences(self) -> list[str]:
+        return [f"{len(self.failed_runs):,} of the runs failed."] if self.failed_runs else []
 
     def summary(self) -> list[Element]:
         """A plot of the progress."""
         draw = partial(
-            plot_search, values=self.values, maximizes=self.maximizes, output_name=self.output
+            plot_search,
+            values=self.values,
+            is_feasible=self.is_feasible,
+            maximizes=self.maximizes,
+            output_name=self.output,
         )
         return [Picture.drawn(draw, "The output of each run, and the best so far")]
 
@@ -166,12 +207,15 @@ class Optimum(Result):
         }
 
     def _best_runs_table(self, box: Box) -> ReportTable:
-        best_first = np.argsort(-self.values if self.maximizes else self.values)
+        scores = -self.values if self.maximizes else self.values
+        titles = [*box.ranges, *self.outputs]
         rows = []
-        for run in best_first[:_LISTED_RUNS]:
-            inputs = box.arguments(self.rows[run])
-            rows.append([*inputs.values(), self.values[run]])
-        return ReportTable([*box.ranges, self.output], rows)
+        for run in np.lexsort([scores, ~self.is_feasible])[:_LISTED_RUNS]:
+            row = [*box.arguments(self.rows[run]).values(), *self.run_outputs[run]]
+            rows.append(
+                [*row, "yes" if self.is_feasible[run] else "no"] if self.constraints else row
+            )
+        return ReportTable([*titles, "feasible"] if self.constraints else titles, rows)
 
     def _surrogate_sections(self, box: Box) -> Sections:
         """How well the surrogate predicted the runs that it chose."""
@@ -195,6 +239,7 @@ class Optimum(Result):
             failed_runs=shareable_runs(self.failed_runs),
             box=None,
             rows=np.empty((0, len(self.inputs))),
+            run_outputs=self.run_outputs[:0],
             predicted=np.empty(0),
         )
 
@@ -211,6 +256,9 @@ class Optimum(Result):
             "goal": "maximize" if self.maximizes else "minimize",
             "output": self.output,
             "value": self.value,
+            "outputs": self.outputs,
+            "constraints": self.constraints,
+            "met": self.met,
             "standard_error": self.standard_error,
             "evaluations": self.evaluations,
             "on_edge": self.on_edge,

@@ -153,7 +153,8 @@ def nrmse(predicted: np.ndarray, true: np.ndarray) -> float:
 
 def fields(rows: np.ndarray, points: int) -> np.ndarray:
     """The plate's temperatures, with a row for each run."""
-    return np.array([plate.temperature(*row, FIELD_CELLS, points).ravel() for row in rows])
+    program = partial(plate.temperature, cells=FIELD_CELLS, points=points)
+    return np.array([program(*row).ravel() for row in rows])
 
 
 def compile_field(points: int) -> dict[str, Any]:

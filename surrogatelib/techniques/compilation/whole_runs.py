@@ -65,7 +65,9 @@ def _screened(task: CompilationTask, examples: Examples, held_out: np.ndarray) -
     if len(task.candidates) < _FEWEST_TO_SCREEN:
         return task
     training, validation = examples.where(~held_out), examples.where(held_out)
-    trial = validate_on_holdout(task.candidates, training, validation, None, task.metric, task.seed)
+    trial = validate_on_holdout(
+        task.candidates, training, validation, validation, task.metric, task.seed
+    )
     return _without_stragglers(task, trial.errors(), _FAR_BEHIND_ON_ONE_FOLD)
 
 

@@ -119,6 +119,12 @@ def test_a_spike_is_left_out(row):
     assert result.parameters["rate"] == pytest.approx(0.7, abs=0.03)
 
 
+def test_noise_that_grows_with_the_curve_is_no_spike():
+    for seed in range(10):
+        volts = formula(T, 3, 1.5) * np.random.default_rng(seed).normal(1, 0.05, 41)
+        assert not fit(table={"t": T, "volts": volts}, metric="mape").failures
+
+
 def test_a_wrong_model_is_not_met_and_gets_no_narrow_interval():
     result = fit(table={"t": T, "volts": 2 + np.sin(3 * T)}, budget=60)
     assert not result.met

@@ -13,6 +13,7 @@ from surrogatelib.techniques.optimization.goodness_of_fit import misfits
 # Hampel's filter: a spike is this many robust deviations from the median of its neighbours.
 _SPIKE_DEVIATIONS = 8
 _WINDOW = 5
+_NOISE_WINDOW = 7
 _LEAST_SPIKE = 0.02  # of the curve's own spread
 _FEWEST_TESTED = 10  # points of a curve, for any test of it
 # Under independent noise, the correlation of n neighbours has a standard deviation of 1 / √n.
@@ -30,16 +31,24 @@ def spikes(points: MeasuredPoints, predicted: np.ndarray) -> np.ndarray:
             continue
         measured = points.values[curve]
         misses = predicted[curve] - measured
-        # The difference of two independent misses is √2 times as large as one.
-        noise = robust_spread(np.diff(misses)) / np.sqrt(2)
-        limit = max(_SPIKE_DEVIATIONS * noise, _LEAST_SPIKE * robust_spread(measured))
+        limit = np.maximum(
+            _SPIKE_DEVIATIONS * _noise(misses), _LEAST_SPIKE * robust_spread(measured)
+        )
         jumps = [
             abs(each - median_filter(each, _WINDOW, mode="mirror")) for each in (measured, misses)
         ]
-        is_spike[curve] = (np.minimum(*jumps) > limit) & (limit > 0)
+        is_spike[curve] = np.minimum(*jumps) > limit
         # At an end, a steep curve that the program misses would pass for a spike.
         is_spike[curve[[0, -1]]] &= jumps[0][[0, -1]] > np.ptp(measured[1:-1])
     return is_spike
+
+
+def _noise(misses: np.ndarray) -> np.ndarray:
+    """A robust standard deviation at each point. Noise may be larger where the curve is high."""
+    # The median difference of two independent normal numbers is about their deviation.
+    differences = abs(np.diff(misses, prepend=misses[1]))
+    nearby = median_filter(differences, _NOISE_WINDOW, mode="mirror")
+    return np.maximum(nearby, np.median(differences))
 
 
 def points_per_independent_miss(points: MeasuredPoints, residuals: np.ndarray) -> float:

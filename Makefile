@@ -4,7 +4,7 @@ RUN := PATH="$(BIN):$$PATH"
 PYTEST := $(RUN) OMP_NUM_THREADS=1 pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 PROFILE ?= quick
 
-.PHONY: book env test check-release clean
+.PHONY: book env test lint unit-tests check-release clean
 
 book: env
 	$(RUN) surrogatelib book --profile $(PROFILE)
@@ -15,13 +15,20 @@ env: .venv/.ready
 	sh scripts/make_env.sh
 	touch $@
 
-# nbval runs the executed smoke chapters again, and compares each cell's output with the first run's.
-test: env
+lint: env
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) mypy
 	$(RUN) lint-imports
+	$(RUN) mypy
+
+unit-tests: env
 	$(PYTEST)
+
+# The tests start hundreds of processes, which may not be allowed to cache our bytecode themselves.
+# nbval runs the executed smoke chapters again, and compares each cell's output with the first run's.
+test: env
+	$(RUN) python -m compileall -q surrogatelib book/surrogatebook
+	$(MAKE) --jobs 2 lint unit-tests
 	$(RUN) surrogatelib book --profile smoke
 	$(RUN) ruff check _build/stage/*.ipynb
 	SURROGATELIB_PROGRESS=/dev/null $(PYTEST) --nbval --nbval-current-env _build/stage/*.ipynb

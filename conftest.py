@@ -1,8 +1,12 @@
 """What the tests and the examples in docstrings share."""
 
+import gc
 from pathlib import Path
 
 import pytest
+
+# PyTorch and its like hold millions of objects, which each full collection would go through.
+gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)

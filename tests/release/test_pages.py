@@ -73,8 +73,10 @@ def contrast(element):
     return max(background / darkest, lightest / background)
 
 
-@pytest.mark.parametrize("theme", ["light", "dark"])
-@pytest.mark.parametrize("name", ["welcome", *TAUGHT])
+# Figures are drawn for a light page, so it is the dark theme that can hide one.
+@pytest.mark.parametrize(
+    ("name", "theme"), [("welcome", "light"), *((name, "dark") for name in ("welcome", *TAUGHT))]
+)
 def test_figures_and_tables_are_legible(browser, name, theme):
     page = browser.new_page(offline=True, color_scheme=theme)
     page.goto((HTML / f"{name}.html").as_uri(), wait_until="load")

@@ -15,6 +15,7 @@ from surrogatelib.api.calibration import add_posterior, fit_curves, match, reser
 from surrogatelib.api.extremes import find_extreme
 from surrogatelib.api.programs import as_spec
 from surrogatelib.core.errors import UserError
+from surrogatelib.core.examples import Examples
 from surrogatelib.core.nn.binding import ParameterModel
 from surrogatelib.core.program import Program
 from surrogatelib.core.running.labelling import forget_labels
@@ -44,8 +45,9 @@ from surrogatelib.numeric.tables.array_tables import find_layout
 from surrogatelib.numeric.tables.measurements import read_measurements, report_bad_rows
 from surrogatelib.numeric.tables.reading import is_table
 from surrogatelib.techniques.optimization import fit
+from surrogatelib.techniques.optimization.budget import ProblemSize
 from surrogatelib.techniques.optimization.extremes.result import Optimum
-from surrogatelib.techniques.optimization.plan import FitOptions
+from surrogatelib.techniques.optimization.plan import FitOptions, plan_fit
 from surrogatelib.techniques.optimization.result import Optimization
 from surrogatelib.techniques.optimization.stage import Stage, check_model
 from surrogatelib.techniques.optimization.stages.surrogate_descent import (
@@ -273,7 +275,9 @@ def optimize(
             if test is not None:
                 test = read_measurements(test, table.columns).examples
             if samples:
-                options = _sparing(options, reserve_for_posterior(space, table, samples))
+                options = _sparing(
+                    options, reserve_for_posterior(space, table, samples), space, table.examples
+                )
             result = fit_by(runs, table.examples, test, columns=columns, options=options)
             if samples:
                 result = add_posterior(
@@ -297,13 +301,18 @@ def _refuse(reason: str, **arguments: object) -> None:
             raise UserError(f"`{name}` {reason}")
 
 
-def _sparing(options: FitOptions, reserve: int) -> FitOptions:
+def _sparing(
+    options: FitOptions, reserve: int, space: ParameterSpace, measurements: Examples
+) -> FitOptions:
     """The options for a fit that leaves so many runs of its budget to the posterior."""
     if options.budget is None:
         return options
-    if options.budget <= reserve:
-        raise UserError(f"the posterior alone needs {reserve:,} runs; got {options.budget} in all")
-    return replace(options, budget=options.budget - reserve)
+    spared = replace(options, budget=options.budget - reserve)
+    try:
+        plan_fit(space, ProblemSize.of(space, measurements, None), spared)
+    except UserError as error:
+        raise UserError(f"the posterior takes {reserve:,} runs; besides those, {error}") from None
+    return spared
 
 
 def _parameter_space(spec: Spec, requested: Any) -> ParameterSpace:

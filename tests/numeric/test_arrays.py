@@ -71,6 +71,15 @@ def test_the_axis_is_an_input_and_is_flagged_past_the_end(of_decay):
     assert of_decay.surrogate.outside(points).tolist() == [False, False, False, True]
 
 
+def test_a_place_before_a_logarithmic_axis_is_flagged():
+    hertz = np.geomspace(1e-3, 1e9, 50)
+    result = compile_here(
+        lambda a, b: {"f": hertz, "v": a + b / (1 + hertz)}, along="f", max_runs=20
+    )
+    points = {"a": 1.5, "b": 2, "f": [-500, 1e-6, 1e-3, 1e9]}
+    assert result.surrogate.outside(points).tolist() == [True, True, False, False]
+
+
 def test_the_guard_runs_the_program_for_a_whole_array_or_a_point(of_field, of_decay):
     guard = surrogatelib.guard(of_field.surrogate, field, tolerance=0.05)
     answers = guard.answer([[1.5, 2], [7, 2]])
@@ -162,6 +171,11 @@ def test_a_bad_array_costs_only_its_own_run(bad, kind, cause):
     [failure] = result.failures.values()
     assert failure.kind == kind and cause in failure.lower()
     assert result.surrogate(a=1.5, b=2) == pytest.approx(field(1.5, 2), rel=0.01)
+
+
+def test_each_round_has_its_own_place_on_the_learning_curve():
+    result = compile_here(field, max_error=1e-9, max_runs=128)
+    assert result.curve.reset_index().rows.tolist() == pytest.approx([51, 100], abs=2)
 
 
 def test_too_many_numbers_are_refused():

@@ -24,6 +24,9 @@ MOST_NUMBERS = 1_000_000  # in the outputs of one run
 _KNOTS_PER_STEP = 4
 _MOST_EXTRA_KNOTS = 2000
 _SAME_FRACTION = 1e-9
+# A position may pass an end by these shares of the whole axis, and of the step at that end.
+_END_SLACK = 1e-6
+_END_STEP_SLACK = 0.01
 
 RunOutputs = Mapping[str, np.ndarray]  # of one run, by name, with any axes
 
@@ -171,6 +174,13 @@ def locate(axis: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndar
     length = axis[step + 1] - axis[step]
     share = (positions - axis[step]) / np.where(length > 0, length, 1)
     return step, share.clip(0, 1)
+
+
+def is_past_an_end(axis: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Which positions are beyond a rising axis, by more than typing fewer digits explains."""
+    steps = np.array([axis[1] - axis[0], axis[-1] - axis[-2]])
+    before, after = np.minimum(_END_SLACK * (axis[-1] - axis[0]), _END_STEP_SLACK * steps)
+    return (positions < axis[0] - before) | (positions > axis[-1] + after)
 
 
 def corners(axes: Sequence[np.ndarray], points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

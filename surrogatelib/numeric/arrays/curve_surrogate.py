@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from surrogatelib.core.io.surrogate_folders import StoredSurrogate
-from surrogatelib.core.spaces.arrays import ArrayLayout, corners
+from surrogatelib.core.spaces.arrays import ArrayLayout, corners, is_past_an_end
 from surrogatelib.core.spaces.boxes import Box, Columns, point_rows
 from surrogatelib.core.spaces.ranges import Range
 from surrogatelib.core.surrogate import Retraining, Surrogate
@@ -19,7 +19,6 @@ from surrogatelib.numeric.models.graph import describe
 from surrogatelib.numeric.models.surrogate import NumericSurrogate
 from surrogatelib.numeric.models.training_set import TrainingSet
 
-_END_SLACK = 1e-6  # a place that is typed with fewer digits may pass an end by this share
 _ROWS_AT_ONCE = 8192
 # Sobol indices are taken over this many places on the axes.
 _SAMPLED_PLACES = 48
@@ -158,7 +157,7 @@ class CurveSurrogate(NumericSurrogate):
         masks = self.coverage.unvouched(self.run_box, rows[:, : len(self.run_box)])
         _, _, fractions = self._runs_and_fractions(rows)
         for axis, column in zip(self.layout.axes, fractions.T, strict=True):
-            masks[axis.name] = (column < -_END_SLACK) | (column > 1 + _END_SLACK)
+            masks[axis.name] = is_past_an_end(axis.fractions, column)
         return masks
 
     def on_error_map(self, rows: np.ndarray) -> tuple[Box, np.ndarray]:

@@ -7,6 +7,7 @@ The table has one of three forms:
 - If the program has no inputs, its arrays may instead run down the table, in order.
 """
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -26,6 +27,8 @@ from surrogatelib.numeric.tables.array_tables import find_layout, titles_of
 from surrogatelib.numeric.tables.measurements import read_measurements
 from surrogatelib.numeric.tables.reading import TableExamples, is_table, read_examples
 from surrogatelib.techniques.optimization.calibration.points import MeasuredPoints
+
+_log = logging.getLogger("surrogatelib")
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,22 @@ def match_curves(runner: Runner, program: NumericProgram, measurements: Any) -> 
         names=(outputs, tuple(program.along)),
     )
 
-    def read(answers: Sequence[Answer]) -> np.ndarray:
-        return curves.read(answers, extends=True).values.ravel()
+    runner.answers(runner.jobs(curves.run_rows[:1], [{}]))  # the fit's first run shows the shapes
+    numbers = [each.name for each in runner.layout if not each.shape]
+    keep = _without_repeats(points, np.isin(outputs, numbers)[points.outputs])
 
-    return MatchedRuns(runner, table, points, curves.run_rows, read)
+    def read(answers: Sequence[Answer]) -> np.ndarray:
+        return curves.read(answers, extends=True).values.ravel()[keep]
+
+    return MatchedRuns(runner, table, points.where(keep), curves.run_rows, read)
+
+
+def _without_repeats(points: MeasuredPoints, is_single_number: np.ndarray) -> np.ndarray:
+    """A mask of the points to keep. A single number that is copied down a column counts once."""
+    keys = np.column_stack([points.outputs, points.runs, points.values])
+    keep = ~is_single_number
+    keep[np.unique(keys, axis=0, return_index=True)[1]] = True
+    return keep
 
 
 def match_rows(runner: Runner, table: TableExamples) -> MatchedRuns:
@@ -145,7 +160,12 @@ def _measured_outputs(
     if not is_table(measurements) or len(outputs) == 1:
         return tuple(outputs)
     titles = titles_of(measurements, inputs)
-    return tuple(name for name in outputs if find_columns(titles, name)) or tuple(outputs)
+    found = tuple(name for name in outputs if find_columns(titles, name)) or tuple(outputs)
+    if missing := [name for name in outputs if name not in found]:
+        _log.info(
+            "The measurements have no column for %s, which is not fitted.", ", ".join(missing)
+        )
+    return found
 
 
 def _as_row(answer: Answer, layout: ArrayLayout) -> np.ndarray:

@@ -13,13 +13,12 @@ from surrogatelib.core.program import Inputs, Outputs
 from surrogatelib.core.running.jobs import Answer
 from surrogatelib.core.running.labelling import open_runner
 from surrogatelib.core.running.runner import Advance, Runner, ignore_progress
-from surrogatelib.core.spaces.arrays import at_points
+from surrogatelib.core.spaces.arrays import at_points, is_past_an_end
 from surrogatelib.core.spaces.boxes import Box
 from surrogatelib.core.spaces.ranges import Range
 from surrogatelib.numeric.programs.base import NumericProgram
 
 _ANY_PLACE = Range(-1e300, 1e300)
-_END_SLACK = 1e-6  # a place that is typed with fewer digits may pass an end by this share
 
 
 @dataclass(frozen=True)
@@ -94,8 +93,7 @@ class CurvePoints:
     ) -> dict[int, str]:
         errors: dict[int, str] = {}
         for name, axis, column in zip(self.along, axes, places.T, strict=True):
-            slack = _END_SLACK * (axis[-1] - axis[0])
-            is_past = (column < axis[0] - slack) | (column > axis[-1] + slack)
+            is_past = is_past_an_end(axis, column)
             cause = Notice("out-of-range", f"its {name} runs from {axis[0]:g} to {axis[-1]:g}")
             errors |= dict.fromkeys(members[is_past].tolist(), cause)
         return errors

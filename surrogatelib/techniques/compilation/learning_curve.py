@@ -35,8 +35,9 @@ class CompilationCurve(LearningCurve):
         if len(rounds) == 1:
             points += self._points_with_fewer_rows(training, validation)
         for comparison in rounds:
-            # The fits of a cross-validation lack a fold, which the final surrogates have.
-            rows = len(training) if comparison.is_cross_validated else len(comparison.training)
+            rows = len(comparison.training)
+            if comparison.is_cross_validated:  # its fits lack a fold, as those of the first did
+                rows = rows * len(training) // len(rounds[0].training)
             points += [CurvePoint(rows, name, error) for name, error in comparison.errors().items()]
         return points
 

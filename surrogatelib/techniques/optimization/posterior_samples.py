@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # An error of this size in the log-likelihood changes a sample's weight by about a third.
-_MOST_DISAGREEMENT = 0.3
+MOST_DISAGREEMENT = 0.3
 _FEWEST_INDEPENDENT_SAMPLES = 200
 _MOST_DRAWN_PARAMETERS = 6
 _MOST_DRAWN_SAMPLES = 1500
@@ -61,12 +61,12 @@ class Posterior:
     @property
     def misfits(self) -> list[Notice]:
         """Why the samples cannot be used."""
-        if self.disagreement > _MOST_DISAGREEMENT:
+        if self.disagreement > MOST_DISAGREEMENT:
             text = (
                 "The posterior's surrogate disagrees with the program, so its samples are unsure."
             )
         elif self.independent_samples < min(_FEWEST_INDEPENDENT_SAMPLES, len(self.samples)):
-            text = "The posterior's chain hardly moved, so its samples are unsure."
+            text = "The posterior's chain did not settle, so its samples are unsure."
         else:
             return []
         advice = (

@@ -150,6 +150,38 @@ def test_a_local_minimum_a_failing_default_and_an_integer_are_got_past():
     assert fit(wave, wave(7.3, 2), space).parameters == pytest.approx({"hertz": 7.3, "power": 2})
 
 
+@pytest.mark.parametrize("high", [1e4, 1e6])
+def test_a_very_wide_range_gives_the_same_fit(high):
+    result = fit(space=SPACE | {"rate": {"low": 0, "high": high, "default": 1}})
+    assert result.met and not result.warnings
+    assert result.intervals["rate"] == pytest.approx(fit().intervals["rate"], abs=0.002)
+
+
+def test_a_single_number_beside_a_curve_counts_once():
+    result = fit(
+        lambda height, rate: decay(height, rate) | {"peak": height},
+        measure() | {"peak": [3.02] * 41},
+    )
+    assert result.met and len(result.test) == 42 and result.evaluations < 40
+
+
+def test_rounding_never_leads_to_where_the_program_fails():
+    def fragile(height, rate):
+        if rate > 0.6568:
+            raise ValueError("it diverges")
+        return decay(height, rate)
+
+    assert fit(fragile, space=SPACE | {"rate": (0.1, 1)}).parameters["rate"] <= 0.6568
+
+
+def test_a_chain_that_cannot_follow_a_thin_ridge_gives_no_narrow_interval():
+    space = {"height": (0.5, 9), "gain": (0.5, 2)}
+    table = measure(noise=0.0001)
+    result = fit(lambda height, gain: decay(height * gain, 0.7), table, space, samples=500)
+    low, high = result.intervals["height"]
+    assert low < 2 and high > 5
+
+
 def test_parameters_that_trade_off_are_named():
     result = fit(
         lambda height, gain: decay(height * gain, 0.7), None, {"height": (1, 4), "gain": (1, 3)}

@@ -63,6 +63,7 @@ def test_a_constraint_is_parsed(text, expected):
         ("fence <= area", "cannot read"),
         ("fence <= 2 * 2", "cannot read"),
         ("fence <= nan", "cannot read"),
+        ("5 < fence < 4", "no run can meet both"),
         ("1 < 2", "cannot read"),
         ("print('run') < 4", "there is no output"),
         ("x <= 2", "x is an input"),

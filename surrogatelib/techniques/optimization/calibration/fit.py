@@ -205,7 +205,9 @@ def _uncertainty(experiment: Experiment, solution: Solution, redundancy: float) 
     space = experiment.space
     jacobian = solution.jacobian(experiment)
     distance_to_end = np.minimum(solution.values - space.low, space.high - solution.values)
-    is_at_end = distance_to_end <= _LIMIT_TOLERANCE * space.width
+    # In a very wide range, a parameter may be near an end and yet many standard errors from it.
+    own_errors = 1 / np.maximum(np.linalg.norm(jacobian, axis=0), 1)
+    is_at_end = distance_to_end <= np.minimum(_LIMIT_TOLERANCE, own_errors) * space.width
     return Identifiability.of_information(
         space,
         solution.values,

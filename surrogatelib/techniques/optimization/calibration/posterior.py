@@ -27,7 +27,7 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.spaces.boxes import sobol
 from surrogatelib.core.spaces.parameters import ParameterSpace, Setting
 from surrogatelib.techniques.optimization.calibration.points import Experiment
-from surrogatelib.techniques.optimization.posterior_samples import Posterior
+from surrogatelib.techniques.optimization.posterior_samples import MOST_DISAGREEMENT, Posterior
 
 DEFAULT_SETTINGS = 500  # for the fit and the posterior together
 _MOST_PARAMETERS = 12
@@ -42,6 +42,7 @@ _FEWEST_WALKERS = 48
 _BURN_IN_STEPS = 200
 _STEPS_PER_PARAMETER = 100  # in each round; the last chain may go on
 _MOST_EXTENSIONS = 4
+_MOST_DRIFT = 0.15  # in the logarithm of the chain's spread, from its first half to its second
 _WANTED_INDEPENDENT_SAMPLES = 2000
 # A point is left out of the surrogate if its log-likelihood is this far below the best, and enough
 # others are nearer. The residuals far out would only make those that matter harder to fit.
@@ -209,7 +210,8 @@ def draw_posterior(
         if disagreement <= _GOOD_AGREEMENT or experiment.settings_left < size // 2:
             break
 
-    chain.lengthen()
+    if disagreement <= MOST_DISAGREEMENT:
+        chain.lengthen()
     settings = frame.settings(chain.draw(count, random))
     return Posterior(
         samples=pd.DataFrame([dict(Setting(frame.space, values)) for values in settings]),
@@ -252,11 +254,18 @@ class _Chain:
 
     @property
     def independent_samples(self) -> int:
-        """The length of the chain over its autocorrelation time."""
+        """The length of the chain over its autocorrelation time, or 0 if it is still spreading."""
+        chain = self._sampler.get_chain(discard=_BURN_IN_STEPS)
+        steps, walkers, _ = chain.shape
+        early, late = (half.std(axis=(0, 1)) for half in np.array_split(chain, 2))
         with np.errstate(all="ignore"):
+            if not np.all(abs(np.log(late / early)) < _MOST_DRIFT):
+                return 0
             times = self._sampler.get_autocorr_time(discard=_BURN_IN_STEPS, tol=0)
-        length = (self._sampler.iteration - _BURN_IN_STEPS) * self._sampler.nwalkers
-        return int(length / max(1, np.nan_to_num(times, nan=length).max()))
+            # That takes out each walker's own mean, and so misses walkers that are stuck apart.
+            times_apart = steps * chain.mean(axis=0).var(axis=0) / chain.var(axis=(0, 1))
+        longest = np.nan_to_num([times, times_apart], nan=steps).max()
+        return int(steps * walkers / max(1, longest))
 
     def lengthen(self) -> None:
         """Double the chain until it has enough independent samples, within a limit."""

@@ -13,6 +13,7 @@ from surrogatelib.core.metrics import Metric
 from surrogatelib.core.spaces.parameters import Setting
 from surrogatelib.techniques.optimization.calibration.fit import FittedCurves
 from surrogatelib.techniques.optimization.calibration.points import Experiment, MeasuredPoints
+from surrogatelib.techniques.optimization.calibration.solver import sum_of_squares
 from surrogatelib.techniques.optimization.result import Optimization
 from surrogatelib.techniques.reporting import sections
 from surrogatelib.techniques.reporting.elements import Element, Picture, Sections
@@ -68,7 +69,7 @@ class CurveFit(Optimization):
         if fitted.misfits:
             uncertainty = uncertainty.without_estimates(space)
         else:
-            parameters = uncertainty.rounded(space, parameters)
+            parameters = _rounded_if_as_good(experiment, fitted)
         defaults = dict(Setting(space, space.default))
         misses = abs(after - points.values) / points.scales(metric)
         return cls(
@@ -109,7 +110,7 @@ class CurveFit(Optimization):
         """The sections of the report."""
         return {
             "Parameters": self._parameter_elements(),
-            "The fit and its residuals": [self._error_table(), *self._curve_pictures()],
+            "The fit and its residuals": self._curve_pictures(),
             **self._posterior_sections(),
             "Learning curve": [self._progress_plot("on the fitted points")],
             "When it pays for itself": [self._cost_paragraph()],
@@ -134,6 +135,17 @@ class CurveFit(Optimization):
     def without_rows(self) -> Self:
         """A copy with no measurements."""
         return replace(super().without_rows(), points=None)
+
+
+def _rounded_if_as_good(experiment: Experiment, fitted: FittedCurves) -> dict[str, float]:
+    """The rounded parameters, unless a run shows that rounding crossed a step or a failure."""
+    space = experiment.space
+    exact = dict(Setting(space, fitted.values))
+    rounded = fitted.uncertainty.rounded(space, exact)
+    if not experiment.settings_left:
+        return rounded
+    loss = sum_of_squares(experiment, space.array_of(rounded))
+    return rounded if loss < sum_of_squares(experiment, fitted.values) + 1 else exact
 
 
 def _error(points: MeasuredPoints, predicted: np.ndarray, metric: Metric) -> float:

@@ -19,6 +19,11 @@ from surrogatelib.techniques.optimization.least_squares.objective import OutOfRu
 _SPAN = 3e-3
 _LEAST_SIZE = 0.01  # of its range, for a parameter that is near 0
 _STRETCH_IF_FLAT = 30
+# A difference is too long if it moves the curves by more than this share of their spread, as it may
+# in a very wide range. It is then shortened, up to so many times.
+_LARGEST_CHANGE = 0.05
+_SHORTENING = 30
+_MOST_SHORTENINGS = 4
 # The search ends once a step gains less than this share of the sum of squares, or is this short.
 _LEAST_GAIN = 1e-4
 _SHORTEST_STEP = 1e-7
@@ -122,8 +127,21 @@ def _slopes(experiment: Experiment, values: np.ndarray, free: np.ndarray) -> np.
     """Forward differences, of shape (n_points, n_free). A failed or flat one is tried again."""
     space = experiment.space
     indices = np.flatnonzero(free)
-    spans = _spans(space, values)[indices]
+    spans = (_spans(space, values) * experiment.span_factors)[indices]
     slopes = _differences(experiment, values, indices, spans)
+    # A curve that is far from the measurements may be far larger than they are.
+    scales = experiment.points.scales(experiment.metric)
+    misses = experiment.outputs(values[None])[0] - experiment.points.values
+    spread = max(np.linalg.norm(scales), np.linalg.norm(misses))
+    for _ in range(_MOST_SHORTENINGS):
+        changes = np.linalg.norm(slopes, axis=0) * abs(spans) / space.width[indices]
+        is_long = (changes > _LARGEST_CHANGE * spread) & ~space.integer[indices]
+        if not 0 < is_long.sum() <= experiment.settings_left:
+            break
+        experiment.span_factors[indices[is_long]] /= _SHORTENING
+        spans[is_long] /= _SHORTENING
+        slopes[:, is_long] = _differences(experiment, values, indices[is_long], spans[is_long])
+
     has_failed = np.isnan(slopes).any(axis=0)
     again = has_failed | ~slopes.any(axis=0)
     if again.any() and again.sum() <= experiment.settings_left:

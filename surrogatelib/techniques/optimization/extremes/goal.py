@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Self
 
 import numpy as np
@@ -88,6 +89,10 @@ class SearchGoal:
         for name in (self.name, *(constraint.output for constraint in self.constraints)):
             if name not in self.columns:
                 raise UserError(f"there is no output {name!r}; {suggest(name, self.columns)}")
+        for lower, upper in permutations(self.constraints, 2):
+            are_opposite = lower.output == upper.output and lower.sign > upper.sign
+            if are_opposite and lower.limit > upper.limit:
+                raise UserError(f"no run can meet both {lower} and {upper}")
 
     @property
     def sign(self) -> int:

@@ -175,11 +175,12 @@ class Optimum(Result):
 
     def _infeasible_sentence(self) -> str:
         opening = f"None of {self.evaluations:,} runs meets the constraints. The nearest"
+        remedy = "widen the ranges" if self.is_exhaustive else "widen the ranges or allow more runs"
         if self.standard_error is not None:
             opening = "The program is noisy. On average over further runs, the best input"
         return (
             f"{opening}, at {assignments(self.inputs)}, has {assignments(self.outputs)}, which "
-            f"breaks {' and '.join(self.broken)}. Relax that, widen the ranges or allow more runs."
+            f"breaks {' and '.join(self.broken)}. Relax that, or {remedy}."
         )
 
     def _failure_sentences(self) -> list[str]:

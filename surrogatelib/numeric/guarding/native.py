@@ -8,6 +8,7 @@ The formula mirrors `GuardRule.is_sure`, and a test holds the two together.
 import ctypes
 import math
 import platform
+import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,7 +24,9 @@ from surrogatelib.numeric.models.surrogate import NumericSurrogate
 from surrogatelib.numeric.programs.c_compiler import compile_c
 from surrogatelib.techniques.analysis.guard_rule import CLEAR_OF_FAILURES, GuardRule
 
-_FLAGS = ("-O3", "-fno-math-errno", "-shared", "-fPIC")
+# Most of the time goes on the error map's sums, which are vectorised only if they may be reordered.
+_REORDERING = ("-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math")
+_FLAGS = ("-O3", "-fno-math-errno", *_REORDERING, "-shared", "-fPIC")
 
 # From one row within the ranges to its outputs, or to None if the surrogate is unsure.
 SureOutputs = Callable[[Sequence[float]], list[float] | None]
@@ -44,13 +47,13 @@ def compile_rule(rule: GuardRule) -> SureOutputs | None:
     except (UserError, OSError):
         return None
 
-    input_array = ctypes.c_double * n_inputs
+    pack = struct.Struct(f"{n_inputs}d").pack  # several times as quick as an array of ctypes
     output_array = ctypes.c_double * (2 * n_outputs + 1)
     threshold = rule.threshold
 
     def sure_outputs(row: Sequence[float]) -> list[float] | None:
         numbers = output_array()  # a new one for each call, so that threads share nothing
-        function(input_array(*row), numbers)
+        function(pack(*row), numbers)
         # These tests are false for NaN too.
         for doubt in numbers[n_outputs:-1]:
             if not abs(doubt) < threshold:

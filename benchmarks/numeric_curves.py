@@ -4,7 +4,7 @@
     pip install pybamm
     python benchmarks/numeric_curves.py ~/peers [--record]
 
-It needs ngspice too, and takes about a quarter of an hour. Times are of the CPU, on one thread.
+It needs ngspice too, and takes about ten minutes. Times are of the CPU, on one thread.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -38,6 +39,7 @@ from surrogatelib.core import mape
 from surrogatelib.core.spaces.parameters import Setting
 
 PEER_SCRIPT = Path(__file__).parent / "peers" / "arrays.py"
+PARTS_AT_ONCE = 2
 FRESH_RUNS = 100
 BATTERY_RUNS = 64
 FIELD_RUNS = 200
@@ -54,7 +56,7 @@ NOISE_VOLTS = 0.005
 MEASURED_POINTS = 60
 NOISE_DRAWS = 40
 WALKERS = 16
-CHAIN_STEPS = 1200
+CHAIN_STEPS = 800
 BURN_IN_STEPS = 100
 
 TARGETS = {
@@ -97,7 +99,7 @@ def in_logarithms(box: Box, rows: np.ndarray) -> np.ndarray:
     return np.where(is_log, np.log(rows), rows)
 
 
-def peer_fit(environment: Path, box: Box, labels: np.ndarray, components: list[int]) -> dict:
+def peer_fit(environment: Path, box: Box, labels: np.ndarray, components: int) -> dict:
     """AutoEmulate on the same Sobol sample. Its `predicted` are for the fresh rows."""
     data = {
         "x": in_logarithms(box, box.sample(len(labels))),
@@ -131,7 +133,7 @@ def battery_rows(environment: Path) -> list[dict[str, Any]]:
     # AutoEmulate has no axes. It gets the logarithm of each curve's length as one more output.
     runs = [battery_cell.discharge(*row) for row in box.sample(BATTERY_RUNS)]
     labels = np.array([[*curve["volts"], np.log(curve["t"][-1])] for curve in runs])
-    peer = peer_fit(environment, box, labels, [6, 12])
+    peer = peer_fit(environment, box, labels, 12)
     predicted = [
         np.interp(curve["t"], np.linspace(0, np.exp(row[-1]), battery_cell.POINTS), row[:-1])
         for curve, row in zip(fresh, peer.pop("predicted"), strict=True)
@@ -159,36 +161,30 @@ def fields(rows: np.ndarray, points: int) -> np.ndarray:
 
 def compile_field(points: int) -> dict[str, Any]:
     """Compile the plate. A new process runs this, so that the peak of memory is its own."""
-    logging.getLogger("surrogatelib").setLevel(logging.ERROR)
     box = Box(plate.RANGES)
     program = partial(plate.temperature, cells=FIELD_CELLS, points=points)
     options: dict[str, Any] = {"metric": "nrmse", "max_runs": FIELD_RUNS, "workers": 0}
-    with threadpool_limits(1):
-        started = time.process_time()
-        result = surrogatelib.compile(program, box, max_error=0.03, **options)
-        seconds = time.process_time() - started
-        bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit
-        rows = fresh_rows(box)
-        return {
-            "model": result.chosen,
-            "fit_seconds": seconds,
-            "megabytes": peak / 1e6,
-            "error": nrmse(result.surrogate.predict(rows), fields(rows, points)),
-            "runs_per_second": runs_per_second(partial(result.surrogate.predict, rows)),
-        }
+    started = time.process_time()
+    result = surrogatelib.compile(program, box, max_error=0.03, **options)
+    seconds = time.process_time() - started
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit
+    rows = fresh_rows(box)
+    return {
+        "model": result.chosen,
+        "fit_seconds": seconds,
+        "megabytes": peak / 1e6,
+        "error": nrmse(result.surrogate.predict(rows), fields(rows, points)),
+        "runs_per_second": runs_per_second(partial(result.surrogate.predict, rows)),
+    }
 
 
-def field_rows(environment: Path) -> list[dict[str, Any]]:
-    """Both libraries on the plate, and ours again with ten times the points."""
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        ours = pool.apply(compile_field, (FIELD_POINTS,))
-        larger = pool.apply(compile_field, (LARGER_FIELD_POINTS,))
+def peer_field(environment: Path) -> dict[str, Any]:
+    """AutoEmulate on the plate, with as many components as we may keep."""
     box = Box(plate.RANGES)
-    peer = peer_fit(environment, box, fields(box.sample(FIELD_RUNS), FIELD_POINTS), [24, 48])
+    peer = peer_fit(environment, box, fields(box.sample(FIELD_RUNS), FIELD_POINTS), 48)
     peer["error"] = nrmse(np.array(peer.pop("predicted")), fields(fresh_rows(box), FIELD_POINTS))
-    larger_row = {"program": "larger field", "method": "surrogatelib"} | larger
-    return [*side_by_side("field", ours, peer), larger_row]
+    return peer
 
 
 class MeasuredDischarge:
@@ -309,23 +305,47 @@ def judge(tables: dict[str, pd.DataFrame], posterior_runs: int) -> pd.DataFrame:
     return targets_table(target.check(figures[name]) for name, target in TARGETS.items())
 
 
+def calibration_table() -> pd.DataFrame:
+    """A row for each draw of the noise."""
+    return pd.DataFrame(map(calibration_row, range(NOISE_DRAWS))).rename_axis("seed")
+
+
+def run_part(part: Callable[[], Any]) -> Any:
+    """Do one part of the benchmark on one thread, and print its result at once."""
+    logging.getLogger("surrogatelib").setLevel(logging.ERROR)
+    with threadpool_limits(1):
+        result = part()
+    print(result, file=sys.stderr)
+    return result
+
+
 def main() -> None:
     """Measure, print and, if asked, record."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("environment", type=Path, help="made by peers/setup.sh")
     benchmark = Benchmark(parser)
     environment = benchmark.options.environment
-    logging.getLogger("surrogatelib").setLevel(logging.ERROR)
-    with threadpool_limits(1):
-        fits = pd.DataFrame(battery_rows(environment) + field_rows(environment))
-        posterior, posterior_runs = posterior_table()
-        calibrations = pd.DataFrame(map(calibration_row, range(NOISE_DRAWS)))
-        tables = {
-            "fits": fits.drop(columns="version").set_index("program"),
-            "calibrations": calibrations.rename_axis("seed"),
-            "posterior": posterior,
-            "designs": design_table(),
-        }
+    parts: list[Callable[[], Any]] = [
+        partial(battery_rows, environment),
+        partial(compile_field, LARGER_FIELD_POINTS),
+        partial(peer_field, environment),
+        partial(compile_field, FIELD_POINTS),
+        posterior_table,
+        calibration_table,
+        design_table,
+    ]
+    spawning = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(PARTS_AT_ONCE, spawning, max_tasks_per_child=1) as pool:
+        battery, larger, peer, ours, drawn, calibrations, designs = pool.map(run_part, parts)
+    larger_row = {"program": "larger field", "method": "surrogatelib"} | larger
+    fits = pd.DataFrame([*battery, *side_by_side("field", ours, peer), larger_row])
+    posterior, posterior_runs = drawn
+    tables = {
+        "fits": fits.drop(columns="version").set_index("program"),
+        "calibrations": calibrations,
+        "posterior": posterior,
+        "designs": designs,
+    }
     tables["targets"] = judge(tables, posterior_runs)
     print(*(table.to_string() for table in tables.values()), sep="\n\n")
     tools = {name: version(name) for name in ("pybamm", "scikit-fem", "emcee")}

@@ -3,7 +3,7 @@
     python benchmarks/numeric_guard.py [--record]
 
 Each figure is taken on fresh inputs, with the default candidates, for each of three seeds. It needs
-a C compiler and this repository's history, and takes about ten minutes on an idle machine.
+a C compiler and this repository's history, and takes about five minutes. Times are of the CPU.
 """
 
 import argparse
@@ -13,6 +13,7 @@ import math
 import subprocess
 import sys
 import tarfile
+import time
 import timeit
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
@@ -68,12 +69,13 @@ int main(void) {
 """
 # The first release compiles the same function, and prints the seconds of `predict` on one row.
 OLD_TIMER = """
-import runpy, sys, timeit, surrogatelib
+import runpy, sys, time, timeit, surrogatelib
 names = runpy.run_path(sys.argv[1])
 ranges = names["RANGES"][names["borehole"]]
 surrogate = surrogatelib.compile(names["borehole"], ranges, max_error=0.01, workers=0).surrogate
 row = surrogatelib.Box(ranges).sample(1)
-print(min(timeit.repeat(lambda: surrogate.predict(row), number=2000, repeat=5)) / 2000)
+timer = timeit.Timer(lambda: surrogate.predict(row), timer=time.process_time)
+print(min(timer.repeat(5, 2000)) / 2000)
 """
 
 
@@ -172,7 +174,8 @@ def speed_figures(folder: Path) -> Iterator[dict[str, float]]:
         ]
         guarded = surrogatelib.guard(result.surrogate, borehole, tolerance=TOLERANCE)
         inputs = box.arguments(rows[guarded.is_sure(rows)][0])
-        timer = timeit.Timer("guarded(**inputs)", globals={"guarded": guarded, "inputs": inputs})
+        names = {"guarded": guarded, "inputs": inputs}
+        timer = timeit.Timer("guarded(**inputs)", timer=time.process_time, globals=names)
         seconds = min(timer.repeat(5, TIMED_CALLS)) / TIMED_CALLS
         yield {
             "c_difference": max(differences),

@@ -13,44 +13,45 @@ import numpy as np
 
 _BATCH_COUNTS = (1, 10)  # the test rows are timed in so many batches
 _TIMING_REPEATS = 3
-_PCA_ITERATIONS = 10  # its default of 1,000 only costs time
 
 
 def main() -> None:
-    """Let it choose a Gaussian process and a number of components, and refit those on all rows."""
+    """Let it choose a Gaussian process for the principal components, and refit that on all rows.
+
+    Its own `PCATransform` gives no result for a field of 10,000 points, so scikit-learn's is used.
+    """
     import torch
     from autoemulate import AutoEmulate
-    from autoemulate.transforms import PCATransform, StandardizeTransform
+    from sklearn.decomposition import PCA
 
     torch.set_num_threads(1)
     data = np.load(sys.argv[2])
-    inputs, labels, test_rows = (torch.tensor(data[name]).float() for name in ("x", "y", "test_x"))
+    inputs, test_rows = (torch.tensor(data[name]).float() for name in ("x", "test_x"))
     with contextlib.redirect_stdout(sys.stderr):
         started = time.process_time()
+        components = PCA(int(data["components"]), random_state=0)
+        scores = torch.tensor(components.fit_transform(data["y"])).float()
         search = AutoEmulate(
             inputs,
-            labels,
+            scores,
             models=["GaussianProcessRBF", "GaussianProcessMatern32"],
-            y_transforms_list=[
-                [PCATransform(count, _PCA_ITERATIONS), StandardizeTransform()]
-                for count in data["components"].tolist()
-            ],
-            model_params={"epochs": 200},
+            model_params={},  # each model's defaults
             random_seed=0,
             n_bootstraps=None,
             log_level="error",
         )
         best = search.best_result("rmse")
-        model = search.fit_from_reinitialized(inputs, labels, best.id)
+        model = search.fit_from_reinitialized(inputs, scores, best.id)
         fit_seconds = time.process_time() - started
 
         predict_seconds = []
         for batch_count in _BATCH_COUNTS * _TIMING_REPEATS:
             started = time.process_time()
-            predicted = torch.cat([model.predict_mean(b) for b in test_rows.chunk(batch_count)])
+            batches = [model.predict_mean(batch) for batch in test_rows.chunk(batch_count)]
+            predicted = components.inverse_transform(torch.cat(batches).numpy())
             predict_seconds.append(time.process_time() - started)
     row = {
-        "model": f"{best.model_name}, {best.y_transforms[0].n_components} components",
+        "model": best.model_name,
         "predicted": predicted.tolist(),
         "fit_seconds": fit_seconds,
         "runs_per_second": len(test_rows) / min(predict_seconds),

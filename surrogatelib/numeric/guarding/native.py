@@ -17,6 +17,7 @@ import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.io.store import atomic_file, cache_folder, cache_key
+from surrogatelib.core.machine import cpu_name
 from surrogatelib.core.spaces.boxes import Box
 from surrogatelib.numeric.export.builder import FormulaBuilder, SymbolicMatrix
 from surrogatelib.numeric.export.c_source import to_c
@@ -24,9 +25,8 @@ from surrogatelib.numeric.models.surrogate import NumericSurrogate
 from surrogatelib.numeric.programs.c_compiler import compile_c
 from surrogatelib.techniques.analysis.guard_rule import CLEAR_OF_FAILURES, GuardRule
 
-# Most of the time goes on the error map's sums, which are vectorised only if they may be reordered.
-_REORDERING = ("-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math")
-_FLAGS = ("-O3", "-fno-math-errno", *_REORDERING, "-shared", "-fPIC")
+# Most of the time goes on the error map's sums, which gain from this CPU's widest vectors.
+_FLAGS = ("-O3", "-march=native", "-fno-math-errno", "-shared", "-fPIC")
 
 # From one row within the ranges to its outputs, or to None if the surrogate is unsure.
 SureOutputs = Callable[[Sequence[float]], list[float] | None]
@@ -117,7 +117,8 @@ def _coordinates(graph: FormulaBuilder, box: Box) -> SymbolicMatrix:
 
 def _load(source: str) -> Callable[..., None]:
     """Build the C, unless the cache has it built already, and return its function."""
-    library = cache_folder("native") / f"{cache_key(source, _FLAGS, platform.platform())}.so"
+    key = cache_key(source, _FLAGS, platform.platform(), platform.node(), cpu_name())
+    library = cache_folder("native") / f"{key}.so"
     if not library.exists():
         with TemporaryDirectory() as folder, atomic_file(library) as temporary:
             path = Path(folder, "guarded.c")

@@ -61,7 +61,10 @@ def glued_values(executed: Path) -> dict[str, Any]:
         for output in cell.outputs:
             literal = output.get("data", {}).get(_GLUED_TEXT)
             if literal:
-                values[output.metadata.scrapbook.name] = ast.literal_eval(literal)
+                # A new chapter has no recorded run time yet, and `nan` is no Python literal.
+                is_float = literal in ("nan", "inf", "-inf")
+                value = float(literal) if is_float else ast.literal_eval(literal)
+                values[output.metadata.scrapbook.name] = value
     return values
 
 

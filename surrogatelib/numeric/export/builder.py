@@ -146,8 +146,8 @@ class FormulaBuilder:
     ) -> SymbolicMatrix:
         """The squared distance from a point to each centre, times a factor.
 
-        For a point a and a centre b, |a - b|² = -2 a·b + |a|² + |b|². That is the dot product of
-        [-2 b, 1, |b|²] with [a, |a|², 1], so one matrix multiplication serves for all centres.
+        For a point a and a centre b, ‖a - b‖² = -2 a·b + ‖a‖² + ‖b‖². That is the dot product of
+        [-2 b, 1, ‖b‖²] with [a, ‖a‖², 1], so one matrix multiplication serves for all centres.
 
         Args:
             centres: Constants, of shape (n_centres, n_coordinates).

@@ -17,6 +17,8 @@ from surrogatelib.core.spaces.arrays import at_points, is_past_an_end
 from surrogatelib.core.spaces.boxes import Box
 from surrogatelib.core.spaces.ranges import Range
 from surrogatelib.numeric.programs.base import NumericProgram
+from surrogatelib.numeric.programs.command import Command
+from surrogatelib.numeric.programs.function import Function
 
 _ANY_PLACE = Range(-1e300, 1e300)
 
@@ -125,7 +127,7 @@ def point_box(program: NumericProgram) -> Box:
 
 
 def curve_at(
-    program: NumericProgram, points: Any, parameters: Mapping[str, Any] | None = None
+    program: Function | Command, points: Any, parameters: Mapping[str, Any] | None = None
 ) -> np.ndarray:
     """Run a program that has `along`, and read its curves at some points.
 

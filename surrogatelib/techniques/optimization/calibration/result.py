@@ -205,5 +205,7 @@ def _label_axes(axes: "Axes", points: MeasuredPoints, title: str) -> None:
     places = points.places[:, 0]
     if places.min() > 0 and np.median(places) - places.min() < _LOG_AXIS_SHARE * np.ptp(places):
         log_axis(axes.xaxis)
+    else:
+        axes.locator_params("x", nbins=5)
     axes.set_xlabel(points.axis_names[0], parse_math=False)
     axes.set_ylabel(title, parse_math=False)

@@ -175,7 +175,7 @@ class Optimum(Result):
 
     def _infeasible_sentence(self) -> str:
         opening = f"None of {self.evaluations:,} runs meets the constraints. The nearest"
-        remedy = "widen the ranges" if self.is_exhaustive else "widen the ranges or allow more runs"
+        remedy = "widen the ranges" if self.is_exhaustive else "allow more runs"
         if self.standard_error is not None:
             opening = "The program is noisy. On average over further runs, the best input"
         return (

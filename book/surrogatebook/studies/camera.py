@@ -4,8 +4,10 @@ The scene is a part of scikit-image's photograph `camera` (by Lav Varshney, CC0)
 simulated: it darkens the scene, and adds photon noise and some stuck pixels.
 """
 
+import warnings
+
 import numpy as np
-from skimage import data, exposure, filters
+from skimage import exposure, filters
 
 SETTINGS = {
     "despeckle": {"low": 0, "high": 4, "type": "int"},
@@ -15,10 +17,20 @@ SETTINGS = {
     "gamma": {"low": 0, "high": 7, "type": "int"},
     "black": {"low": 0, "high": 7, "type": "int"},
 }
-SCENE = data.camera()[80:208, 180:308].reshape(64, 2, 64, 2).mean(axis=(1, 3)) / 255
 
 _PHOTONS_AT_WHITE = 400
 _STUCK_SHARE = 0.02
+
+
+def _scene() -> np.ndarray:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress")  # of a progress bar that nothing here shows
+        from skimage.data import camera
+
+    return camera()[80:208, 180:308].reshape(64, 2, 64, 2).mean(axis=(1, 3)) / 255
+
+
+SCENE = _scene()
 
 
 def _sensor_reading() -> np.ndarray:

@@ -93,7 +93,8 @@ def test_a_lost_worker_and_a_killed_client_lose_no_finished_run(start, address, 
     assert "stderr: broken" in done.err
     inputs = [line.split()[0] for line in log.read_text().splitlines()]
     assert len(set(inputs)) > 280
-    assert len(inputs) == len(set(inputs)) + 2  # two cached rows are checked
+    # Two cached rows are checked, and three runs are repeated to look for noise.
+    assert len(inputs) == len(set(inputs)) + 2 + 3
     assert {line.split()[1] for line in log.read_text().splitlines()} <= set("abc")
 
     assert cli("compile", "model/s.toml", "--fresh", "-o", "local").status == 0

@@ -27,7 +27,7 @@ def test_each_report_shows_its_plots_and_keeps_names_as_text(browser, tmp_path):
     data = surrogatelib.Examples(rows, function(rows, {"gain": 1.5}).values)
     compiled = surrogatelib.compile(function, None, [Polynomial(2)], max_error=0.01)
     results = [
-        (compiled, 3),
+        (compiled, 4),
         (surrogatelib.adapt(compiled.surrogate, data), 3),
         (surrogatelib.optimize(function, data, {"gain": (1, 3)}, rounds=0), 2),
         (surrogatelib.optimize(function, minimize=OUTPUT, budget=24), 2),

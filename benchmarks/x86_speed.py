@@ -1,6 +1,6 @@
 """A shipped surrogate beside llvm-mca, on one core: `python benchmarks/x86_speed.py [--record]`.
 
-It takes about a quarter of an hour, and wants an idle machine. `--model adapted` leaves out the
+It takes about ten minutes, and wants an idle machine. `--model adapted` leaves out the
 slower way to run llvm-mca, and the million blocks. So does `--model builtin`, which times the
 built-in simulator. The page "Speed" of the book explains each row.
 
@@ -23,17 +23,20 @@ import pandas as pd
 
 from surrogatebook.benchmarks import Benchmark, library_with, time_and_memory
 from surrogatebook.targets import Target, targets_table
+from surrogatelib.core.machine import available_cores
 from surrogatelib.core.timing import on_one_core, time_call
 from surrogatelib.x86.datasets import bhive_blocks, has_bhive, load_blocks
 from surrogatelib.x86.files.reading import read_blocks
 from surrogatelib.x86.isa.decoding import decoding_error, instructions
 from surrogatelib.x86.llvm.mca import SUMMARY_ONLY, LlvmMca, as_regions
 from surrogatelib.x86.llvm.tools import disassemble
+from surrogatelib.x86.models.guard import BlockGuard
 from surrogatelib.x86.models.shipped import load_model
 from surrogatelib.x86.simulator.builtin import Simulator
-from surrogatelib.x86.workflows.prediction import predict_batch
+from surrogatelib.x86.workflows.prediction import Predictor, predict_batch
 
 SEED = 0
+TOLERANCE = 0.05  # of the guarded route
 
 # The routes from a file of blocks to their cycles, by their names in the record.
 MCA = "llvm-mca, one process"
@@ -42,14 +45,18 @@ BLOCKS_PER_PART = 2000
 MCA_IN_PARTS = f"llvm-mca, {BLOCKS_PER_PART:,} blocks a process"
 DECODING = "decoding alone"
 STEADY = "surrogate from hex, steady state"
+GUARDED = "guarded surrogate from hex, steady state"
 PROCESS = "surrogate from hex, whole process"
 ASSEMBLY = "surrogate from assembly, whole process"
+
+# A predictor first answers this many blocks, so that its compiled loops are loaded.
+_WARM_UP_BLOCKS = 100
 
 Route = Callable[[], object]
 
 # For each model, the least speed-up over llvm-mca that each route should reach.
 TARGETS = {
-    "compiled": {STEADY: 100, PROCESS: 50, ASSEMBLY: 20},
+    "compiled": {STEADY: 250, PROCESS: 100, GUARDED: 50, ASSEMBLY: 20},
     "adapted": {STEADY: 10, PROCESS: 10},
     "builtin": {STEADY: 10},
 }
@@ -97,7 +104,9 @@ def run(command: list[str], output: Path) -> subprocess.CompletedProcess:
         return subprocess.run(command, stdout=file, stderr=subprocess.DEVNULL, check=True)
 
 
-def make_routes(mca: LlvmMca, model: str, blocks: list[bytes], folder: Path) -> dict[str, Route]:
+def make_routes(
+    mca: LlvmMca, model: str, blocks: list[bytes], rounds: int, folder: Path
+) -> dict[str, Route]:
     """Write the blocks in each route's format, and return a function that runs each route.
 
     llvm-mca's answers go to `.txt` files in the folder, and those of our commands to `.csv` files.
@@ -111,8 +120,18 @@ def make_routes(mca: LlvmMca, model: str, blocks: list[bytes], folder: Path) -> 
         part_path = folder / f"{start}.s"
         part_path.write_text(as_regions(texts[start : start + BLOCKS_PER_PART]))
         part_paths.append(part_path)
-    predict = Simulator() if model == "builtin" else load_model(model).explain
-    predict(blocks[:1])  # Numba compiles its kernels once after installation
+
+    def steady_route(make_predictor: Callable[[], Predictor]) -> Route:
+        # Each round gets a predictor of its own, which has not seen these blocks' instructions.
+        predictors = [make_predictor() for _ in range(rounds)]
+        for predict in predictors:
+            predict(blocks[:_WARM_UP_BLOCKS])
+
+        def run_next() -> object:
+            predict = predictors.pop()
+            return [predict_batch(predict, batch) for batch in read_blocks(hex_path)]
+
+        return run_next
 
     def run_mca(paths: list[Path]) -> None:
         for path in paths:
@@ -123,22 +142,30 @@ def make_routes(mca: LlvmMca, model: str, blocks: list[bytes], folder: Path) -> 
         MCA_IN_PARTS: partial(run_mca, part_paths),
         ASSEMBLY: partial(run, predict_command(assembly_path, model), folder / "assembly.csv"),
         PROCESS: partial(run, predict_command(hex_path, model), folder / "hex.csv"),
-        STEADY: lambda: [predict_batch(predict, batch) for batch in read_blocks(hex_path)],
+        STEADY: steady_route(
+            Simulator if model == "builtin" else lambda: load_model(model).explain
+        ),
         DECODING: lambda: collections.deque(instructions(blocks), maxlen=0),  # keeps nothing
     }
-    if model != "compiled":
+    if model == "compiled":
+        routes[GUARDED] = steady_route(lambda: BlockGuard(load_model(model), TOLERANCE))
+    else:
         del routes[MCA], routes[DECODING]
     return routes
 
 
 def time_routes(routes: dict[str, Route], rounds: int) -> pd.DataFrame:
     """Seconds, with a row a round and a column a route. The routes take turns, to share noise."""
-    seconds = collections.defaultdict(list)
-    for _ in range(rounds):
+    rows = []
+    for number in range(rounds):
+        row = {}
         for name, route in routes.items():
-            seconds[name].append(time_call(route))
-            print(f"{name}: {seconds[name][-1]:.2f} s", file=sys.stderr)
-    return pd.DataFrame(seconds)
+            if name == MCA and number > 0:  # it takes minutes, and is never the faster way
+                continue
+            row[name] = time_call(route)
+            print(f"{name}: {row[name]:.2f} s", file=sys.stderr)
+        rows.append(row)
+    return pd.DataFrame(rows)
 
 
 def check_answer_counts(folder: Path, block_count: int, mca_route_count: int) -> None:
@@ -153,8 +180,8 @@ def check_answer_counts(folder: Path, block_count: int, mca_route_count: int) ->
 def compare(
     mca: LlvmMca, model: str, blocks: list[bytes], rounds: int, folder: Path
 ) -> pd.DataFrame:
-    """Each route's speed, and its speed-up over the faster way to run llvm-mca in that round."""
-    seconds = time_routes(make_routes(mca, model, blocks, folder), rounds)
+    """Each route's speed, and its speed-up over the faster way to run llvm-mca."""
+    seconds = time_routes(make_routes(mca, model, blocks, rounds, folder), rounds)
     mca_seconds = seconds.filter([MCA, MCA_IN_PARTS])
     check_answer_counts(folder, len(blocks), len(mca_seconds.columns))
     speed_ups = seconds.rdiv(mca_seconds.min(axis=1), axis=0)
@@ -163,18 +190,21 @@ def compare(
             "blocks": len(blocks),
             "seconds": seconds.median(),
             "blocks_per_second": len(blocks) / seconds.median(),
-            "speed_up": speed_ups.median(),
+            "speed_up": mca_seconds.median().min() / seconds.median(),
             "least": speed_ups.min(),
             "greatest": speed_ups.max(),
         }
     )
     if MCA in seconds:
-        speeds["over_one_process"] = seconds.rdiv(seconds[MCA], axis=0).median()
+        speeds["over_one_process"] = seconds[MCA].median() / seconds.median()
     return speeds.rename_axis("route")
 
 
 def scale(real: list[bytes], count: int, rounds: int, folder: Path) -> pd.DataFrame:
-    """The whole process's median time and peak memory, on `count` blocks and ten times as many."""
+    """The whole process's median time and peak memory, on `count` blocks and ten times as many.
+
+    Each is timed on one core, and on all of them.
+    """
     many = distinct_blocks(real, 10 * count)
     random.Random(SEED).shuffle(many)
     files = {size: hex_file(folder / f"{size}.hex", many[:size]) for size in (count, 10 * count)}
@@ -182,9 +212,14 @@ def scale(real: list[bytes], count: int, rounds: int, folder: Path) -> pd.DataFr
     for _ in range(rounds):
         for size, file in files.items():
             command = predict_command(file)
-            seconds, megabytes = time_and_memory(command, os.devnull, stderr=subprocess.DEVNULL)
-            rows.append({"blocks": size, "seconds": seconds, "peak_megabytes": megabytes})
-    return pd.DataFrame(rows).groupby("blocks").agg({"seconds": "median", "peak_megabytes": "max"})
+            measure = partial(time_and_memory, command, os.devnull, stderr=subprocess.DEVNULL)
+            with on_one_core():
+                seconds, megabytes = measure()
+            all_cores_seconds, _ = measure()
+            rows.append([size, seconds, all_cores_seconds, megabytes])
+    runs = pd.DataFrame(rows, columns=["blocks", "seconds", "all_cores", "peak_megabytes"])
+    summaries = {"seconds": "median", "all_cores": "median", "peak_megabytes": "max"}
+    return runs.groupby("blocks").agg(summaries).assign(cores=available_cores())
 
 
 def title(route: str, model: str) -> str:
@@ -240,9 +275,10 @@ def main() -> None:
 
     real, datasets = real_blocks()
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    with tempfile.TemporaryDirectory() as folder, on_one_core():
+    with tempfile.TemporaryDirectory() as folder:
         blocks = distinct_blocks(real, options.blocks)
-        speeds = compare(mca, model, blocks, options.rounds, Path(folder))
+        with on_one_core():
+            speeds = compare(mca, model, blocks, options.rounds, Path(folder))
         targets = [judge_speed(speeds, model, route) for route in TARGETS[model]]
         tables = {"speeds": speeds.rename(lambda route: title(route, model))}
         if model == "compiled":

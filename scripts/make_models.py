@@ -1,29 +1,47 @@
 """Make shipped surrogates: `python scripts/make_models.py compiled|pretrained|adapted [CPU...]`.
 
 It needs BHive on disk and LLVM 22. The compiled and the pretrained models copy llvm-mca on all of
-BHive's blocks, the bundled ones, and training blocks generated from those. The adapted models are
-the pretrained ones after training on BHive's timings. All blocks are split by the usual hash, so no
-shipped model has trained on a test block of either dataset.
+BHive's blocks, the bundled ones, training blocks generated from those, the bundled training loops
+and every opcode. The adapted models are the pretrained ones after training on BHive's timings.
+Blocks are split by the usual hash and loops by their source, so no shipped model has trained on a
+test block or a test loop.
 """
 
 import argparse
+import random
 from dataclasses import replace
 
+import numpy as np
+
 import surrogatelib
+from surrogatelib.core.examples import take
 from surrogatelib.core.machine import available_cores
-from surrogatelib.x86 import Bag, Flow, LlvmMca, load_blocks, load_model
-from surrogatelib.x86.datasets import bhive_blocks
+from surrogatelib.x86 import Bottleneck, Flow, LlvmMca, Table, load_blocks, load_model, load_table
+from surrogatelib.x86.bottlenecks.analysis import find_bounds
+from surrogatelib.x86.bottlenecks.packing import costs_of
+from surrogatelib.x86.datasets import bhive_blocks, bundled_loops
+from surrogatelib.x86.features.addresses import NO_STORE, follow_addresses
+from surrogatelib.x86.features.blocks import block_features
 from surrogatelib.x86.isa.decoding import decoding_error
-from surrogatelib.x86.models.generated import with_generated
 from surrogatelib.x86.models.shipped import SHIPPED_FOLDER, SHIPPED_MODELS
+from surrogatelib.x86.models.wide_coverage import known_blocks, with_wide_coverage
+from surrogatelib.x86.simulator.probing.enumeration import examples
+
+# These three are for `blocks_to_remember`. Longer loops would slow the training.
+MOST_REPEATS = 12
+MOST_LOOP_INSTRUCTIONS = 24
+CLEAR_LEAD = 1.25  # of the ports' or the chain's bound over that of dispatch
+DRIFT_PENALTY = 0.1
+
 
 # A surrogate here predicts the cycles that an x86 basic block takes, as LLVM's simulator llvm-mca
-# does. BHive is a published dataset of such blocks, with their times on real CPUs. `Bag` is the
-# fast architecture, and `Flow` is the accurate one, from which adaptation to real timings starts.
-CANDIDATES: dict[str, surrogatelib.Candidate] = {
-    "compiled": Bag(width=48, epochs=30),
-    "pretrained": Flow(width=32, epochs=12),
-}
+# does. BHive is a published dataset of such blocks, with their times on real CPUs. `Bottleneck` is
+# the fast architecture, and `Flow` is the one from which adaptation to real timings starts.
+def candidate_for(model: str, table: Table) -> surrogatelib.Candidate:
+    """The architecture and the training of the "compiled" or the "pretrained" model."""
+    if model == "compiled":
+        return Bottleneck(table, width=48, epochs=60)
+    return Flow(width=32, epochs=6, table=table)
 
 
 def copy_llvm_mca(model: str, cpu: str) -> tuple[surrogatelib.Surrogate, str]:
@@ -34,19 +52,39 @@ def copy_llvm_mca(model: str, cpu: str) -> tuple[surrogatelib.Surrogate, str]:
     """
     blocks = bhive_blocks() + load_blocks("bundled").blocks
     valid_blocks = [block for block in blocks if not decoding_error(block)]
+    table = load_table("default", cpu)
     result = surrogatelib.compile(
         LlvmMca(cpu),
-        with_generated(valid_blocks),
-        [CANDIDATES[model]],
+        with_wide_coverage(valid_blocks, table),
+        [candidate_for(model, table)],
         max_error=0.03,
         workers=available_cores(),
     )
     print(f"{cpu}: {result}", flush=True)
     inputs = (
         "BHive (Chen et al., IISWC 2019; an excerpt); the bundled blocks; "
-        "training blocks generated from both"
+        "training blocks generated from both; the bundled training loops; every opcode in the table"
     )
     return result.surrogate, inputs
+
+
+def blocks_to_remember(table: Table) -> list[bytes]:
+    """Blocks of kinds that BHive lacks, and on which llvm-mca can be trusted.
+
+    They are loops, and runs of one instruction, that the ports or a chain clearly limit. So the
+    front end, which llvm-mca ignores, matters little. Nor does any of them load what it has stored.
+    Without them, fine-tuning on BHive's scalar code lowers the cost of vector instructions.
+    """
+    generator = random.Random(0)
+    runs = [generator.randint(1, MOST_REPEATS) * code for code in examples().values()]
+    blocks = known_blocks(runs[::3] + bundled_loops("train"), table)
+    features = block_features(blocks)
+    bounds = find_bounds(blocks, features.records, features.starts, costs_of(table))
+    is_kept = bounds.largest >= CLEAR_LEAD * bounds.summaries["dispatch"]
+    is_kept &= bounds.summaries["instructions"] <= MOST_LOOP_INSTRUCTIONS
+    sources = follow_addresses(features, equal_pointers=True).source
+    is_kept[features.blocks_of(np.flatnonzero(sources != NO_STORE))] = False
+    return list(take(blocks, np.flatnonzero(is_kept)))
 
 
 def adapt_to_bhive(cpu: str) -> tuple[surrogatelib.Surrogate, str]:
@@ -58,7 +96,14 @@ def adapt_to_bhive(cpu: str) -> tuple[surrogatelib.Surrogate, str]:
     data = load_blocks("bhive", cpu)
     start = load_model("pretrained", cpu)
     # `from_scratch=False` skips the baseline that is trained on the measurements alone.
-    result = surrogatelib.adapt(start, data.timings, program=LlvmMca(cpu), from_scratch=False)
+    result = surrogatelib.adapt(
+        start,
+        data.timings,
+        program=LlvmMca(cpu),
+        remember=blocks_to_remember(load_table("default", cpu)),
+        drift_penalty=DRIFT_PENALTY,
+        from_scratch=False,
+    )
     print(f"{cpu}: {result}", flush=True)
     return result.surrogate, data.description
 

@@ -82,6 +82,7 @@ def copying_llvm_mca() -> Headline:
         "BERT-64": "The paper's BERT, most accurate",
         "bag-64": "Ours, most accurate",
     }
+    shipped = read_record("loops")["compiled"].loc["haswell"].set_index("blocks").mape
     speeds = read_record("speed")["speeds"].speed_up
     simulator_speeds = read_record("speed-builtin")["speeds"].speed_up
     return Headline(
@@ -96,9 +97,11 @@ def copying_llvm_mca() -> Headline:
             "Speed-up": Column(_renamed(candidates.speed_up, names), _times, max),
         },
         remark=(
-            f"The shipped surrogate's error is {compilation['shipped'].mape['haswell']:.1%}, or "
+            "Those models learn every cost. The shipped surrogate reads llvm-mca's table instead. "
+            f"Its error is {shipped.pop('BHive'):.1%}, or "
             f"{read_record('near-twins')['errors'].new_mape['compiled']:.1%} on blocks with no "
-            "near twin (a block with the same opcodes in the same order) in its training set. "
+            "near twin (a block with the same opcodes in the same order) in its training set, and "
+            f"{shipped.min():.1%} to {shipped.max():.1%} on four sets of hot loops. "
             "As a whole process, on 100,000 blocks, it is "
             f"{speeds['surrogate from hex, whole process']:.0f}× as fast as llvm-mca from hex, and "
             f"{speeds['surrogate from assembly, whole process']:.0f}× from assembly. The built-in "
@@ -130,8 +133,8 @@ def predicting_the_cpu() -> Headline:
             for labels in (100, 1000, errors.columns.max())
         },
         remark=(
-            "These are means of three seeds. The shipped adapted surrogate is the first seed, "
-            f"which is also the best: {near_twins.mape['adapted']:.1%}, or "
+            "These are means of three seeds. The shipped adapted surrogate also starts from "
+            f"llvm-mca's table, and has {near_twins.mape['adapted']:.1%}, or "
             f"{near_twins.new_mape['adapted']:.1%} on blocks with no near twin, where llvm-mca has "
             f"{near_twins.new_mape['llvm-mca']:.1%}. One run of a wider BERT, copied from llvm-mca "
             f"8 as in the paper, reached {wider_bert.iloc[-1]:.1%} on {wider_bert.index[-1]:,} "

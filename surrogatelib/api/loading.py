@@ -10,7 +10,7 @@ from surrogatelib.core.surrogate import Surrogate
 # imports are slow and x86 may not be installed. An encoder's first word tells its domain.
 _DOMAINS = {
     "columns": "surrogatelib.numeric.arrays.curve_surrogate",
-    "x86": "surrogatelib.x86.models.shipped",
+    "x86": "surrogatelib.x86.models.kinds",
     "kernel": "surrogatelib.tensor.cost.model",
 }
 

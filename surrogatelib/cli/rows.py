@@ -6,9 +6,13 @@ a note. A block that failed keeps its row, with no cycles, and gets a message on
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from surrogatelib.cli.messages import print_rows, say
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.io.text import source_name
+from surrogatelib.core.program import Outputs
+from surrogatelib.x86.predictions import Predictions
 from surrogatelib.x86.workflows.answers import BlockAnswers
 
 
@@ -30,17 +34,23 @@ def print_answers(
     status = 0
     with progress("answering", None, "blocks") as advance:
         for number, answers in enumerate(batches):
-            for warning in answers.batch.warnings.values():
-                say(f"Warning: {warning.message(name)}")
-            for bad_row in answers.bad_rows.values():
-                say(bad_row.message(name))
-                status = 2
+            status = max(status, report_problems(name, answers))
             columns = _columns(answers, note_column, with_reasons)
             if number == 0:
                 print_rows([columns.keys()])
             print_rows(zip(*columns.values(), strict=True))
             advance(len(answers.notes))
     return status
+
+
+def report_problems(name: str, answers: BlockAnswers) -> int:
+    """Print a batch's warnings and bad rows. Return the exit status, which is 2 for a bad row."""
+    for warning in answers.batch.warnings.values():
+        say(f"Warning: {warning.message(name)}")
+    bad_rows = answers.bad_rows
+    for bad_row in bad_rows.values():
+        say(bad_row.message(name))
+    return 2 if bad_rows else 0
 
 
 def _columns(answers: BlockAnswers, note_column: str, with_reasons: bool) -> dict[str, list[str]]:
@@ -54,10 +64,8 @@ def _columns(answers: BlockAnswers, note_column: str, with_reasons: bool) -> dic
     # A row that could not be read has no machine code, so its original text is shown.
     for row, bad_row in batch.bad_rows.items():
         blocks[row] = bad_row.text.encode("ascii", "backslashreplace").decode()
-    cycles = list(map("{:.3f}".format, answers.outputs.values.tolist()))
-    for row in answers.outputs.errors:
-        cycles[row] = ""
-
+    outputs = answers.outputs
+    cycles = _blank_if_failed(_as_cycles(outputs.values), outputs)
     columns = {"block": blocks, "cycles_per_iteration": cycles, note_column: answers.notes}
     if with_reasons:
         columns["reason"] = [""] * len(blocks)
@@ -67,4 +75,27 @@ def _columns(answers: BlockAnswers, note_column: str, with_reasons: bool) -> dic
     # blocks.
     if batch.regions:
         columns["region"] = [region.name for region in batch.regions]
+    if isinstance(outputs, Predictions):
+        columns |= _guard_columns(outputs)
     return columns
+
+
+def _guard_columns(predictions: Predictions) -> dict[str, list[str]]:
+    """The columns that `--interval` and `--tolerance` add, if they were given."""
+    columns = {}
+    if predictions.interval is not None:
+        columns["cycles_per_iteration_low"] = _as_cycles(predictions.interval[:, 0])
+        columns["cycles_per_iteration_high"] = _as_cycles(predictions.interval[:, 1])
+    if predictions.is_simulated is not None:
+        columns["source"] = np.where(predictions.is_simulated, "program", "surrogate").tolist()
+    return {heading: _blank_if_failed(cells, predictions) for heading, cells in columns.items()}
+
+
+def _as_cycles(values: np.ndarray) -> list[str]:
+    return list(map("{:.3f}".format, values.tolist()))
+
+
+def _blank_if_failed(cells: list[str], outputs: Outputs) -> list[str]:
+    for row in outputs.errors:
+        cells[row] = ""
+    return cells

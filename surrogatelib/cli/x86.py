@@ -2,7 +2,7 @@
 
 They work on basic blocks, which are straight-line sequences of x86 instructions. llvm-mca is LLVM's
 simulator of the cycles that a block takes, and the surrogates imitate it. The group's other
-commands are in `x86_hardware` and `x86_tables`.
+commands are in `x86_bottlenecks`, `x86_hardware` and `x86_tables`.
 
 The exit status is 0 for success, 1 if the error bound was not met, and 2 if any input was bad.
 """
@@ -11,7 +11,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from surrogatelib.cli import x86_hardware, x86_tables
+from surrogatelib.cli import x86_bottlenecks, x86_hardware, x86_tables
 from surrogatelib.cli.messages import print_table, say
 from surrogatelib.cli.x86_options import add_cpu, add_file_of_blocks, add_format
 from surrogatelib.core.errors import UserError
@@ -22,6 +22,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser("x86", help="basic blocks, llvm-mca and its surrogates")
     group = parser.add_subparsers(required=True, metavar="COMMAND")
     _add_predict(group)
+    x86_bottlenecks.add_commands(group)
     _add_extract(group)
     _add_compile(group)
     x86_hardware.add_commands(group)
@@ -31,18 +32,36 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
 def _add_predict(group: argparse._SubParsersAction) -> None:
     command = group.add_parser("predict", help="predict blocks' cycles with a surrogate")
     add_file_of_blocks(command)
-    add_cpu(command, "haswell (default), skylake, ivybridge; for compiled, znver4")
+    add_cpu(command, "haswell (default), skylake, ivybridge; unless adapted, znver3 and znver4")
     command.add_argument(
         "--model", default="compiled", help="compiled (default), adapted, pretrained or a folder"
+    )
+    command.add_argument(
+        "--interval", type=float, metavar="LEVEL", help="add an interval, such as 0.9, to each row"
+    )
+    command.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="ERROR",
+        help="simulate the blocks whose relative error may be over this, such as 0.05",
     )
     command.set_defaults(run=_predict)
 
 
 def _predict(options: argparse.Namespace) -> int:
     from surrogatelib.cli.rows import print_answers
+    from surrogatelib.core.machine import available_cores
     from surrogatelib.x86 import predict_file
 
-    answers = predict_file(options.file, options.model, options.cpu, file_format=options.format)
+    answers = predict_file(
+        options.file,
+        options.model,
+        options.cpu,
+        file_format=options.format,
+        interval=options.interval,
+        tolerance=options.tolerance,
+        workers=available_cores(),
+    )
     # The column "unseen" lists the instructions of each block whose cost is only a guess.
     return print_answers(options.file, answers, "unseen")
 

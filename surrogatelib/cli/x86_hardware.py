@@ -7,9 +7,13 @@ status is 2 if any row of the input was bad.
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from surrogatelib.cli.messages import print_table, say
 from surrogatelib.cli.x86_options import TIMINGS_HELP, add_file_of_blocks, add_timing_flags
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def add_commands(group: argparse._SubParsersAction) -> None:
@@ -76,10 +80,25 @@ def _adapt(options: argparse.Namespace) -> int:
             decimal=options.decimal,
             output=options.output,
         )
-    print_table(adapted.result.errors)
+    errors = adapted.result.errors
     verdict = str(adapted.result)
+    if adapted.loop_errors is not None:
+        errors = errors.join(adapted.loop_errors.drop(columns="loops"))
+        verdict += f" {_loop_verdict(adapted.loop_errors)}"
+    print_table(errors)
     if adapted.llvm_mca:
         verdict += f" The program is {adapted.llvm_mca.identity}."
     say(verdict)
     say(f"The surrogate is saved in {options.output}.")
     return 2 if adapted.bad_rows else 0
+
+
+def _loop_verdict(loop_errors: "pd.DataFrame") -> str:
+    medians = loop_errors.loop_median
+    sentence = (
+        f"Those rows are short blocks. On {loop_errors.loops.iloc[0]:,} held-out loops, the median "
+        f"error is {medians['after']:.1%}"
+    )
+    if "program" in medians:
+        sentence += f"; the program has {medians['program']:.1%}"
+    return f"{sentence}."

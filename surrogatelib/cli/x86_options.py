@@ -27,6 +27,21 @@ def add_cpu(command: argparse.ArgumentParser, help_text: str, *, required: bool 
     command.add_argument("--cpu", type=str.lower, metavar="NAME", required=required, help=help_text)
 
 
+def add_table(command: argparse.ArgumentParser) -> None:
+    """Add `--table`, the parameters of the simulator."""
+    command.add_argument(
+        "--table",
+        default="default",
+        help="default, learned, llvm-mca (read from the installed one) or a file",
+    )
+
+
+def add_cpu_and_table(command: argparse.ArgumentParser) -> None:
+    """Add `--cpu` and `--table` to a command that simulates."""
+    add_cpu(command, "as llvm-mca names it (default: the table's, or haswell)")
+    add_table(command)
+
+
 def add_timing_flags(command: argparse.ArgumentParser) -> None:
     """Add `--cpu`, `--unit` and `--decimal` to a command that reads timings."""
     add_cpu(

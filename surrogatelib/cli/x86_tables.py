@@ -10,9 +10,13 @@ import argparse
 from pathlib import Path
 
 from surrogatelib.cli.messages import print_table, print_text, say
-from surrogatelib.cli.x86_options import TIMINGS_HELP, add_cpu, add_file_of_blocks, add_timing_flags
-
-_CPU_HELP = "as llvm-mca names it (default: the table's, or haswell)"
+from surrogatelib.cli.x86_options import (
+    TIMINGS_HELP,
+    add_cpu_and_table,
+    add_file_of_blocks,
+    add_table,
+    add_timing_flags,
+)
 
 
 def add_commands(group: argparse._SubParsersAction) -> None:
@@ -22,20 +26,11 @@ def add_commands(group: argparse._SubParsersAction) -> None:
     _add_optimize(group)
 
 
-def _add_table_flag(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--table",
-        default="default",
-        help="default, learned, llvm-mca (read from the installed one) or a file",
-    )
-
-
 def _add_simulate(group: argparse._SubParsersAction) -> None:
     command = group.add_parser("simulate", help="simulate blocks, with llvm-mca or without it")
     add_file_of_blocks(command)
     command.add_argument("--engine", choices=["llvm-mca", "builtin"], default="llvm-mca")
-    add_cpu(command, _CPU_HELP)
-    _add_table_flag(command)
+    add_cpu_and_table(command)
     command.set_defaults(run=_simulate)
 
 
@@ -58,8 +53,7 @@ def _simulate(options: argparse.Namespace) -> int:
 
 def _add_table(group: argparse._SubParsersAction) -> None:
     command = group.add_parser("table", help="print a table of the simulator's parameters")
-    add_cpu(command, _CPU_HELP)
-    _add_table_flag(command)
+    add_cpu_and_table(command)
     command.set_defaults(run=_table)
 
 
@@ -75,7 +69,7 @@ def _add_optimize(group: argparse._SubParsersAction) -> None:
     command = group.add_parser("optimize", help="fit the simulator's table to real timings")
     command.add_argument("file", metavar="TIMINGS.csv", help=TIMINGS_HELP)
     add_timing_flags(command)
-    _add_table_flag(command)
+    add_table(command)
     command.add_argument(
         "--only",
         type=str.lower,

@@ -1,5 +1,8 @@
+from .bottlenecks.explanation import Explanation as Explanation
+from .bottlenecks.explanation import explain_block as explain_block
 from .datasets import BlockDataset as BlockDataset
 from .datasets import blocks_by_application as blocks_by_application
+from .datasets import bundled_loops as bundled_loops
 from .datasets import bundled_manifest as bundled_manifest
 from .datasets import bundled_sample as bundled_sample
 from .datasets import bundled_sources as bundled_sources
@@ -23,7 +26,9 @@ from .llvm.tools import installed_llvms as installed_llvms
 from .models.bag import Bag as Bag
 from .models.bert import Bert as Bert
 from .models.bert import BertSurrogate as BertSurrogate
+from .models.bottleneck import Bottleneck as Bottleneck
 from .models.flow import Flow as Flow
+from .models.guard import BlockGuard as BlockGuard
 from .models.shipped import SHIPPED_MODELS as SHIPPED_MODELS
 from .models.shipped import load_model as load_model
 from .models.shipped import load_start as load_start
@@ -47,6 +52,11 @@ from .workflows.adaptation import adapt_to_timings as adapt_to_timings
 from .workflows.answers import BlockAnswers as BlockAnswers
 from .workflows.compilation import CpuCompilation as CpuCompilation
 from .workflows.compilation import compile_for_cpu as compile_for_cpu
+from .workflows.explanation import ExplainedBlocks as ExplainedBlocks
+from .workflows.explanation import explain_file as explain_file
+from .workflows.hot_loops import HotLoop as HotLoop
+from .workflows.hot_loops import LoopListing as LoopListing
+from .workflows.hot_loops import list_loops as list_loops
 from .workflows.measurement import measure_file as measure_file
 from .workflows.prediction import predict_file as predict_file
 from .workflows.simulation import simulate_file as simulate_file

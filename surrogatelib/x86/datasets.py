@@ -1,7 +1,8 @@
-"""Load the datasets of x86 basic blocks: BHive, if the user has fetched it, and two that we ship.
+"""Load the datasets of x86 basic blocks: BHive, if the user has fetched it, and those that we ship.
 
 BHive (Chen et al., IISWC 2019) has blocks from real applications, timed on three Intel CPUs. The
 "bundled" blocks are cut from free libraries, and the "timed" blocks are a measured sample of those.
+The bundled loops are what compilers make of numerical code, which BHive has little of.
 
 BHive's profiler maps every page that a block touches to one physical page. So two different
 addresses can refer to the same memory, which is called page aliasing, and can distort a timing.
@@ -20,7 +21,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.examples import Examples, take
+from surrogatelib.core.examples import SPLITS, Examples, take
 from surrogatelib.core.io.downloads import download_data, git_blob_id
 from surrogatelib.core.io.store import check_format, data_folders, find_data
 from surrogatelib.core.io.table_rows import cell_at, split_rows
@@ -167,6 +168,34 @@ def bundled_sample(count: int, seed: int = 0) -> list[bytes]:
     return list(take(blocks, order[:count]))
 
 
+def bundled_loops(split: str | None = None, build: str = "") -> list[bytes]:
+    """List the bundled loops, which are innermost loops of one basic block, with their jumps.
+
+    gcc and clang compiled most of them from random C files, at ten sets of flags. The rest are cut
+    from the libraries of the bundled blocks. All the loops of a file or a library have one split.
+
+    Args:
+        split: "train", "validation" or "test"; by default, all of them. No shipped model was
+            trained on the last two.
+        build: Keep only the loops whose build starts with this: "gcc", "clang", a compiler and its
+            flags such as "gcc -O3", or "Debian" for the libraries.
+
+    Returns:
+        The machine code of each loop.
+
+    Example:
+        >>> len(bundled_loops("test")) > 2000
+        True
+    """
+    if split is not None and split not in SPLITS:
+        raise UserError(f"unknown split {split!r}; choose {', '.join(SPLITS)}")
+    return [
+        bytes.fromhex(block_hex)
+        for block_hex, _source, its_build, its_split in bundled_table("loops")
+        if split in (None, its_split) and its_build.startswith(build)
+    ]
+
+
 def bundled_sources() -> "pd.DataFrame":
     """List the libraries that the bundled blocks were cut from.
 
@@ -183,10 +212,10 @@ def bundled_manifest(name: str) -> dict[str, Any]:
     """Read the record of how a shipped dataset was made.
 
     Args:
-        name: "blocks" for the bundled blocks, or "timings" for their measurements.
+        name: "blocks" for the bundled blocks, "timings" for their measurements, or "loops".
 
     Returns:
-        The contents of `blocks.json` or `timings.json`, which the manual's page on formats lists.
+        The contents of the JSON file of that name, which the manual's page on formats lists.
     """
     path = BUNDLED_FOLDER / f"{name}.json"
     manifest = json.loads(path.read_text(encoding="utf-8"))
@@ -198,7 +227,8 @@ def bundled_table(name: str) -> list[list[str]]:
     """Read the rows of a shipped CSV file, without its header.
 
     A row of "blocks" is a block in hex and its library's name. A row of "timings" is a block in
-    hex, its cycles per iteration, and their `spread`, which `Timings` defines.
+    hex, its cycles per iteration, and their `spread`, which `Timings` defines. A row of "loops" is
+    a block in hex, its source, its build and its split.
     """
     with gzip.open(BUNDLED_FOLDER / f"{name}.csv.gz", "rt", encoding="ascii") as lines:
         next(lines)

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 import surrogatelib
-from surrogatelib.x86.models import bag
 from surrogatelib.x86.workflows import compilation
 
 MIXED = "4801c3\nzz\n488b\n\n06\n480fafc1\n"
@@ -137,12 +136,10 @@ def test_extracted_blocks_can_be_predicted(cli, mca, tmp_path):
 
 
 def test_compile_makes_a_surrogate_for_another_cpu(cli, bundled, tmp_path, monkeypatch, clock):
-    monkeypatch.setattr(
-        compilation, "default_candidates", lambda _: [bag.Bag(8, 30), bag.Bag(16, 30)]
-    )
-    blocks = "".join(f"{block.hex()}\n" for block in bundled[:1500])
-    folder = tmp_path / "zen2"
-    command = ["x86", "compile", "-", "--cpu", "znver2", "-o", folder, "--max-error"]
+    monkeypatch.setattr(compilation, "_MOST_EPOCHS", 10)
+    blocks = "".join(f"{block.hex()}\n" for block in bundled[:600])
+    folder = tmp_path / "zen3"
+    command = ["x86", "compile", "-", "--cpu", "znver3", "-o", folder, "--max-error"]
 
     missed = cli(*command, 0.0001, stdin=blocks)
     assert missed.status == 1
@@ -152,11 +149,11 @@ def test_compile_makes_a_surrogate_for_another_cpu(cli, bundled, tmp_path, monke
 
     assert cli(*command, 0.25, stdin=blocks).status == 0
     with_bad_row = cli(*command, 0.25, stdin=blocks + "zz\n")
-    assert (with_bad_row.status, "<stdin>:1501: not hex" in with_bad_row.err) == (2, True)
+    assert (with_bad_row.status, "<stdin>:601: not hex" in with_bad_row.err) == (2, True)
     assert cycles(cli("x86", "predict", "-", "--model", folder, stdin="4801c3")) == pytest.approx(
         [1.03], rel=0.3
     )
-    assert "is for znver2" in cli("x86", "predict", "-", "--model", folder, "--cpu", "haswell").err
+    assert "is for znver3" in cli("x86", "predict", "-", "--model", folder, "--cpu", "haswell").err
 
 
 def test_an_executable_in_place_of_blocks_is_pointed_to_extract(cli, write):

@@ -39,12 +39,25 @@ def test_measure_answers_each_row_in_its_place(cli):
 
 
 @on_x86_linux
+def test_measure_drops_a_closing_jump_and_refuses_any_other(cli):
+    loop = "480fafc1ffc975f8"  # imul rax, rcx; dec ecx; jne to the start
+    result = cli("x86", "measure", "-", stdin=f"{loop}\n7500{loop}\nebfe\n")
+    assert (result.rows[0]["block"], result.rows[0]["reason"]) == (loop, "")
+    assert float(result.rows[0]["cycles_per_iteration"]) > 0
+    assert [row["reason"][:17] for row in result.rows[1:]] == ["refused: a branch"] * 2
+
+
+@on_x86_linux
 def test_adapt_host_measures_adapts_and_reports(cli, monkeypatch, tmp_path):
-    monkeypatch.setattr(timed_blocks, "_HOST_BLOCKS", 600)
+    monkeypatch.setattr(timed_blocks, "_HOST_BLOCKS", 500)
+    monkeypatch.setattr(timed_blocks, "_HOST_TRAINING_LOOPS", 150)
+    monkeypatch.setattr(timed_blocks, "_HOST_TEST_LOOPS", 30)
     result = cli("x86", "adapt", "--host", "--cpu", "znver2", "-o", tmp_path / "model")
     assert result.status == 0
     assert [row["model"] for row in result.rows] == ["program", "before", "after", "from scratch"]
     assert load_model(tmp_path / "model").cpu == "znver2"
+    assert all(0 < float(row["loop_median"]) != float(row["test_mape"]) for row in result.rows)
+    assert "held-out loops, the median error is" in result.err
     # Only llvm-mca's labels are kept: the next run measures afresh.
     with open_cache(LlvmMca("znver2").identity) as labels:
         assert labels.sample(1)
@@ -99,10 +112,10 @@ def test_adapt_refuses_before_it_trains(options, message, cli, tmp_path):
     ("model", "cpu", "start"),
     [
         ("pretrained", None, "haswell"),
-        ("pretrained", "znver5", "znver3"),
+        ("pretrained", "znver5", "znver4"),
         ("pretrained", "broadwell", "haswell"),
         ("pretrained", "alderlake", "skylake"),
-        ("compiled", "znver3", "znver4"),
+        ("compiled", "znver2", "znver3"),
         ("adapted", "znver3", "skylake"),
     ],
 )

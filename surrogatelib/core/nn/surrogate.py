@@ -93,9 +93,8 @@ class NeuralSurrogate(Surrogate):
         # The exporter needs an example batch to trace the network on.
         first_input = encoded_inputs.padded(np.array([0]))
         graph = export_graph(trained.network, first_input, *self.free_axes)
-        return replace(
-            self, weights=trained.weights, graph=graph, metrics={"history": trained.history}
-        )
+        weights = self.weights | trained.weights
+        return replace(self, weights=weights, graph=graph, metrics={"history": trained.history})
 
     def _encode_examples(self, examples: Examples) -> tuple[Ragged, np.ndarray]:
         return self.encode(examples.inputs), examples.labels
@@ -105,6 +104,7 @@ class NeuralSurrogate(Surrogate):
         import torch
 
         network = self.build_network()
-        tensors = {name: torch.tensor(array) for name, array in self.weights.items()}
+        # The surrogate may have further arrays, which are not the network's.
+        tensors = {name: torch.tensor(self.weights[name]) for name in network.state_dict()}
         network.load_state_dict(tensors)
         return network

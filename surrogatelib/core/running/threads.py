@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
-# More jobs are queued than there are threads, so that no thread idles while we await the oldest
-# job.
-_QUEUED_JOBS_PER_THREAD = 2
+from surrogatelib.core.errors import UserError
+
+# More jobs are queued than there are workers, so that none idles while we await the oldest job.
+_QUEUED_JOBS_PER_WORKER = 2
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,14 +36,30 @@ def run_jobs(
     if workers == 1:
         yield from map(work, jobs)
         return
-    pool = ThreadPoolExecutor(workers)
+    yield from map_in_order(ThreadPoolExecutor(workers), work, jobs, workers)
+
+
+def map_in_order(
+    pool: Executor, work: Callable[[Item], Result], jobs: Iterable[Item], workers: int
+) -> Iterator[Result]:
+    """Yield `work(job)` for each job, from a pool of this many workers, and then close the pool."""
     pending: deque[Future[Result]] = deque()
     try:
-        for job in jobs:
-            pending.append(pool.submit(work, job))
-            if len(pending) > _QUEUED_JOBS_PER_THREAD * workers:
+        unreadable = None
+        jobs = iter(jobs)
+        while True:
+            try:
+                pending.append(pool.submit(work, next(jobs)))
+            except StopIteration:
+                break
+            except UserError as error:  # such as a bad line, which must not cost the jobs before it
+                unreadable = error
+                break
+            if len(pending) > _QUEUED_JOBS_PER_WORKER * workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+        if unreadable:
+            raise unreadable
     finally:
         pool.shutdown(cancel_futures=True)

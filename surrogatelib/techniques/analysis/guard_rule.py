@@ -17,6 +17,7 @@ from typing import Self
 
 import numpy as np
 
+from surrogatelib.core.error_bars import Calibration
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.spaces.ranges import is_number
 from surrogatelib.core.surrogate import Surrogate
@@ -53,25 +54,15 @@ class GuardRule:
         check_tolerance(tolerance)
         calibration = surrogate.calibrated_error_bars().calibration
         factors = calibration.factors(min(_LEVEL, calibration.highest_level))
-        doubts = _doubts(factors, calibration.expected)
-        is_wrong = (calibration.actual > tolerance).any(axis=1)
-
-        # With k of n rows wrong below the threshold, a new row is so with a chance of (k + 1) in
-        # (n + 1) at most. The 1 stands for all the rows of a new run, if runs have several.
-        count = len(calibration)
-        wrong_allowed = max(0, math.floor(_RISK * (count + 1)) - 1)
-        doubts_when_wrong = np.append(np.sort(doubts[is_wrong]), math.inf)
-        first_too_many = doubts_when_wrong[min(wrong_allowed, is_wrong.sum())]
-        # A relative doubt is a share of the prediction, but the tolerance is a share of the truth.
-        is_relative = np.isnan(calibration.metric_scale).any()
-        widest = tolerance / (1 + tolerance) if is_relative else tolerance
-        threshold = float(min(widest, first_too_many))
+        threshold = doubt_threshold(calibration, factors, tolerance)
+        run_count = int(calibration.run_count[0])
         return cls(
             surrogate=surrogate,
             factors=factors,
             threshold=threshold,
-            risk=wrong_allowed / (count + 1) + 1 / (int(calibration.run_count[0]) + 1),
-            expected_share=float(np.mean(doubts < threshold)),
+            # The second term stands for all the rows of a new run, if runs have several.
+            risk=_wrong_allowed(len(calibration)) / (len(calibration) + 1) + 1 / (run_count + 1),
+            expected_share=float(np.mean(_doubts(factors, calibration.expected) < threshold)),
         )
 
     def is_sure(self, rows: np.ndarray, predicted: np.ndarray) -> np.ndarray:
@@ -92,6 +83,26 @@ class GuardRule:
             scores = surrogate.coverage.failures.scores(box, rows[is_sure, : len(box)])
             is_sure[is_sure] = scores < CLEAR_OF_FAILURES
         return is_sure
+
+
+def doubt_threshold(calibration: Calibration, factors: np.ndarray, tolerance: float) -> float:
+    """The doubt from which the program must answer. Doubts are expected errors times `factors`."""
+    doubts = _doubts(factors, calibration.expected)
+    is_wrong = (calibration.actual > tolerance).any(axis=1)
+    doubts_when_wrong = np.append(np.sort(doubts[is_wrong]), math.inf)
+    first_too_many = doubts_when_wrong[min(_wrong_allowed(len(calibration)), is_wrong.sum())]
+    # A relative doubt is a share of the prediction, but the tolerance is a share of the truth.
+    is_relative = np.isnan(calibration.metric_scale).any()
+    widest = tolerance / (1 + tolerance) if is_relative else tolerance
+    return float(min(widest, first_too_many))
+
+
+def _wrong_allowed(count: int) -> int:
+    """How many of so many calibration rows may be wrong below the threshold.
+
+    With k of n rows wrong there, a new row is so with a chance of (k + 1) in (n + 1) at most.
+    """
+    return max(0, math.floor(_RISK * (count + 1)) - 1)
 
 
 def check_tolerance(tolerance: float) -> None:

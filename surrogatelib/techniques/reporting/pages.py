@@ -41,6 +41,11 @@ def render_for_notebook(opening: Opening, elements: Sequence[Element]) -> str:
     return template.render(opening=opening, elements=elements)
 
 
+def render_element(element: Element) -> str:
+    """One table, paragraph or picture, for a notebook."""
+    return _templates().get_template(element.template).render(element=element)
+
+
 @cache
 def _templates() -> "jinja2.Environment":
     import jinja2

@@ -15,7 +15,7 @@ from iced_x86 import OpKind
 from surrogatelib.x86.features.chains import ON_LOOP, ON_LOOP_OVERLAPPED, chain_roles
 from surrogatelib.x86.features.dependences import dependence_table
 from surrogatelib.x86.isa import forms
-from surrogatelib.x86.isa.decoding import LOCK_OR_REP, decode, instructions, rows_of
+from surrogatelib.x86.isa.decoding import LOCK_OR_REP, decode, instructions, invalid_rows, rows_of
 
 # `forms.describe` is slow, so its results are cached here, by the form's number.
 _known_forms: dict[int, forms.Form] = {}
@@ -88,9 +88,8 @@ def block_features(blocks: Sequence[bytes]) -> BlockFeatures:
     effects = np.array([form.effects for form in distinct_forms], forms.EFFECTS)
     dependences = dependence_table(records, form_ids, effects, forms.REGISTER_BITS)
 
-    invalid = np.diff(starts) == 0
-    undecoded = np.flatnonzero(records["code"] == 0)  # 0 is the decoder's code for invalid bytes
-    invalid[rows_of(undecoded, starts)] = True
+    invalid = np.zeros(len(blocks), bool)
+    invalid[invalid_rows(records, starts)] = True
     return BlockFeatures(
         blocks=blocks,
         starts=starts,

@@ -1,4 +1,4 @@
-"""Find the code in an x86-64 ELF file, and where its functions and constants lie, for `extract.py`.
+"""Find the code in an x86-64 ELF file, and where its functions and constants lie, for `code_map`.
 
 ELF is the format of executables, shared libraries and object files on Linux. Functions are found
 from the symbol tables, from the entry point, and from the unwind table `.eh_frame`. That table
@@ -22,6 +22,8 @@ from surrogatelib.core.errors import UserError
 
 # Larger files are refused unread, since a megabyte of code takes about a second.
 MAX_FILE_BYTES = 256 * 2**20
+
+_SIGNATURE = b"\x7fELF"
 
 # pyelftools does not validate offsets and indices, so a corrupt file can raise any of these.
 _ERRORS_OF_A_CORRUPT_FILE = (
@@ -58,12 +60,14 @@ class CodeSection:
         code: Its bytes, which may include data.
         functions: The functions that are known to be in it, as offsets into `code`.
         constants: The data that are known to be in it, likewise.
+        names: The name of each function that has one, by its offset.
     """
 
     address: int
     code: bytes
     functions: list[ByteRange] = field(default_factory=list)
     constants: list[ByteRange] = field(default_factory=list)
+    names: dict[int, str] = field(default_factory=dict)
 
     def locate(self, address: int, size: int) -> ByteRange | None:
         """Convert an address and a size to a range in `code`; None unless it lies wholly inside."""
@@ -71,10 +75,18 @@ class CodeSection:
         return ByteRange(offset, size) if 0 <= offset <= len(self.code) - size else None
 
 
+def is_elf(path: Path) -> bool:
+    """Whether this is a regular file that starts as an ELF file does."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(len(_SIGNATURE)) == _SIGNATURE
+
+
 def read_code_sections(path: Path) -> list[CodeSection]:
     """Read the executable parts of an ELF file, in the order of their addresses."""
     with _open_binary(path) as stream:
-        if stream.read(4) != b"\x7fELF":
+        if stream.read(len(_SIGNATURE)) != _SIGNATURE:
             raise UserError(f"{path}: not an ELF executable, shared library or object file")
         try:
             elf = ELFFile(stream)
@@ -159,10 +171,15 @@ def _add_symbols(table: SymbolTableSection, code_by_index: dict[int, CodeSection
         place = code_section.locate(symbol["st_value"], symbol["st_size"])
         if place is None:
             continue
-        if symbol["st_info"]["type"] == "STT_FUNC":
+        kind = symbol["st_info"]["type"]
+        if kind == "STT_FUNC":
             code_section.functions.append(place)
-        elif symbol["st_info"]["type"] == "STT_OBJECT":
+            code_section.names[place.start] = symbol.name
+        elif kind == "STT_OBJECT":
             code_section.constants.append(place)
+        elif kind == "STT_NOTYPE" and symbol["st_info"]["bind"] == "STB_GLOBAL":
+            # Assembly that was written by hand often leaves out the type of its functions.
+            code_section.names.setdefault(place.start, symbol.name)
 
 
 def _unwound_functions(table: bytes, table_address: int) -> Iterator[ByteRange]:

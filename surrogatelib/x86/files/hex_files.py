@@ -12,7 +12,14 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.io.table_rows import DELIMITERS, UNSPLIT, cell_at, is_comment, is_filler
+from surrogatelib.core.io.table_rows import (
+    DELIMITERS,
+    UNSPLIT,
+    cell_at,
+    is_comment,
+    is_filler,
+    split_rows,
+)
 from surrogatelib.core.io.tables import Sheet, read_sheet
 from surrogatelib.core.io.text import Line
 from surrogatelib.x86.files.batch import BadRow, BlockBatch
@@ -23,6 +30,7 @@ MAX_COLUMNS = 1000  # any further columns are not examined
 # Each row adds this much to a batch's size, so that a batch of tiny blocks has a bounded length
 # too.
 _ROW_OVERHEAD_BYTES = 8
+_LINES_AT_ONCE = 64
 # The warning that a line was taken as a heading shows at most this much of the line.
 _SHOWN_CHARACTERS = 60
 _HEADING = re.compile(r"(basic|machine|hex|code|block|x86)?[ _-]?(hex|blocks?|code|bytes|encoding)")
@@ -62,16 +70,66 @@ def read_hex(
         batch_bytes: About how much machine code goes in each batch.
     """
     # Bare hex is not split at all: a stray comma there makes a bad row, and not a shorter block.
-    delimiters = UNSPLIT if _is_bare_hex(head) else DELIMITERS
-    sheet = read_sheet(chain(head, rest), name, is_header, is_data=has_code, delimiters=delimiters)
-    column, last_heading_line = find_blocks(sheet)
-    # With no heading, a first row that is bad may have been meant as a title.
-    possible_title_line = sheet.head[0][0] if sheet.head and not last_heading_line else None
-
-    batch = BlockBatch()
-    size_bytes = 0
+    is_bare = _is_bare_hex(head)
+    rest = iter(rest)
+    sheet = read_sheet(
+        head if is_bare else chain(head, rest),
+        name,
+        is_header,
+        is_data=has_code,
+        delimiters=UNSPLIT if is_bare else DELIMITERS,
+    )
+    reader = _HexReader(sheet)
     for line, cells in sheet.rows:
-        # Nearly every row is plain hex, so for speed that case is handled inline.
+        reader.add_row(line, cells)
+        if reader.size_bytes >= batch_bytes:
+            yield reader.take_batch()
+    # Only bare hex has any lines left. They need no splitting, and are read several at a time.
+    while lines := list(islice(rest, _LINES_AT_ONCE)):
+        reader.add_bare_lines(lines)
+        if reader.size_bytes >= batch_bytes:
+            yield reader.take_batch()
+    if reader.size_bytes:
+        yield reader.take_batch()
+
+
+class _HexReader:
+    """Gathers a sheet's rows into a batch. `size_bytes` is roughly the memory that they take."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.size_bytes = 0
+        self._batch = BlockBatch()
+        self._sheet = sheet
+        self._column, self._last_heading_line = find_blocks(sheet)
+        # With no heading, a first row that is bad may have been meant as a title.
+        may_have_title = sheet.head and not self._last_heading_line
+        self._possible_title_line = sheet.head[0][0] if may_have_title else None
+
+    def take_batch(self) -> BlockBatch:
+        """Return the rows so far, and start a new batch."""
+        batch = self._batch
+        self._batch = BlockBatch()
+        self.size_bytes = 0
+        return batch
+
+    def add_bare_lines(self, lines: list[Line]) -> None:
+        """Add lines of one column. If all are plain hex, as is usual, Python has no loop to run."""
+        numbers, texts = zip(*lines, strict=True)
+        try:
+            blocks = list(map(bytes.fromhex, texts))
+        except ValueError:
+            blocks = [b""]
+        if not all(blocks):
+            for line, cells in split_rows(lines, UNSPLIT):
+                self.add_row(line, cells)
+            return
+        self._batch.blocks.extend(blocks)
+        self._batch.lines.extend(numbers)
+        self.size_bytes += sum(map(len, blocks)) + _ROW_OVERHEAD_BYTES * len(blocks)
+
+    def add_row(self, line: int, cells: list[str]) -> None:
+        """Add a row as a block or as a bad row, unless it is a heading, a comment or blank."""
+        column = self._column
         text = cells[column] if column < len(cells) else ""
         try:
             block = bytes.fromhex(text)
@@ -79,24 +137,24 @@ def read_hex(
             block = b""
         # A row that is commented out may still have valid hex in a later column.
         if not block or (column > 0 and is_comment(cells)):
-            if line <= last_heading_line or _is_skipped(sheet, line, cells, column):
-                continue
-            try:
-                block = parse_hex(text.rstrip(",; \t"))
-            except ValueError as error:
-                cause = str(error)
-                if line == possible_title_line:
-                    cause += "; if it is a title, start the line with #"
-                batch.bad_rows[len(batch.blocks)] = BadRow(line, text.strip(), cause)
-        batch.blocks.append(block)
-        batch.lines.append(line)
-        size_bytes += (len(block) or len(text)) + _ROW_OVERHEAD_BYTES  # a bad row keeps its text
-        if size_bytes >= batch_bytes:
-            yield batch
-            batch = BlockBatch()
-            size_bytes = 0
-    if batch.blocks:
-        yield batch
+            if line <= self._last_heading_line or _is_skipped(self._sheet, line, cells, column):
+                return
+            block = self._parse_decorated(line, text)
+        self._batch.blocks.append(block)
+        self._batch.lines.append(line)
+        # A bad row keeps its text.
+        self.size_bytes += (len(block) or len(text)) + _ROW_OVERHEAD_BYTES
+
+    def _parse_decorated(self, line: int, text: str) -> bytes:
+        """Parse a cell that is not plain hex. If that fails, note a bad row and return no bytes."""
+        try:
+            return parse_hex(text.rstrip(",; \t"))
+        except ValueError as error:
+            cause = str(error)
+        if line == self._possible_title_line:
+            cause += "; if it is a title, start the line with #"
+        self._batch.bad_rows[len(self._batch.blocks)] = BadRow(line, text.strip(), cause)
+        return b""
 
 
 def _is_bare_hex(head: list[Line]) -> bool:

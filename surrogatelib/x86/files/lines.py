@@ -7,4 +7,5 @@ from surrogatelib.core.io.text import Line, read_lines
 
 def read_block_lines(file: str) -> Iterator[Line]:
     """Iterate over (line number, text) pairs. For an executable, the error says what to do."""
-    return read_lines(file, if_elf="`surrogatelib x86 extract` cuts one into blocks")
+    advice = "`surrogatelib x86 extract` cuts one into blocks, and `x86 loops` finds its loops"
+    return read_lines(file, if_elf=advice)

@@ -21,6 +21,7 @@ Machine code and assembly text are both reduced to a list of `FlowStep`, one for
 `find_violation` then checks that list.
 """
 
+import functools
 import re
 from bisect import bisect_right
 from collections import defaultdict
@@ -32,7 +33,7 @@ import numpy as np
 from iced_x86 import FlowControl, Instruction, Mnemonic
 
 from surrogatelib.core.errors import Notice
-from surrogatelib.x86.isa.decoding import codes_with_flow, decode, instructions, rows_of
+from surrogatelib.x86.isa.decoding import code_table, codes_with_flow, decode, instructions, rows_of
 from surrogatelib.x86.isa.statements import PREFIXES
 
 # The decoder's kinds of instruction after which a CPU never goes on to the next instruction.
@@ -200,7 +201,9 @@ def _resolve_label(
 ) -> int | None:
     """The index of the statement that a jump goes to, or None if no label has this name."""
     if not re.fullmatch(r"\d+[bf]", name):
-        return label_positions[name][0] if name in label_positions else None
+        # In a listing of an object file, each section repeats the addresses of the one before.
+        positions = label_positions.get(name, [])
+        return min(positions, key=lambda position: abs(position - jump_position), default=None)
     # A numbered label may recur: `1b` is the nearest `1:` before the jump, and `1f` the next after.
     positions = label_positions.get(name[:-1], [])
     first_after = bisect_right(positions, jump_position)
@@ -233,6 +236,29 @@ def _step_of_instruction(instruction: Instruction, position_at_offset: dict[int,
     if instruction.mnemonic in (Mnemonic.NOP, Mnemonic.INT3):
         return FlowStep(ControlFlow.PADDING)
     return FlowStep(ControlFlow.NEXT)
+
+
+def without_closing_jumps(blocks: Sequence[bytes]) -> list[bytes]:
+    """Drop the direct jump that ends each loop, as BHive does. A lone jump is left as it is.
+
+    Example:
+        >>> loop = bytes.fromhex("ffc975fc")  # dec ecx; jne to the start
+        >>> without_closing_jumps([loop])[0].hex()
+        'ffc9'
+    """
+    records, starts = decode(blocks)
+    rows = np.flatnonzero(np.diff(starts) > 1)
+    last_records = records[starts[rows + 1] - 1]
+    is_jump = _is_direct_jump()[last_records["code"]]
+    bodies = list(blocks)
+    for row, length in zip(rows[is_jump], last_records["length"][is_jump].tolist(), strict=True):
+        bodies[row] = blocks[row][:-length]
+    return bodies
+
+
+@functools.cache
+def _is_direct_jump() -> np.ndarray:
+    return code_table(lambda each: each.is_jcc_short_or_near or each.is_jmp_short_or_near)
 
 
 def rows_with_jumps(records: np.ndarray, starts: np.ndarray, *, count_last: bool) -> list[int]:

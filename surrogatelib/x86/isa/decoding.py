@@ -23,6 +23,8 @@ from iced_x86 import (
     MemorySizeOptions,
     Mnemonic,
     OpCodeInfo,
+    OpKind,
+    Register,
 )
 
 from surrogatelib.core.errors import Notice, UserError
@@ -92,8 +94,42 @@ def decode(blocks: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
         instruction give a record whose code is 0. `starts` has the shape (n_blocks + 1,), and the
         records of block `i` are `records[starts[i] : starts[i + 1]]`.
     """
-    raw_records = b"".join(map(Instruction.__getstate__, instructions(blocks)))
-    records = np.frombuffer(raw_records, RECORD)
+    # One decoder for all the blocks is quicker than one for each. That is right unless a block is
+    # invalid or ends in the middle of an instruction, which is rare.
+    offsets = block_offsets(blocks)
+    records = records_of([b"".join(blocks)])
+    boundaries = np.concatenate([[0], records["end"].view(np.int64)])
+    starts = np.searchsorted(boundaries, offsets)
+    if not records["code"].all() or (boundaries[starts] != offsets).any():
+        return _decode_apart(blocks)
+
+    # Make the offsets restart in each block. So do a jump's target and an address that is relative
+    # to the instruction pointer, both of which iced-x86 keeps as the displacement.
+    shifts = np.repeat(offsets[:-1], np.diff(starts)).view(np.uint64)
+    records["end"] -= shifts
+    bases = records["base"].copy()
+    is_jump = records["kinds"][:, 0] == OpKind.NEAR_BRANCH64
+    relative = np.flatnonzero(is_jump | (bases == Register.RIP) | (bases == Register.EIP))
+    records["displacement"][relative] -= shifts[relative]
+    return records, starts
+
+
+def block_offsets(blocks: Sequence[bytes]) -> np.ndarray:
+    """Where each block starts if they are laid end to end, and where the last ends."""
+    offsets = np.zeros(len(blocks) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, blocks), np.int64, len(blocks)), out=offsets[1:])
+    return offsets
+
+
+def records_of(blocks: Iterable[bytes]) -> np.ndarray:
+    """Decode the blocks into a `RECORD` for each instruction."""
+    raw_records = bytearray().join(map(Instruction.__getstate__, instructions(blocks)))
+    return np.frombuffer(raw_records, RECORD)
+
+
+def _decode_apart(blocks: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+    """Do the work of `decode` with a decoder for each block."""
+    records = records_of(blocks)
     # Offsets restart in each block, so only a block's first instruction ends at its own length.
     is_first_in_block = records["end"] == records["length"]
     boundaries = np.append(np.flatnonzero(is_first_in_block), len(records))
@@ -106,6 +142,13 @@ def decode(blocks: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
 def rows_of(record_indices: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The row of the block that holds each of these records. `starts` is from `decode`."""
     return np.searchsorted(starts, record_indices, "right") - 1
+
+
+def invalid_rows(records: np.ndarray, starts: np.ndarray) -> list[int]:
+    """The rows of the blocks that are empty or do not decode. The arguments are from `decode`."""
+    is_invalid = starts[1:] == starts[:-1]
+    is_invalid[rows_of(np.flatnonzero(records["code"] == 0), starts)] = True
+    return np.flatnonzero(is_invalid).tolist()
 
 
 def code_table(test: Callable[[Instruction], bool]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""`Bag`, our fast surrogate of a basic block's cycles per iteration.
+"""`Bag`, a fast surrogate of a basic block's cycles per iteration, which needs no table.
 
 It treats a block as a bag (a multiset) of instruction *forms*. A form is an operation with its
 kinds of operand, such as "add of a register and memory".
@@ -42,16 +42,10 @@ _RETRAINING_SCHEDULES = {
 }
 _LEAST_BOUND_CYCLES = 1e-9  # an empty block's bound is 0, which has no logarithm
 
-# `default_candidates` trains on about this many blocks in all, within these numbers of epochs.
-_DEFAULT_BLOCKS_SEEN = 1_500_000
-_LEAST_EPOCHS = 30
-_MOST_EPOCHS = 200
-_DEFAULT_WIDTHS = (16, 48)
-
 
 @dataclass(frozen=True)
 class Bag:
-    """A candidate: the fast surrogate, a bag of instruction forms.
+    """A candidate: a fast surrogate that learns every cost itself, as a bag of instruction forms.
 
     It learns each form's pressure on some resources, and its latency on a chain of dependences. The
     largest total over a block bounds the block's time, and a small MLP corrects that bound.
@@ -77,16 +71,6 @@ class Bag:
         schedule = Schedule(self.epochs, batch_size=256, learning_rate=0.015, weight_decay=0.01)
         how = Retraining(self.name, seed)
         return untrained.train_network(build, training, validation, schedule, how)
-
-
-def default_candidates(blocks: int) -> list[Bag]:
-    """Choose the candidates that `surrogatelib x86 compile` trains on a dataset of `blocks` blocks.
-
-    A smaller dataset gets more epochs, so that training still takes enough gradient steps.
-    """
-    epochs = _DEFAULT_BLOCKS_SEEN // max(blocks, 1)
-    epochs = min(max(epochs, _LEAST_EPOCHS), _MOST_EPOCHS)
-    return [Bag(width, epochs) for width in _DEFAULT_WIDTHS]
 
 
 class BagSurrogate(FormSurrogate):

@@ -4,11 +4,16 @@ Like `Bag`, it learns costs for each *form* of instruction (an operation with it
 It also adjusts each instruction's costs by its *context*: its neighbours, its dependences through
 memory, its length, and more. `features/context.py` computes the context, and `flow_network.py` has
 the torch model. Predictions run the model's exported ONNX graph, and need no torch.
+
+Given a CPU's table, it also starts from the bounds of a bottleneck analysis (see `bottlenecks`),
+and learns by what factor each instruction's share of them is off. It then knows every instruction
+in the table, and what it learns of short blocks carries over to long loops.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -18,14 +23,22 @@ from surrogatelib.core.nn.ragged import Ragged
 from surrogatelib.core.nn.schedules import Schedule, interpolate_schedule
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.surrogate import Retraining, Surrogate
+from surrogatelib.x86.bottlenecks.analysis import LEAST_SHARE_OF_BOUND, BlockBounds, find_bounds
+from surrogatelib.x86.bottlenecks.costs import CpuCosts
+from surrogatelib.x86.bottlenecks.shares import bound_shares
 from surrogatelib.x86.features.blocks import BlockFeatures, block_features
 from surrogatelib.x86.features.context import OPTIONAL_INPUTS, instruction_context
+from surrogatelib.x86.isa.control_flow import without_closing_jumps
 from surrogatelib.x86.models.form_surrogate import FormSurrogate
 from surrogatelib.x86.models.vocabulary import make_vocabulary
 
 if TYPE_CHECKING:
     import torch
 
+    from surrogatelib.x86.simulator.tables.table import Table
+
+# With a table, a rarer form gets no embedding of its own. Its costs in the table serve it better.
+_LEAST_COUNT_WITH_TABLE = 40
 # Larger batches make fewer calls of the ONNX graph, but need more memory.
 _INSTRUCTIONS_PER_BATCH = 1024
 
@@ -63,11 +76,14 @@ class Flow:
         epochs: Passes over the training blocks. The epoch that validates best is kept.
         without: Inputs to leave out, for an ablation study: any of "memory",
             "lengths" and "order".
+        table: The CPU's table, from `load_table`, whose costs it should start from. With one, it
+            knows every instruction of that CPU, and has error bars. The shipped models have one.
     """
 
     width: int = 32
     epochs: int = 20
     without: tuple[str, ...] = ()
+    table: "Table | None" = None
 
     @property
     def name(self) -> str:
@@ -81,9 +97,16 @@ class Flow:
         if not set(self.without) <= set(OPTIONAL_INPUTS):
             allowed = ", ".join(OPTIONAL_INPUTS)
             raise UserError(f"`without` takes a tuple of {allowed}; got {self.without}")
-        vocabulary, dropout_rates = make_vocabulary(training.inputs)
+        weights = {}
+        least_count = 1
+        if self.table:
+            from surrogatelib.x86.bottlenecks.packing import costs_of
+
+            weights = costs_of(self.table).to_weights()
+            least_count = _LEAST_COUNT_WITH_TABLE
+        vocabulary, dropout_rates = make_vocabulary(training.inputs, least_count)
         untrained = FlowSurrogate(
-            width=self.width, vocabulary=vocabulary, without=list(self.without)
+            width=self.width, vocabulary=vocabulary, without=list(self.without), weights=weights
         )
         build = partial(untrained.build_network, dropout_rates)
         schedule = Schedule(self.epochs, batch_size=256, learning_rate=0.008, weight_decay=0.01)
@@ -97,6 +120,8 @@ class FlowSurrogate(FormSurrogate):
 
     Fields:
         without: The inputs that it was trained without, which stay blank when it predicts.
+        drops_closing_jump: Whether it reads a loop without its closing jump. That is so once it has
+            been retrained, since timings are taken without that jump.
     """
 
     encoder = "x86-context"
@@ -104,16 +129,37 @@ class FlowSurrogate(FormSurrogate):
     network_version = 1
 
     without: list[str]
+    drops_closing_jump: bool = False
 
     def build_network(self, dropout_rates: list[float] | None = None) -> "torch.nn.Module":
         """Build the network with random weights, and any dropout rates from `make_vocabulary`."""
         from surrogatelib.x86.models.flow_network import FlowNetwork
 
-        return FlowNetwork(dropout_rates or [0.0] * len(self.vocabulary_ids), self.width)
+        dropout_rates = dropout_rates or [0.0] * len(self.vocabulary_ids)
+        port_loads = self.costs.packed.port_loads if self.costs else None
+        return FlowNetwork(dropout_rates, self.width, port_loads)
+
+    def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
+        """Train a copy further: fine-tune these weights, or start again from random ones."""
+        as_timed = replace(self, drops_closing_jump=True)
+        return FormSurrogate.retrain(as_timed, training, validation, how)
+
+    def features_of(self, blocks: Inputs) -> BlockFeatures:
+        """Decode the blocks, less any closing jumps that it drops, and find their features."""
+        blocks = list(blocks)
+        return block_features(without_closing_jumps(blocks) if self.drops_closing_jump else blocks)
+
+    def unknown_instructions(
+        self, features: BlockFeatures, name_ids: np.ndarray
+    ) -> Iterable[tuple[int, str]]:
+        """Those that its table lacks or, with no table, those whose form it has not seen."""
+        if self.costs is None:
+            return super().unknown_instructions(features, name_ids)
+        return _bounds(features, self.costs).missing_mnemonics(self.costs)
 
     def encode(self, inputs: Inputs) -> Ragged:
         """Encode each instruction as the ids of its 3 names (see `vocabulary`), and its context."""
-        features = block_features(list(inputs))
+        features = self.features_of(inputs)
         return self._encode_features(features, self.name_ids(features))
 
     def retraining_schedule(self, rows: int, from_scratch: bool) -> Schedule:
@@ -136,8 +182,26 @@ class FlowSurrogate(FormSurrogate):
             for start in range(0, len(rows), blocks_per_batch):
                 batch = rows[start : start + blocks_per_batch]
                 cycles[batch] = self._run_graph(encoded.padded(batch))
+        if self.costs and not self.drops_closing_jump:  # then it still copies the simulator
+            largest_bounds = _bounds(features, self.costs).largest
+            cycles = np.maximum(cycles, LEAST_SHARE_OF_BOUND * largest_bounds)
         return cycles
 
     def _encode_features(self, features: BlockFeatures, name_ids: np.ndarray) -> Ragged:
         columns = [name_ids[features.form_ids], instruction_context(features, self.without)]
+        if self.costs:
+            columns.append(_table_columns(features, self.costs))
         return Ragged(np.hstack(columns, dtype=np.float32), features.starts)
+
+
+def _bounds(features: BlockFeatures, costs: CpuCosts) -> BlockBounds:
+    return find_bounds(features.blocks, features.records, features.starts, costs)
+
+
+def _table_columns(features: BlockFeatures, costs: CpuCosts) -> np.ndarray:
+    """Each instruction's shares of the dispatch and chain bounds, and its row of ports' loads."""
+    bounds = _bounds(features, costs)
+    shares = bound_shares(bounds, costs)
+    # A `lock` prefix is no instruction of its own here. Its share goes to the one that it precedes.
+    dispatch = shares.dispatch + np.roll(shares.dispatch * bounds.is_lock, 1)
+    return np.column_stack([dispatch, shares.chain, shares.port_rows])[~bounds.is_lock]

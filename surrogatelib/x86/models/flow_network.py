@@ -12,8 +12,12 @@ learned resources, and latencies.
    block (see `features.predecoder`), and the longest loop-carried chain of dependences when those
    through memory count too (the *memory loop*). A learned *gate* weights each. At 0 the bound is
    ignored, as llvm-mca ignores it, and at 1 it holds in full.
+
+With a CPU's table, an instruction has further costs: its shares of the bounds on dispatch, on the
+chain and on each set of ports. The network multiplies each by a factor, which starts at 1.
 """
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -40,6 +44,9 @@ _RESOURCES = 24  # the number of learned resources, which in `Bag` is its `width
 # next instruction's load, and on the memory loop.
 _COST_COLUMNS = [_RESOURCES, CHAIN_WIDTH, CHAIN_WIDTH, CHAIN_WIDTH]
 _COST_COUNT = sum(_COST_COLUMNS)
+_SHARE_COLUMNS = 2  # with a table, the input ends in two shares and then a row of the ports' loads
+# With a table, the learned costs start at this fraction, as a logarithm, so that the table's lead.
+_LOG_FRACTION_WITH_TABLE = -0.7
 
 _LARGEST_LOG_COST = 7.0  # about 1,100 cycles; it keeps `exp` from overflowing
 # A hardware bound's ratio to the main bound is clamped at this, since a bound so low cannot matter
@@ -57,26 +64,40 @@ class FlowNetwork(nn.Module):
     Args:
         dropout_rates: For each name of the vocabulary, the chance that training hides it.
         width: How many numbers each instruction's state has.
+        port_loads: `PackedCosts.port_loads`, if there is a table.
     """
 
-    def __init__(self, dropout_rates: list[float], width: int) -> None:
+    port_loads: torch.Tensor
+
+    def __init__(
+        self, dropout_rates: list[float], width: int, port_loads: np.ndarray | None = None
+    ) -> None:
         super().__init__()
         self.width = width
+        self.share_count = 0
+        if port_loads is not None:
+            self.register_buffer("port_loads", torch.tensor(port_loads), persistent=False)
+            self.share_count = _SHARE_COLUMNS + port_loads.shape[1]
+        cost_count = _COST_COUNT + self.share_count
+
         # One embedding holds both an instruction's initial state and its log costs.
-        self.names = Names(dropout_rates, width + _COST_COUNT)
-        self.details = nn.Linear(ROLE_COLUMNS + DETAIL_COLUMNS, width)
+        self.names = Names(dropout_rates, width + cost_count)
+        self.names.weight.data[:, width + _COST_COUNT :] = 0
+        self.details = nn.Linear(ROLE_COLUMNS + DETAIL_COLUMNS + self.share_count, width)
         states_seen = 2 + NEIGHBOUR_COLUMNS  # its own, the block's mean, and its neighbours'
         self.mix = nn.Sequential(
             nn.Linear(states_seen * width, 3 * width),
             nn.ReLU(),
-            nn.Linear(3 * width, width + _COST_COUNT),
+            nn.Linear(3 * width, width + cost_count),
         )
-        is_pressure = torch.arange(_COST_COUNT) < _RESOURCES
-        self.base = nn.Parameter(torch.where(is_pressure, INITIAL_LOG_PRESSURE, 0.0))
+        base = torch.where(torch.arange(cost_count) < _RESOURCES, INITIAL_LOG_PRESSURE, 0.0)
+        if self.share_count:
+            base[:_COST_COUNT] += _LOG_FRACTION_WITH_TABLE
+        self.base = nn.Parameter(base)
         # The head sees a sum for each cost, the bound, the block's size, each hardware bound, and
         # the mean state. It gives the correction, and an adjustment to each gate.
         self.head = nn.Sequential(
-            nn.Linear(_COST_COUNT + 2 + BOUND_COLUMNS + width, 4 * width),
+            nn.Linear(cost_count + 2 + BOUND_COLUMNS + width, 4 * width),
             nn.ReLU(),
             nn.Linear(4 * width, 2 * width),
             nn.ReLU(),
@@ -86,21 +107,27 @@ class FlowNetwork(nn.Module):
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         """From (blocks, instructions, names and context) to (blocks,)."""
-        names, neighbours, roles, bound_shares, details = batch.split(_INPUT_COLUMNS, -1)
+        context = batch[..., : sum(_INPUT_COLUMNS)]
+        names, neighbours, roles, bound_shares, details = context.split(_INPUT_COLUMNS, -1)
+        table_shares = self._table_shares(batch[..., sum(_INPUT_COLUMNS) :])
         present = not_padding(names)
         block_size = present.sum(1)
 
         # Each instruction's state, and its costs in context.
-        state, form_log_costs = self.names(names).split([self.width, _COST_COUNT], -1)
-        state = (state + self.details(torch.cat([roles, details], -1))) * present
+        state_and_costs = [self.width, _COST_COUNT + self.share_count]
+        state, form_log_costs = self.names(names).split(state_and_costs, -1)
+        facts = torch.cat([roles, details, *((1 + shares).log() for shares in table_shares)], -1)
+        state = (state + self.details(facts)) * present
         mixed = self.mix(_states_seen(state, neighbours, block_size))
-        state, context_log_costs = mixed.split([self.width, _COST_COUNT], -1)
+        state, context_log_costs = mixed.split(state_and_costs, -1)
         log_costs = self.base + form_log_costs + context_log_costs
         costs = log_costs.clamp(max=_LARGEST_LOG_COST).exp() * present
 
         # The main bound, and how far each hardware bound is above it.
-        pressure, in_full, overlapped, with_memory = costs.split(_COST_COLUMNS, -1)
-        sums = sum_costs(pressure, in_full, overlapped, roles)
+        learned_costs = costs[..., :_COST_COUNT]
+        pressure, in_full, overlapped, with_memory = learned_costs.split(_COST_COLUMNS, -1)
+        table_sums = [(shares * costs[..., _COST_COUNT:]).sum(1) for shares in table_shares]
+        sums = torch.cat([sum_costs(pressure, in_full, overlapped, roles), *table_sums], 1)
         bound = sums.amax(1, keepdim=True)
         memory_loop = (_share_of_memory_loop(roles) * with_memory).sum(1)
         hardware_bounds = _hardware_bounds(bound_shares, with_memory)
@@ -122,6 +149,13 @@ class FlowNetwork(nn.Module):
         # multiplied by the ratio of the two, and so the hardware bound replaces the main one.
         log_slowdown = (gates * log_excess.relu()).sum(1)
         return bound[:, 0] * (log_correction + log_slowdown).exp()
+
+    def _table_shares(self, columns: torch.Tensor) -> list[torch.Tensor]:
+        """A list of one tensor, of shape (blocks, instructions, shares); or none, with no table."""
+        if not self.share_count:
+            return []
+        loads = self.port_loads[columns[..., _SHARE_COLUMNS].long()]
+        return [torch.cat([columns[..., :_SHARE_COLUMNS], loads], -1)]
 
 
 def _states_seen(

@@ -6,12 +6,13 @@ forms, and reports invalid blocks and unfamiliar instructions. A subclass does t
 """
 
 from abc import abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 
 from surrogatelib.core.program import Inputs
 from surrogatelib.x86.features.blocks import BlockFeatures, block_features
-from surrogatelib.x86.isa.decoding import EMPTY, check_blocks, decoding_error
+from surrogatelib.x86.isa.decoding import check_blocks, decoding_error
 from surrogatelib.x86.isa.guessed_costs import guessed_mnemonics
 from surrogatelib.x86.models.surrogate import BlockSurrogate
 from surrogatelib.x86.models.vocabulary import NO_NAME, look_up_names
@@ -48,6 +49,19 @@ class FormSurrogate(BlockSurrogate):
             Cycles per iteration, of shape (n_blocks,). The value for an invalid block is ignored.
         """
 
+    def features_of(self, blocks: Inputs) -> BlockFeatures:
+        """Decode the blocks, and find their features."""
+        return block_features(list(blocks))
+
+    def unknown_instructions(
+        self, features: BlockFeatures, name_ids: np.ndarray
+    ) -> Iterable[tuple[int, str]]:
+        """The block's index and the mnemonic of each instruction whose form it has not seen."""
+        is_unseen_form = name_ids[:, 0] == NO_NAME  # column 0 is the form's own name
+        unseen = np.flatnonzero(is_unseen_form[features.form_ids])
+        mnemonics = [features.forms[form].mnemonic for form in features.form_ids[unseen]]
+        return zip(features.blocks_of(unseen).tolist(), mnemonics, strict=True)
+
     def name_ids(self, features: BlockFeatures) -> np.ndarray:
         """The ids in the vocabulary of each form's three names, of shape (n_forms, 3)."""
         return look_up_names(features.forms, self.vocabulary_ids)
@@ -58,13 +72,12 @@ class FormSurrogate(BlockSurrogate):
         predictions = Predictions(np.empty(len(blocks)))
         for first_row in range(0, len(blocks), _BLOCKS_PER_BATCH):
             rows = slice(first_row, first_row + _BLOCKS_PER_BATCH)
-            features = block_features(list(blocks[rows]))
+            features = self.features_of(blocks[rows])
             name_ids = self.name_ids(features)
             predictions.values[rows] = self.predict_features(features, name_ids)
 
             for row in (first_row + np.flatnonzero(features.invalid)).tolist():
-                predictions.values[row] = np.nan
-                predictions.errors[row] = decoding_error(blocks[row]) or EMPTY
+                predictions.fail(row, decoding_error(blocks[row]))
             self._flag_guesses(predictions, first_row, features, name_ids)
         return predictions
 
@@ -75,14 +88,12 @@ class FormSurrogate(BlockSurrogate):
         features: BlockFeatures,
         name_ids: np.ndarray,
     ) -> None:
-        """Flag the forms that are not in the vocabulary, and those whose cost no model can know.
+        """Flag the instructions that it does not know, and those whose cost no model can know.
 
         `features` covers one batch, whose first block has the index `first_row` in `predictions`.
         """
-        is_unseen_form = name_ids[:, 0] == NO_NAME  # column 0 is the form's own name
-        unseen = np.flatnonzero(is_unseen_form[features.form_ids])
-        for block, form in zip(features.blocks_of(unseen), features.form_ids[unseen], strict=True):
-            predictions.flag(first_row + int(block), [features.forms[form].mnemonic])
+        for block, mnemonic in self.unknown_instructions(features, name_ids):
+            predictions.flag(first_row + block, [mnemonic])
 
         guessed = guessed_mnemonics(
             features.blocks, features.records, features.starts, from_timings=self.is_adapted

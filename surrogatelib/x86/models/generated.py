@@ -54,15 +54,16 @@ def with_generated(blocks: Sequence[bytes]) -> list[bytes]:
         The blocks and then the generated ones, with no repeats. The same blocks give the same list.
     """
     generator = random.Random(0)
-    training = _training_blocks(blocks)
+    training = training_blocks(blocks)
     branching = _with_endings(training, generator)
     functions = _joined_into_functions(branching, generator)
     excerpts = _excerpts(training + branching, generator)
-    generated = _training_blocks(branching + functions + excerpts)
+    generated = training_blocks(branching + functions + excerpts)
     return list(dict.fromkeys([*blocks, *generated]))
 
 
-def _training_blocks(blocks: Sequence[bytes]) -> list[bytes]:
+def training_blocks(blocks: Sequence[bytes]) -> list[bytes]:
+    """Keep the blocks whose hash puts them in the training set."""
     return list(take(blocks, np.flatnonzero(splits(blocks) == "train")))
 
 

@@ -4,16 +4,18 @@
 for fine-tuning, and so settles for the model of a similar CPU.
 """
 
+from importlib import import_module
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.x86.models import bag, bert, flow  # noqa: F401 - `load` must know their classes
+from surrogatelib.core.io.surrogate_folders import read_header
+from surrogatelib.x86.models.bottleneck import BottleneckSurrogate
 from surrogatelib.x86.models.surrogate import BlockSurrogate
 
 # The CPUs for which each model is shipped.
 SHIPPED_MODELS = {
-    "compiled": ("haswell", "skylake", "ivybridge", "znver4"),
-    "pretrained": ("haswell", "skylake", "ivybridge", "znver3"),
+    "compiled": ("haswell", "skylake", "ivybridge", "znver3", "znver4"),
+    "pretrained": ("haswell", "skylake", "ivybridge", "znver3", "znver4"),
     "adapted": ("haswell", "skylake", "ivybridge"),
 }
 SHIPPED_FOLDER = Path(__file__).parents[1] / "data"
@@ -23,11 +25,11 @@ _COMMANDS = {
     "compiled": "compile --cpu {cpu}",
     "adapted": "adapt TIMINGS.csv --cpu {cpu}",
 }
-_AMD_PREFIXES = ("znver", "bdver", "btver", "amdfam", "barcelona", "k8", "opteron", "athlon")
-# Each key is a CPU with a shipped model. It serves for any CPU whose name has one of its prefixes.
+_BEFORE_ZEN = ("bdver", "btver", "amdfam", "barcelona", "k8", "opteron", "athlon")
+# Each key is a CPU with a shipped model. The first that has a prefix of a CPU's name serves for it.
 _SIMILAR_CPUS = {
-    "znver3": _AMD_PREFIXES,
-    "znver4": _AMD_PREFIXES,
+    "znver3": ("znver1", "znver2", *_BEFORE_ZEN),
+    "znver4": ("znver",),
     "ivybridge": ("ivybridge", "sandybridge", "westmere", "nehalem", "core2", "penryn"),
     "haswell": ("haswell", "broadwell"),
 }
@@ -62,6 +64,9 @@ def load_model(model: str | Path = "compiled", cpu: str | None = None) -> BlockS
         names = ", ".join(SHIPPED_MODELS)
         raise UserError(f"{model}: not a shipped model ({names}), and not a folder that holds one")
 
+    # The other kinds import Numba, which takes longer than this one needs for most files.
+    if read_header(Path(folder)).get("network") != BottleneckSurrogate.network:
+        import_module("surrogatelib.x86.models.kinds")
     surrogate = BlockSurrogate.load(folder)
     if cpu and surrogate.cpu and surrogate.cpu != cpu:
         raise UserError(f"{folder}: this surrogate is for {surrogate.cpu}, not {cpu}")
@@ -80,7 +85,7 @@ def load_start(model: str | Path, cpu: str | None) -> BlockSurrogate:
 
     Example:
         >>> load_start("pretrained", "znver5").cpu
-        'znver3'
+        'znver4'
     """
     if cpu is None or model not in SHIPPED_MODELS:
         return load_model(model)

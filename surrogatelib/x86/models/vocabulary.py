@@ -30,8 +30,8 @@ _ANY_FAMILY = 1  # an unknown family. Only padding has `NO_NAME` for its family
 _DROPOUT_PSEUDO_COUNT = 4
 
 
-def make_vocabulary(blocks: Inputs) -> tuple[list[str], list[float]]:
-    """Gather the names in the training blocks.
+def make_vocabulary(blocks: Inputs, least_count: int = 1) -> tuple[list[str], list[float]]:
+    """Gather the names that occur at least `least_count` times in the training blocks.
 
     Returns:
         The vocabulary, and for each of its names the chance that training hides it. Rare names are
@@ -42,7 +42,7 @@ def make_vocabulary(blocks: Inputs) -> tuple[list[str], list[float]]:
     counts: Counter[str] = Counter()
     for form, count in zip(features.forms, form_counts, strict=True):
         counts.update({form.name: count, form.mnemonic: count, form.family: count})
-    vocabulary = _SPECIAL_NAMES + sorted(counts)
+    vocabulary = _SPECIAL_NAMES + sorted(name for name in counts if counts[name] >= least_count)
 
     never_hidden = set(_SPECIAL_NAMES) | {form.family for form in features.forms}
     dropout_rates = [

@@ -24,6 +24,7 @@ import numpy as np
 from surrogatelib.core.errors import Notice, UserError
 from surrogatelib.core.machine import cpu_name
 from surrogatelib.core.program import Inputs, Outputs
+from surrogatelib.x86.isa.control_flow import without_closing_jumps
 from surrogatelib.x86.isa.decoding import check_blocks
 from surrogatelib.x86.profiler.harness import (
     CLOCK_CYCLES,
@@ -86,9 +87,9 @@ def estimate_cycles(passes: np.ndarray) -> np.ndarray:
 class Profiler:
     """This machine's CPU, as a program from blocks (bytes) to measured cycles per iteration.
 
-    It needs x86-64 Linux and a C compiler. Blocks with branches, system calls or privileged
-    instructions are refused. The rest run in a confined child process, and a block that crashes or
-    hangs costs only its own row.
+    It needs x86-64 Linux and a C compiler. A loop is timed without its closing jump. Blocks with
+    any other branch, or with system calls or privileged instructions, are refused. The rest run in
+    a confined child process, and a block that crashes or hangs costs only its own row.
 
     Fields:
         repeats: The least number of passes. A pass times every block once.
@@ -166,7 +167,7 @@ class _MeasuringSession:
         self.block_count = len(blocks)
         self.running: dict[int, Runnable] = {}
         self.errors: dict[int, str] = {}
-        for row, screened in enumerate(map(screen, blocks)):
+        for row, screened in enumerate(map(screen, without_closing_jumps(list(blocks)))):
             if isinstance(screened, Runnable):
                 self.running[row] = screened
             else:

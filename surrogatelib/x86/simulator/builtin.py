@@ -19,7 +19,12 @@ from surrogatelib.x86.isa.guessed_costs import guessed_mnemonics
 from surrogatelib.x86.llvm.mca import ITERATIONS
 from surrogatelib.x86.predictions import Predictions
 from surrogatelib.x86.simulator.loading import load_table
-from surrogatelib.x86.simulator.machine import MachineStructure, machine_of, structure_of
+from surrogatelib.x86.simulator.machine import (
+    MachineParameters,
+    MachineStructure,
+    machine_of,
+    structure_of,
+)
 from surrogatelib.x86.simulator.operands import BlockDecoder, DecodedBlocks, record_mnemonic
 from surrogatelib.x86.simulator.pipeline import VERSION, simulate, total_cycles
 from surrogatelib.x86.simulator.tables.table import Table
@@ -76,6 +81,10 @@ class Simulator:
         """The parts of the table that no parameter changes."""
         return structure_of(self.table)
 
+    @cached_property
+    def _machine(self) -> MachineParameters:
+        return machine_of(self.table, self.table.values)
+
     def __call__(self, inputs: Inputs, parameters: Mapping[str, Any] | None = None) -> Predictions:
         """Simulate each block.
 
@@ -88,14 +97,15 @@ class Simulator:
             guess, such as those that the table lacks, for which a plain opcode stood in.
         """
         check_blocks(inputs)
-        values = self.table.values_with(parameters) if parameters else self.table.values
+        machine = self._machine
+        if parameters:
+            machine = machine_of(self.table, self.table.values_with(parameters))
         blocks = list(inputs)
         decoded = self.decode(blocks)
         errors = _block_errors(blocks, decoded)
         valid = np.ones(len(blocks), bool)
         valid[list(errors)] = False
 
-        machine = machine_of(self.table, values)
         cycles = total_cycles(
             decoded.instructions, decoded.starts, valid, machine, self.structure, ITERATIONS
         )
@@ -117,16 +127,9 @@ class Simulator:
         """
         import pandas as pd
 
-        check_blocks([block])
-        decoded = self.decode([block])
-        errors = _block_errors([block], decoded)
-        if errors:
-            raise UserError(errors[0])
         if not 1 <= iterations <= ITERATIONS:
             raise UserError(f"a timeline has from 1 to {ITERATIONS} iterations; got {iterations}")
-
-        machine = machine_of(self.table, self.table.values)
-        steps = simulate(decoded.instructions, machine, self.structure, iterations)
+        decoded, steps = self._run_one(block, iterations)
 
         opcode_of_row = np.array([*self.table.opcodes, ""])  # `operands.NO_ROW` selects the ""
         opcodes = opcode_of_row[decoded.instructions["row"]]
@@ -138,6 +141,28 @@ class Simulator:
             "opcode": np.tile(opcodes, iterations),
         }
         return pd.DataFrame(columns | {event: steps[event] for event in _EVENTS})
+
+    def port_pressure(self, block: bytes) -> float:
+        """The share of a block's cycles in which an instruction is ready, but has no free port.
+
+        Args:
+            block: The block, as bytes.
+        """
+        _, steps = self._run_one(block, ITERATIONS)
+        earliest = steps["dispatched"] + 1
+        cycle_count = steps["retired"][-1] + 2
+        arrivals = np.bincount(np.maximum(steps["ready"], earliest), minlength=cycle_count)
+        departures = np.bincount(np.maximum(steps["issued"], earliest), minlength=cycle_count)
+        return float(np.mean(np.cumsum(arrivals - departures) > 0))
+
+    def _run_one(self, block: bytes, iterations: int) -> tuple[DecodedBlocks, np.ndarray]:
+        """Decode and simulate one block. The second result has a `state.STEP` for each step."""
+        check_blocks([block])
+        decoded = self.decode([block])
+        errors = _block_errors([block], decoded)
+        if errors:
+            raise UserError(errors[0])
+        return decoded, simulate(decoded.instructions, self._machine, self.structure, iterations)
 
 
 def _block_errors(blocks: list[bytes], decoded: DecodedBlocks) -> dict[int, str]:

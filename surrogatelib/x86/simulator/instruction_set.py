@@ -15,11 +15,19 @@ from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
 from surrogatelib.core.io.store import atomic_file
+from surrogatelib.x86.simulator import variants
 
 TABLES_FOLDER = Path(__file__).parents[1] / "data" / "tables"
 LOCK_OPCODE = "LOCK_PREFIX"  # in machine code, LLVM takes `lock` for an instruction of its own
 
 _PATH = TABLES_FOLDER / "instructions.csv.gz"
+# The opcode that stands in for one that a table lacks, by whether that loads and whether it stores.
+_STAND_INS = {
+    (False, False): "ADD64rr",
+    (True, False): "ADD64rm",
+    (False, True): "MOV64mr",
+    (True, True): "ADD64mr",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,11 @@ class InstructionEntry:
     writes: str = ""
     memory: str = ""
 
+    @property
+    def clears_upper(self) -> bool:
+        """Whether a write to `xmm0` or `ymm0` zeroes the rest of `zmm0`, as in AVX and later."""
+        return self.variant.startswith(("vex_", "evex_", "xop_"))
+
 
 @functools.cache
 def instruction_set() -> dict[str, InstructionEntry]:
@@ -56,6 +69,29 @@ def instruction_set() -> dict[str, InstructionEntry]:
         next(rows)  # the header, which names the entry's fields in order
         entries = [InstructionEntry(*row) for row in rows]
     return {entry.variant: entry for entry in entries}
+
+
+def entry_of(variant: int) -> InstructionEntry:
+    """Look up a variant's entry in the shipped instruction set, or else guess one.
+
+    A variant with equal sources falls back on the plain variant. The guess is that an instruction
+    reads every operand, and writes the first.
+    """
+    if variant == variants.LOCK_VARIANT:
+        return InstructionEntry("lock", LOCK_OPCODE)
+    name = variants.variant_name(variant)
+    entries = instruction_set()
+    entry = entries.get(name) or entries.get(name.removesuffix(" same"))
+    if entry:
+        return entry
+    memory = "load" if variant & variants.MEMORY else ""
+    return InstructionEntry(name, opcode="", reads_late="0 1 2 3", writes="0", memory=memory)
+
+
+def stand_in_for(entry: InstructionEntry) -> str:
+    """The plain opcode whose costs an entry gets if a table lacks its own."""
+    memory = entry.memory.split()
+    return _STAND_INS["load" in memory, "store" in memory]
 
 
 @functools.cache

@@ -54,6 +54,11 @@ def load_table(table: str | Path = "default", cpu: str | None = None) -> Table:
     return from_file
 
 
+def load_table_of_llvm(major: int, cpu: str) -> Table:
+    """The table of this version of llvm-mca: the shipped one, or else the installed tool's."""
+    return load_table("default" if major == SHIPPED_LLVM_MAJOR else "llvm-mca", cpu)
+
+
 def _load_named(name: str, cpu: str) -> Table:
     if name == "llvm-mca":
         return _read_from_llvm(cpu)

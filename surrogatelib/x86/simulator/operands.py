@@ -21,9 +21,9 @@ from surrogatelib.core.program import Inputs
 from surrogatelib.x86.isa.decoding import decode, mnemonic_of
 from surrogatelib.x86.simulator import variants
 from surrogatelib.x86.simulator.instruction_set import (
-    LOCK_OPCODE,
     InstructionEntry,
-    instruction_set,
+    entry_of,
+    stand_in_for,
 )
 from surrogatelib.x86.simulator.registers import FLAGS
 from surrogatelib.x86.simulator.tables.table import Table
@@ -52,10 +52,8 @@ INSTRUCTION = np.dtype(
     ]
 )
 
-# The opcode that stands in for one that the table lacks, by what it does with memory.
-_STAND_INS = {0: "ADD64rr", LOAD: "ADD64rm", STORE: "MOV64mr", LOAD | STORE: "ADD64mr"}
-# If the table lacks the stand-in too, this index selects `MachineParameters.rows`' last, fallback,
-# row.
+# If the table lacks both an opcode and its stand-in, this index selects the last, fallback, row of
+# `MachineParameters.rows`.
 NO_ROW = -1
 
 # A template's placeholders, which are above the number of every register.
@@ -75,10 +73,6 @@ _XMM0 = int(Register.XMM0)
 _ZMM0 = int(Register.ZMM0)
 _K0 = int(Register.K0)
 _VECTOR_REGISTERS = 32
-
-_LOCK_BYTE = 0xF0
-# A `lock` prefix on its own is given a variant number just past those of the real variants.
-_LOCK_VARIANT = variants.COUNT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,26 +121,16 @@ class BlockDecoder:
     def __init__(self, table: Table) -> None:
         self._row_of_opcode = table.opcodes
         # These three have an entry for each variant.
-        self._templates = np.zeros(_LOCK_VARIANT + 1, INSTRUCTION)
-        self._has_template = np.zeros(_LOCK_VARIANT + 1, bool)
-        self._is_missing = np.zeros(_LOCK_VARIANT + 1, bool)
-        self._add_template(_LOCK_VARIANT, InstructionEntry("lock", LOCK_OPCODE))
+        self._templates = np.zeros(variants.COUNT, INSTRUCTION)
+        self._has_template = np.zeros(variants.COUNT, bool)
+        self._is_missing = np.zeros(variants.COUNT, bool)
 
     def __call__(self, blocks: Sequence[bytes]) -> DecodedBlocks:
         """Decode these blocks."""
-        records, starts = decode(blocks)
-        numbers = variants.variant_numbers(records)
-
-        locked = _leading_locks(blocks, records, starts)
-        if locked.size:
-            numbers = np.insert(numbers, locked, _LOCK_VARIANT)
-            records = np.insert(records, locked, records[locked])
-            # Each block's start moves up by the number of locks that were inserted before it.
-            starts = starts + np.searchsorted(locked, starts)
-
+        numbers, records, starts = variants.number_with_locks(blocks, *decode(blocks))
         new_variants = set(numbers[~self._has_template[numbers]].tolist())
         for number in new_variants:
-            self._add_template(number, _entry_of(number))
+            self._add_template(number, entry_of(number))
         return DecodedBlocks(
             instructions=_fill_templates(self._templates, numbers, records),
             starts=starts,
@@ -157,16 +141,14 @@ class BlockDecoder:
     def _add_template(self, variant: int, entry: InstructionEntry) -> None:
         """Build a variant's template from its entry, and keep it."""
         memory = sum(_MEMORY_BITS[word] for word in entry.memory.split())
-        stand_in = _STAND_INS[memory & (LOAD | STORE)]
-        stand_in_row = self._row_of_opcode.get(stand_in, NO_ROW)
+        stand_in_row = self._row_of_opcode.get(stand_in_for(entry), NO_ROW)
 
         reads = _placeholders(entry.reads)
         if variant & variants.MEMORY:
             reads += [_BASE, _INDEX]
         reads_late = _placeholders(entry.reads_late)
         writes = _placeholders(entry.writes)
-        # In these encodings (AVX and later), a write to `xmm0` or `ymm0` zeroes the rest of `zmm0`.
-        if entry.variant.startswith(("vex_", "evex_", "xop_")):
+        if entry.clears_upper:
             writes = [placeholder + _CLEARS_UPPER for placeholder in writes]
 
         template = np.zeros((), INSTRUCTION)
@@ -186,21 +168,6 @@ def record_mnemonic(record: np.void) -> str:
     return mnemonic_of(int(record["code"]))
 
 
-def _entry_of(variant: int) -> InstructionEntry:
-    """Look up a variant's entry in the shipped instruction set, or else guess one.
-
-    A variant with equal sources falls back on the plain variant. The guess is that an instruction
-    reads every operand, and writes the first.
-    """
-    name = variants.variant_name(variant)
-    entries = instruction_set()
-    entry = entries.get(name) or entries.get(name.removesuffix(" same"))
-    if entry:
-        return entry
-    memory = "load" if variant & variants.MEMORY else ""
-    return InstructionEntry(name, opcode="", reads_late="0 1 2 3", writes="0", memory=memory)
-
-
 def _placeholders(words: str) -> list[int]:
     """Convert an entry's list of registers, such as "0 flags rax", to a template's numbers."""
     return [_placeholder(word) for word in words.split()]
@@ -211,20 +178,6 @@ def _placeholder(word: str) -> int:
     if word in _SPECIAL_WORDS:
         return _SPECIAL_WORDS[word]
     return getattr(Register, word.upper())
-
-
-def _leading_locks(blocks: Sequence[bytes], records: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The indices of the instructions whose very first byte is a `lock` prefix."""
-    locked = np.flatnonzero(records["flags"] & variants.LOCK)
-    if not locked.size:
-        return locked
-    block_indices = np.searchsorted(starts, locked, "right") - 1
-    offsets = (records["end"] - records["length"])[locked]
-    is_leading = [
-        blocks[block][offset] == _LOCK_BYTE
-        for block, offset in zip(block_indices, offsets, strict=True)
-    ]
-    return locked[is_leading]
 
 
 @njit(cache=True, nogil=True)

@@ -8,29 +8,33 @@ opcode and its cost. `instruction_set` maps each variant to its opcode.
 
 import functools
 import re
+from collections.abc import Sequence
 
 import iced_x86
 import numpy as np
-from iced_x86 import OpKind
 
-from surrogatelib.x86.isa.forms import IS_LEA, codes_named, names_in
+from surrogatelib.core.machine_code import Kernel
+from surrogatelib.x86.isa.decoding import rows_of
+from surrogatelib.x86.isa.forms import CODE_COUNT, IS_LEA, codes_named, names_in
 
-# A variant's number is `_VARIANTS_PER_CODE` * (iced-x86's code) + these bits.
+# A variant's number is `VARIANTS_PER_CODE` * (iced-x86's code) + these bits.
 MEMORY = 1
 # With a memory operand, `SPECIAL` means an AVX-512 broadcast, or a `lea` whose address has three
 # parts (base, index and displacement). Without one, it means that both sources are one register.
 SPECIAL = 2
 MASKED = 4  # AVX-512 masking or, for `lea`, a scaled index
 ZEROING = 8  # AVX-512 masking that zeroes the other elements
-_VARIANTS_PER_CODE = 16
-COUNT = _VARIANTS_PER_CODE * len(IS_LEA)  # `IS_LEA` has an element for every code
+VARIANTS_PER_CODE = 16
+# A `lock` prefix on its own has the number just past those of the real variants.
+LOCK_VARIANT = VARIANTS_PER_CODE * CODE_COUNT
+COUNT = LOCK_VARIANT + 1
 
 # The bits of a decoded record's "flags".
 MASK_SHIFT = 15  # the number of the mask register starts at this bit
 MASK_BITS = 0b111
-LOCK = 0x8000_0000
-_BROADCAST = 0x0400_0000
-_ZEROING = 0x1000_0000
+_LOCK_FLAG = 0x8000_0000
+
+_LOCK_BYTE = 0xF0
 
 # An idiom, such as `xor eax, eax`, has a result that does not depend on its two equal sources. This
 # marks the codes that at least one CPU treats specially in that case.
@@ -40,39 +44,55 @@ MAY_BE_IDIOM = codes_named(
 # The conditions "above" and "below or equal" read two groups of flags.
 _READS_TWO_FLAG_GROUPS = re.compile(r"(cmov|set)(a|be)_")
 
+_number_variants = Kernel(
+    "surrogatelib.x86.simulator.variant_kernel",
+    includes=(__name__, "surrogatelib.x86.isa.decoding", "surrogatelib.x86.isa.forms"),
+)
+
 
 def variant_numbers(records: np.ndarray) -> np.ndarray:
     """The number of each decoded instruction's variant, of the same shape as `records`."""
-    code = records["code"].astype(np.intp)
-    flags = records["flags"]
-    # iced-x86 numbers the kinds of memory operand last, from `MEMORY_SEG_SI` on.
-    has_memory = (records["kinds"] >= OpKind.MEMORY_SEG_SI).any(1)
-    has_mask = (flags >> MASK_SHIFT) & MASK_BITS > 0
-    is_broadcast = flags & _BROADCAST > 0
-
-    has_index = records["index"] > 0
-    has_three_parts = (records["base"] > 0) & has_index & (records["displacement"] > 0)
-    is_complex_lea = IS_LEA[code] & has_three_parts
-    is_scaled_lea = IS_LEA[code] & ~has_three_parts & has_index & (records["scale"] > 0)
-
-    # The sources are the second and third operands or, with no third, the first two.
-    first, second, third, _ = records["registers"].T
-    has_equal_sources = second == np.where(third, third, first)
-    may_be_idiom = MAY_BE_IDIOM[code] & has_equal_sources & ~has_mask
-    is_special = np.where(has_memory, is_broadcast | is_complex_lea, may_be_idiom)
-
-    numbers = _VARIANTS_PER_CODE * code
-    numbers += np.where(has_memory, MEMORY, 0)
-    numbers += np.where(is_special, SPECIAL, 0)
-    numbers += np.where(has_mask | is_scaled_lea, MASKED, 0)
-    numbers += np.where(flags & _ZEROING, ZEROING, 0)
+    numbers = np.empty(len(records), np.intp)
+    _number_variants(np.ascontiguousarray(records), numbers)
     return numbers
+
+
+def number_with_locks(
+    blocks: Sequence[bytes], records: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Number the variants, counting a leading `lock` prefix as an instruction, as LLVM does.
+
+    Args:
+        blocks: The machine code.
+        records: The blocks' instructions, from `decode`.
+        starts: Where each block's records start, from `decode`.
+
+    Returns:
+        The numbers, the records and the starts. A `lock` that is its instruction's very first byte
+        has the number `LOCK_VARIANT`, and a copy of that instruction's record.
+    """
+    numbers = variant_numbers(records)
+    with_lock = np.flatnonzero(records["flags"] >= _LOCK_FLAG)  # it is the highest bit
+    pairs = zip(with_lock.tolist(), rows_of(with_lock, starts).tolist(), strict=True)
+    locked = [
+        index for index, row in pairs if _first_byte(blocks[row], records[index]) == _LOCK_BYTE
+    ]
+    if not locked:
+        return numbers, records, starts
+    order = np.insert(np.arange(len(records)), locked, locked)
+    # Each block's start moves up by the number of locks that were inserted before it.
+    starts = starts + np.searchsorted(locked, starts)
+    return np.insert(numbers, locked, LOCK_VARIANT), records.take(order), starts
+
+
+def _first_byte(block: bytes, record: np.void) -> int:
+    return block[record["end"] - record["length"]]
 
 
 @functools.cache
 def variant_name(number: int) -> str:
     """A name, such as "add_r64_rm64 memory", that does not depend on how iced-x86 numbers codes."""
-    code = number // _VARIANTS_PER_CODE
+    code = number // VARIANTS_PER_CODE
     words = [names_in(iced_x86.Code)[code]]
     if number & MEMORY:
         words.append("memory")

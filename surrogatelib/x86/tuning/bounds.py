@@ -7,7 +7,6 @@ for `optimize`, as a `Binding` (see `core.nn.binding`). `bounds_network` holds t
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from surrogatelib.core.nn.ragged import Ragged
 from surrogatelib.core.nn.schedules import Schedule, interpolate_schedule
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.spaces.parameters import ParameterSpace
+from surrogatelib.x86.bottlenecks.packing import port_set_shares
 from surrogatelib.x86.simulator.builtin import Simulator
 from surrogatelib.x86.simulator.tables.schema import LATENCY
 from surrogatelib.x86.simulator.tables.table import Table
@@ -56,7 +56,7 @@ class Bounds:
         chains = find_chains(decoded.instructions, decoded.starts, latencies, simulator.structure)
         chain_columns = chains.reshape(len(chains), -1)
         instruction_rows = np.hstack([chain_columns, parameters.values], dtype=np.float32)
-        loads = _port_loads(simulator.structure.resource_ports.tolist())
+        _, loads = port_set_shares(simulator.structure.resource_ports.tolist())
         return Binding(
             name="Bounds",
             version=_VERSION,
@@ -65,27 +65,3 @@ class Bounds:
             build=lambda samples, outputs: BoundsNetwork(loads),
             schedule=partial(interpolate_schedule, schedules=_SCHEDULES_BY_ROWS),
         )
-
-
-def _port_loads(resources: list[int]) -> np.ndarray:
-    """Compute what one cycle on each resource adds to the mean load of each set of ports.
-
-    A resource is an execution port, or a group of ports of which any one will do. A set of ports
-    must do all the work of the resources that lie within it, so its mean load is a lower bound on
-    the time. The sets that we consider are the resources, and the unions of two that overlap.
-
-    Args:
-        resources: The ports of each resource, as a bit mask.
-
-    Returns:
-        An array of shape (n_resources, n_port_sets).
-    """
-    unions = {first | second for first, second in combinations(resources, 2) if first & second}
-    port_sets = sorted(unions.union(resources))
-    loads = np.zeros((len(resources), len(port_sets)), np.float32)
-    for row, resource in enumerate(resources):
-        for column, port_set in enumerate(port_sets):
-            lies_within = resource & ~port_set == 0
-            if lies_within:
-                loads[row, column] = 1 / port_set.bit_count()
-    return loads

@@ -2,6 +2,7 @@
 
 - `prediction`, `simulation` and `measurement` find the cycles per iteration of each basic block in
   a file, with a surrogate, a simulator or the real CPU. `answers` defines what they return.
+- `hot_loops` lists a file's innermost loops, and `explanation` says what limits each block.
 - `compilation` trains a surrogate of the simulator llvm-mca for a CPU.
 - `adaptation` trains such a surrogate further, on real timings.
 - `table_fitting` fits the built-in simulator's parameters to real timings.

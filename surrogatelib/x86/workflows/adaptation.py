@@ -12,20 +12,26 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
 from surrogatelib.core.errors import MissingToolError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.io.surrogate_folders import check_destination
-from surrogatelib.core.running.labelling import forget_labels
+from surrogatelib.core.machine import available_cores
+from surrogatelib.core.metrics import relative_errors
+from surrogatelib.core.running.labelling import forget_labels, label
 from surrogatelib.techniques.adaptation.adapt import adapt, check_penalty
 from surrogatelib.techniques.adaptation.result import Adaptation
 from surrogatelib.x86.datasets import load_blocks
 from surrogatelib.x86.files.batch import BadRow
+from surrogatelib.x86.isa.control_flow import without_closing_jumps
 from surrogatelib.x86.llvm.mca import LlvmMca
 from surrogatelib.x86.llvm.tools import host_cpu
+from surrogatelib.x86.models.bottleneck import BottleneckSurrogate
 from surrogatelib.x86.models.shipped import load_start
 from surrogatelib.x86.models.surrogate import BlockSurrogate
 from surrogatelib.x86.profiler.timing import Profiler
-from surrogatelib.x86.workflows.timed_blocks import read_enough_timings, time_bundled_blocks
+from surrogatelib.x86.workflows.timed_blocks import read_enough_timings, time_on_host
 
 _log = logging.getLogger("surrogatelib")
 
@@ -38,11 +44,15 @@ class CpuAdaptation:
         result: The `Adaptation`, with its `surrogate` and its table of `errors`.
         llvm_mca: The simulator that the table has as a baseline, or None if it is not installed.
         bad_rows: The rows of the file of timings that could not be read.
+        loop_errors: From `adapt_to_host`, a table with the rows of `result.errors`. It has the mean
+            and the median relative error on held-out loops, as `loop_mape` and `loop_median`, and
+            the number of those `loops`.
     """
 
     result: Adaptation
     llvm_mca: LlvmMca | None
     bad_rows: list[BadRow]
+    loop_errors: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,9 +109,9 @@ def adapt_to_host(
     drift_penalty: float = 0.0,
     output: str | Path | None = None,
 ) -> CpuAdaptation:
-    """Measure 8,000 bundled blocks on this machine, and adapt a surrogate of llvm-mca to them.
+    """Measure 8,000 blocks and 7,000 loops on this machine, and adapt a surrogate to them.
 
-    It takes two or three minutes, on a machine that should be idle. If it is interrupted, a new
+    It takes about five minutes, on a machine that should be idle. If it is interrupted, a new
     call resumes from the cached timings. After a call that finishes, the next measures afresh.
 
     Args:
@@ -112,18 +122,22 @@ def adapt_to_host(
         output: A folder in which to save the surrogate. It is checked before the work begins.
 
     Returns:
-        The result. It has no bad rows, and blocks that could not be run are left out.
+        The result, whose `errors` are on blocks, and the errors on loops apart. It has no bad rows,
+        and blocks that could not be run are left out.
     """
     _check_arguments(drift_penalty, output)
     profiler = Profiler()
     start = _starting_point(model, cpu, is_host=True)
-    timings = time_bundled_blocks(profiler)
-    result = _adapt(start, timings, drift_penalty, source=profiler.identity)
+    timings = time_on_host(profiler)
+    result = _adapt(start, timings.training, drift_penalty, profiler.identity, timings.test_blocks)
     if output is not None:
         result.surrogate.save(output)
+    loop_errors = _loop_errors(result, start.llvm_mca, timings.test_loops)
     # The timings were cached only so that an interrupted call could resume.
     forget_labels(profiler)
-    return CpuAdaptation(result=result, llvm_mca=start.llvm_mca, bad_rows=[])
+    return CpuAdaptation(
+        result=result, llvm_mca=start.llvm_mca, bad_rows=[], loop_errors=loop_errors
+    )
 
 
 def _check_arguments(drift_penalty: float, output: str | Path | None) -> None:
@@ -150,19 +164,46 @@ def _starting_point(model: str | Path, named_cpu: str | None, *, is_host: bool) 
         _log.info("There is no llvm-mca on PATH, so the report leaves it out.")
     hint = "" if named_cpu else " (--cpu names another)"
     _log.info(f"Adapting to {cpu}{hint}, from the surrogate of {surrogate.cpu or 'another CPU'}.")
+    if isinstance(surrogate, BottleneckSurrogate):
+        _log.warning(
+            "A compiled surrogate cannot learn the cost of each instruction. Starting from the "
+            "pretrained one, which is the default, usually gives a far smaller error."
+        )
     return _StartingPoint(cpu=cpu, surrogate=surrogate, llvm_mca=llvm_mca)
 
 
 def _adapt(
-    start: _StartingPoint, timings: Examples, drift_penalty: float, source: str
+    start: _StartingPoint,
+    timings: Examples,
+    drift_penalty: float,
+    source: str,
+    test: Examples | None = None,
 ) -> Adaptation:
     """Adapt, and record in the new surrogate its CPU and the `source` of its timings."""
     result = adapt(
         start.surrogate,
         timings,
         program=start.llvm_mca,
+        test=test,
         remember=load_blocks("bundled").blocks,
         drift_penalty=drift_penalty,
     )
     provenance = replace(result.surrogate.provenance, cpu=start.cpu, inputs=source)
     return replace(result, surrogate=replace(result.surrogate, provenance=provenance))
+
+
+def _loop_errors(result: Adaptation, llvm_mca: LlvmMca | None, loops: Examples) -> pd.DataFrame:
+    """Test llvm-mca and each model on the loops that all of them can answer.
+
+    A loop is timed without its closing jump, so each is given the loop without it too.
+    """
+    bodies = without_closing_jumps(list(loops.inputs))
+    predictions = {name: model.predict(bodies) for name, model in result.models.items()}
+    if llvm_mca:
+        predictions["program"] = label(llvm_mca, bodies, workers=available_cores()).values
+    errors = pd.DataFrame(
+        {name: relative_errors(predictions[name], loops.labels) for name in result.errors.index}
+    ).dropna()
+    return pd.DataFrame(
+        {"loop_mape": errors.mean(), "loop_median": errors.median(), "loops": len(errors)}
+    ).rename_axis(result.errors.index.name)

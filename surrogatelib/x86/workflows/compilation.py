@@ -3,8 +3,10 @@
 Surrogate compilation trains a fast model to imitate a program, from the program's own outputs.
 
 1. Read the distinct basic blocks of the user's file, or take those bundled with the library.
-2. Add generated blocks, which cover jumps and rare instructions (data augmentation).
-3. Label the blocks with llvm-mca, train the candidate models, and choose one.
+2. Get the CPU's table, on which the fast surrogate is built.
+3. Add generated blocks, which cover jumps and rare instructions (data augmentation). To the bundled
+   blocks, add compilers' loops too.
+4. Label the blocks with llvm-mca, train the candidate models, and choose one.
 """
 
 import logging
@@ -15,6 +17,7 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.io.surrogate_folders import check_destination
 from surrogatelib.core.io.text import source_name
 from surrogatelib.core.machine import available_cores
+from surrogatelib.core.surrogate import Candidate
 from surrogatelib.techniques.compilation.compile import compile
 from surrogatelib.techniques.compilation.result import Compilation
 from surrogatelib.x86.datasets import load_blocks
@@ -23,10 +26,20 @@ from surrogatelib.x86.files.reading import read_blocks
 from surrogatelib.x86.isa.control_flow import not_basic_blocks
 from surrogatelib.x86.isa.decoding import decoding_error
 from surrogatelib.x86.llvm.mca import LlvmMca
-from surrogatelib.x86.models.bag import default_candidates
+from surrogatelib.x86.models.bag import Bag
+from surrogatelib.x86.models.bottleneck import Bottleneck
 from surrogatelib.x86.models.generated import with_generated
+from surrogatelib.x86.models.wide_coverage import with_wide_coverage
+from surrogatelib.x86.simulator.loading import SHIPPED_LLVM_MAJOR, load_table_of_llvm
+from surrogatelib.x86.simulator.tables.table import Table
 
 _FEWEST_BLOCKS = 100
+# A candidate trains on about this many blocks in all, within these numbers of epochs.
+_BLOCKS_SEEN = 1_500_000
+_LEAST_EPOCHS = 30
+_MOST_EPOCHS = 200
+_BOTTLENECK_WIDTH = 48
+_BAG_WIDTHS = (16, 48)
 
 _log = logging.getLogger("surrogatelib")
 
@@ -54,12 +67,14 @@ def compile_for_cpu(
 ) -> CpuCompilation:
     """Make a surrogate of llvm-mca for a CPU, by surrogate compilation.
 
-    It trains a narrow and a wide `Bag` model, and keeps the faster of those whose error is within
-    `max_error`. That takes a few minutes. If it is interrupted, a new call resumes from the cache.
+    It trains a `Bottleneck` model. An llvm-mca before version 22 does not give up its table, so
+    with that it trains a narrow and a wide `Bag`, and keeps the faster that is within `max_error`.
+    It takes several minutes. If it is interrupted, a new call resumes from the cache.
 
     Args:
         cpu: LLVM's name for the CPU.
-        file: At least 100 distinct blocks, in hex or assembly. By default, the bundled blocks.
+        file: At least 100 distinct blocks, in hex or assembly. By default, the bundled blocks and
+            loops.
         max_error: The bound on the validation MAPE (mean absolute percentage error), as a fraction.
         file_format: "hex", or "asm" for assembly and for a disassembler's listing. By default it is
             inferred from the file's extension, or else from its first lines.
@@ -79,8 +94,12 @@ def compile_for_cpu(
     else:
         real_blocks = load_blocks("bundled").blocks
 
-    blocks = with_generated(real_blocks)
-    candidates = default_candidates(len(blocks))
+    table = _table_of(mca)
+    if table and not file:
+        blocks = with_wide_coverage(real_blocks, table)
+    else:
+        blocks = with_generated(real_blocks)
+    candidates = default_candidates(len(blocks), table)
     result = compile(mca, blocks, candidates, max_error=max_error, workers=available_cores())
     if output is not None:
         result.surrogate.save(output)
@@ -93,6 +112,25 @@ def compile_for_cpu(
             _log.warning(refused.message(source_name(str(file))))
             bad_rows.append(refused)
     return CpuCompilation(result=result, bad_rows=bad_rows)
+
+
+def default_candidates(block_count: int, table: Table | None) -> list[Candidate]:
+    """Choose the models to train. Fewer blocks get more epochs, so as to take enough steps."""
+    epochs = min(max(_BLOCKS_SEEN // block_count, _LEAST_EPOCHS), _MOST_EPOCHS)
+    if table:
+        return [Bottleneck(table, _BOTTLENECK_WIDTH, epochs)]
+    return [Bag(width, epochs) for width in _BAG_WIDTHS]
+
+
+def _table_of(mca: LlvmMca) -> Table | None:
+    """This llvm-mca's table for its CPU, if it is new enough for that to be read."""
+    if mca.llvm.major >= SHIPPED_LLVM_MAJOR:
+        return load_table_of_llvm(mca.llvm.major, mca.cpu)
+    _log.warning(
+        f"The table of llvm-mca {mca.llvm.version} cannot be read, so the surrogate must learn "
+        "every cost. It will be poor on long loops, and have no intervals. Use version 22."
+    )
+    return None
 
 
 def _read_distinct_blocks(

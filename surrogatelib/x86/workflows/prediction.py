@@ -4,9 +4,11 @@ The command's start-up time counts towards the surrogate's speed. So the modules
 imported only inside the functions that need them, and those of llvm-mca and the profiler never are.
 """
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+from surrogatelib.core.running.forks import run_forked
 from surrogatelib.x86.files.batch import BlockBatch, Region
 from surrogatelib.x86.files.reading import read_blocks
 from surrogatelib.x86.isa.decoding import decoding_error
@@ -28,6 +30,9 @@ def predict_file(
     cpu: str | None = None,
     *,
     file_format: str | None = None,
+    interval: float | None = None,
+    tolerance: float | None = None,
+    workers: int = 1,
 ) -> Iterator[BlockAnswers]:
     """Predict the cycles per iteration of each block in a file, with a surrogate.
 
@@ -37,10 +42,14 @@ def predict_file(
         cpu: LLVM's name for the CPU. By default it is the folder's CPU, or else Haswell.
         file_format: "hex", or "asm" for assembly and for a disassembler's listing. By default it is
             inferred from the file's extension, or else from its first lines.
+        interval: A level, such as 0.9, at which to give each block an interval.
+        tolerance: A relative error, such as 0.05. A block whose error may be larger goes to the
+            built-in simulator; see `BlockGuard`.
+        workers: How many cores to use, once the file has proved to be large.
 
     Returns:
-        The results, a batch at a time as the file is read. A row's note lists the mnemonics whose
-        cost is a guess.
+        The results, a batch at a time as the file is read. Their `outputs` are `Predictions`. A
+        row's note lists the mnemonics whose cost is a guess.
 
     Example:
         >>> from pathlib import Path
@@ -52,13 +61,35 @@ def predict_file(
         'the instruction at byte 0 is truncated'
     """
     surrogate = load_model(model, cpu)
-    batches = read_blocks(file, file_format)
-    return (predict_batch(surrogate.explain, batch) for batch in batches)
+    predict: Predictor = surrogate.explain
+    if interval is not None or tolerance is not None:
+        from surrogatelib.x86.models.guard import BlockGuard
+
+        predict = BlockGuard(surrogate, tolerance, interval)
+    return _predict_batches(predict, read_blocks(file, file_format), workers)
+
+
+def _predict_batches(
+    predict: Predictor, batches: Iterable[BlockBatch], workers: int
+) -> Iterator[BlockAnswers]:
+    """Predict the batches in order. Only their machine code is sent to the workers."""
+    waiting: deque[BlockBatch] = deque()
+
+    def jobs() -> Iterator[list[bytes]]:
+        for batch in batches:
+            waiting.append(batch)
+            yield batch.blocks
+
+    for predictions in run_forked(predict, jobs(), workers):
+        yield _finish_batch(predict, predictions, waiting.popleft())
 
 
 def predict_batch(predict: Predictor, batch: BlockBatch) -> BlockAnswers:
     """Predict each row of a batch, and note the mnemonics whose cost is a guess."""
-    predictions = predict(batch.blocks)
+    return _finish_batch(predict, predict(batch.blocks), batch)
+
+
+def _finish_batch(predict: Predictor, predictions: Predictions, batch: BlockBatch) -> BlockAnswers:
     if batch.regions:  # the file is assembly, and a region is the text of one block
         assembled_but_failed = sorted(predictions.errors.keys() - batch.bad_rows.keys())
         if assembled_but_failed:
@@ -85,14 +116,10 @@ def _predict_with_stand_ins(
 
     mended = [_with_stand_ins(listing) for listing in listings_of(list(regions.values()))]
     retried = predict([block for block, _ in mended])
-    for index, row in enumerate(regions):
-        _, replaced_mnemonics = mended[index]
-        guessed_mnemonics = replaced_mnemonics + retried.unseen.get(index, [])
-        predictions.values[row] = retried.values[index]
-        predictions.unseen[row] = list(dict.fromkeys(guessed_mnemonics))
-        del predictions.errors[row]
-        if index in retried.errors:  # the block is too long for the built-in simulator
-            predictions.errors[row] = retried.errors[index]
+    predictions.replace_rows(list(regions), retried)
+    for row, (_, replaced_mnemonics) in zip(regions, mended, strict=True):
+        guessed_mnemonics = predictions.unseen.pop(row, [])
+        predictions.flag(row, replaced_mnemonics + guessed_mnemonics)
 
 
 def _with_stand_ins(listing: str) -> tuple[bytes, list[str]]:

@@ -163,11 +163,14 @@ def test_a_loop_among_other_code_gets_a_warning():
 
 
 def test_an_adapted_model_flags_what_is_never_timed():
-    texts = ["call rax", "dec eax; jne top", "ret", "jmp rax", "add rax, rcx"]
+    texts = ["call rax", "jne top; dec eax", "ret", "jmp rax", "dec eax; jne top"]
     blocks = list(map(assemble, texts))
     flagged = {0: ["call"], 1: ["jne"], 2: ["ret"], 3: ["jmp"]}
     assert load_model("adapted").explain(blocks).unseen == flagged
     assert not load_model("pretrained").explain(blocks).unseen
+    # A loop is timed without its closing jump, so that jump changes nothing.
+    with_jump, without = load_model("adapted").predict([blocks[-1], assemble("dec eax")])
+    assert with_jump == pytest.approx(without)
 
 
 @pytest.mark.parametrize("model", ["compiled", "adapted", "builtin"])

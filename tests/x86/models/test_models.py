@@ -68,7 +68,7 @@ def test_shipped_models_follow_llvm_mca_22_on_test_blocks(name, cpu, mca, bundle
     if mca.llvm.major != 22:
         pytest.skip("the shipped models copy LLVM 22")
     test = take(bundled[:6000], np.flatnonzero(splits(bundled[:6000]) == "test"))
-    assert mape(load_model(name, cpu).predict(test), LlvmMca(cpu)(test).values) < 0.05
+    assert mape(load_model(name, cpu).predict(test), LlvmMca(cpu)(test).values) < 0.015
 
 
 @pytest.mark.parametrize("name", SHIPPED_MODELS)
@@ -77,15 +77,6 @@ def test_the_shipped_graph_gives_the_same_answers_in_a_bare_runtime(name, bundle
     batch = model.encode(blocks[-200:]).padded(np.arange(200))
     from_graph = onnxruntime.InferenceSession(model.graph).run(None, {"input": batch})[0]
     assert model.predict(blocks)[-200:] == pytest.approx(from_graph, rel=1e-4)
-
-
-def test_an_unseen_form_costs_about_what_its_mnemonic_does():
-    # No training block has AVX-512. On Skylake a chain of multiplications takes 4 cycles each.
-    answers = load_model(cpu="skylake").explain(
-        [assemble("vmulps zmm0, zmm0, zmm1"), b"\x48\x01\xc3"]
-    )
-    assert answers.unseen == {0: ["vmulps"]}
-    assert 2 < answers.values[0] < 8
 
 
 @pytest.mark.parametrize("name", SHIPPED_MODELS)

@@ -51,7 +51,7 @@ def test_a_bad_argument_is_an_error_at_the_call(call, message, write):
 def test_compiling_returns_the_rows_that_the_reader_or_llvm_mca_refused(
     bundled, write, monkeypatch, caplog
 ):
-    monkeypatch.setattr(compilation, "default_candidates", lambda _: [x86.Bag(8, 1)])
+    monkeypatch.setattr(compilation, "default_candidates", lambda *_: [x86.Bag(8, 1)])
     avx_512 = "62f17c4858c1"
     rows = ["zz", avx_512, *(block.hex() for block in bundled[:200])]
     path = write("blocks.hex", "\n".join(rows))

@@ -55,7 +55,7 @@ def assemble(text: str) -> bytes:
         '4801c3'
     """
     lines = enumerate(text.split("\n"), 1)
-    batch = _assemble_regions(list(_regions(lines)), cache={})
+    batch = assemble_regions(list(_regions(lines)), cache={})
     if len(batch.blocks) > 1:
         raise UserError(f"expected one block, but the text has {len(batch.blocks)} regions")
     if bad_row := batch.bad_rows.get(0):
@@ -67,7 +67,7 @@ def read_assembly(lines: Iterable[Line], batch_statements: int) -> Iterator[Bloc
     """Yield the blocks of an assembly file, in batches of about `batch_statements` statements."""
     cache: PieceCache = {}
     for regions in _in_groups(_regions(lines), batch_statements):
-        batch = _assemble_regions(regions, cache)
+        batch = assemble_regions(regions, cache)
         check_control_flow(batch)
         yield batch
         if sum(map(len, cache.values())) > _MAX_CACHED_PIECES:
@@ -87,8 +87,8 @@ def listings_of(regions: Sequence[Region]) -> list[str]:
     return region_listings
 
 
-def _regions(lines: Iterable[Line]) -> Iterator[Region]:
-    """Cut lines into regions, first rewriting them as assembly if a disassembler wrote them."""
+def as_plain_assembly(lines: Iterable[Line]) -> tuple[Iterator[Line], bool]:
+    """Rewrite a tool's output as ordinary assembly. Also say whether a disassembler wrote it."""
     lines = iter(lines)
     head = list(islice(lines, _HEAD_LINES))
     if any(_ESCAPE in text for _, text in head):
@@ -100,6 +100,12 @@ def _regions(lines: Iterable[Line]) -> Iterator[Region]:
         lines = from_disassembly(head, lines)
     if is_masm(head):
         lines = from_masm(lines)
+    return lines, is_listing
+
+
+def _regions(lines: Iterable[Line]) -> Iterator[Region]:
+    """Cut lines of assembly, or of a listing, into regions."""
+    lines, is_listing = as_plain_assembly(lines)
     for region in read_regions(lines):
         for part in blocks_in(region):
             yield trim_padding(part) if is_listing else part
@@ -120,7 +126,7 @@ def _in_groups(regions: Iterable[Region], group_statements: int) -> Iterator[lis
         yield group
 
 
-def _assemble_regions(regions: list[Region], cache: PieceCache) -> BlockBatch:
+def assemble_regions(regions: list[Region], cache: PieceCache) -> BlockBatch:
     """Assemble each region by the first of its readings that llvm-mc accepts.
 
     Each round tries one reading of every region that is left, since starting llvm-mc is slow.

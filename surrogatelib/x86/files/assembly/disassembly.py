@@ -23,6 +23,8 @@ from surrogatelib.core.errors import Notice, warn
 from surrogatelib.core.io.text import Line
 from surrogatelib.x86.isa.statements import PREFIXES, REGISTER, is_mnemonic, split_labels
 
+ADDRESS_LABEL_PREFIX = "at_"
+
 _HEX = "[0-9a-fA-F]"
 # An address with no colon after it looks like a block in hex. We tell it by its leading zeros, or
 # by the `ffff` of a kernel address. Windows debuggers put a backtick between its two halves.
@@ -71,6 +73,8 @@ _RELOCATION = re.compile(r"R_(X86|386)|IMAGE_REL_|X86_64_RELOC_")
 _SOURCE_CODE = re.compile(r".*([;{,:]$| = )|int\s+[a-zA-Z_*]")
 # gdb gives each instruction's offset in its function, as in `0x401126 <+16>:`.
 _GDB_OFFSET = re.compile(r"[\s=>]*0x\w+ <\+(\d+)>:")
+# objdump starts a function with a line such as `0000000000401116 <fold>:`.
+_FUNCTION = re.compile(rf'{_HEX}+ <(?!L\d+>)([^";]+)>:\s*')
 # `objdump --no-addresses` starts a function with a line such as `<main>:`.
 _BARE_FUNCTION = re.compile(r"<(?!L\d+>)(.+)>:")
 # A row of a table that has a block in hex, with its assembly in the next column or the one before.
@@ -198,6 +202,8 @@ def _as_assembly(line: str, has_addresses: bool) -> str:
     if _HEADING.match(line):
         # `directives.py` refuses `.code32`, and explains that only 64-bit code is read.
         return ".code32" if _32_BIT_HEADING.search(line) else ""
+    if function := _FUNCTION.fullmatch(line):
+        return f'"{function[1]}":'
     parts = _parse(line)
     if local_label := re.fullmatch(rf"{_LOCAL_LABEL.pattern}:", parts.text):
         return f".{local_label[1]}:"
@@ -223,7 +229,7 @@ def _as_assembly(line: str, has_addresses: bool) -> str:
 def _label_for(address: str) -> str:
     """Make a label for an address, which is the same however the address is written."""
     value = int(address.replace("`", ""), 16)
-    return f"at_0x{value:x}"
+    return f"{ADDRESS_LABEL_PREFIX}0x{value:x}"
 
 
 def _with_labels(text: str) -> str:

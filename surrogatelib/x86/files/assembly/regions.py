@@ -19,10 +19,10 @@ _MARKER = re.compile(r"(?i)[\s#;/]*(?:LLVM-MCA|OSACA)-(?P<kind>BEGIN|END|LATENCY
 _OUR_OWN_DIRECTIVE = re.compile(r"^\.(unlisted|unordered) ")
 
 
-def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
+def read_regions(lines: Iterable[Line], *, heed_markers: bool = True) -> Iterator[Region]:
     """Yield the marked regions in the order in which they begin, or else the whole text as one."""
     directives = DirectiveTracker()
-    cutter = _RegionCutter(directives)
+    cutter = _RegionCutter(directives, heed_markers)
     for line, text in lines:
         code, _, comment = text.partition("#")
         is_in_comment_or_macro = cutter.comment_line or directives.open_macro
@@ -48,13 +48,14 @@ def read_regions(lines: Iterable[Line]) -> Iterator[Region]:
 class _RegionCutter:
     """The state of the reading: the regions that have begun, and which of them are still open."""
 
-    def __init__(self, directives: DirectiveTracker) -> None:
+    def __init__(self, directives: DirectiveTracker, heed_markers: bool) -> None:
         whole_file = Region(name="", line=1)  # the one region, unless a BEGIN is found
         self.has_markers = False
         self.open_regions = [whole_file]
         # The line on which an unclosed `/*` began, or 0 outside such a comment.
         self.comment_line = 0
         self._directives = directives
+        self._heed_markers = heed_markers
         self._untaken = [whole_file]
         self._began_in_control = False  # whether the latest region began inside `.if` or `.rept`
 
@@ -85,7 +86,7 @@ class _RegionCutter:
     def read_comment(self, line: int, comment: str) -> None:
         """Begin or end a region, if this comment is a marker."""
         marker = _MARKER.match(comment)
-        if not marker:
+        if not marker or not self._heed_markers:
             return
         kind = marker["kind"].upper()
         if kind == "BEGIN":

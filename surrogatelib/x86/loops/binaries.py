@@ -1,0 +1,64 @@
+"""Find the innermost loops of an ELF binary. `loops/__init__.py` has the steps and the terms."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from pathlib import Path
+
+from iced_x86 import FlowControl, OpKind
+
+from surrogatelib.x86.files.code_map import CodeMap, ends_flow, map_code
+from surrogatelib.x86.files.elf import CodeSection, read_code_sections
+from surrogatelib.x86.loops.graph import Jump, innermost_loops
+from surrogatelib.x86.loops.loop import Loop, make_loop
+
+
+def loops_in_binary(path: Path) -> list[Loop]:
+    """List the innermost loops of an executable, a shared library or an object file."""
+    loops = []
+    for code_map in map_code(read_code_sections(path), path.name):
+        section = code_map.section
+        starts = sorted({start for start, _ in section.functions} | section.names.keys())
+        for found in innermost_loops(_jumps(code_map), starts):
+            code = {node: section.code[node.start : node.stop] for node in found.nodes}
+            place = found.nodes[0].start
+            function = _function_at(place, starts, section)
+            loops.append(make_loop(found, code, function, f"{section.address + place:#x}"))
+    return loops
+
+
+def _function_at(place: int, starts: list[int], section: CodeSection) -> str:
+    """The name of the function that holds a place. One with no symbol is named by its address."""
+    index = bisect_right(starts, place) - 1
+    if index < 0:
+        return ""
+    start = starts[index]
+    return section.names.get(start) or f"sub_{section.address + start:x}"
+
+
+def _jumps(code_map: CodeMap) -> Iterator[Jump]:
+    """Yield each jump, return and trap, and each call that is known not to return."""
+    functions = code_map.section.functions
+    starts = sorted({start for start, _ in functions})
+    is_start = set(starts)
+    ends = {start + size for start, size in functions if size}
+    calls = [each for each in code_map.transfers if each.is_call_near]
+    # A compiler ends a function with a call only if that never returns, as `abort` does not.
+    never_returning = {call.near_branch64 for call in calls if call.next_ip in ends}
+    for call in calls:
+        if call.near_branch64 in never_returning:
+            yield Jump(call.next_ip, target=None, falls_through=False)
+
+    for instruction in code_map.transfers:
+        is_conditional = instruction.flow_control == FlowControl.CONDITIONAL_BRANCH
+        if not is_conditional and not ends_flow(instruction):
+            continue
+        target = None
+        if instruction.op0_kind == OpKind.NEAR_BRANCH64:
+            target = instruction.near_branch64
+            # In an object file, a jump to another section seems to aim at the next instruction.
+            is_unlinked = target == instruction.next_ip and not instruction.is_jmp_short
+            own_start = starts[bisect_right(starts, instruction.ip) - 1] if starts else None
+            is_tail_call = target in is_start and target != own_start
+            if is_unlinked or is_tail_call or target >= len(code_map.section.code):
+                target = None
+        yield Jump(instruction.next_ip, target, falls_through=is_conditional)

@@ -32,6 +32,8 @@ MOST_REPEATS = 12
 MOST_LOOP_INSTRUCTIONS = 24
 CLEAR_LEAD = 1.25  # of the ports' or the chain's bound over that of dispatch
 DRIFT_PENALTY = 0.1
+# A model first learns from the timings of a similar CPU, of which our excerpt has other blocks.
+NEIGHBOURS = {"haswell": "skylake", "skylake": "haswell", "ivybridge": "haswell"}
 
 
 # A surrogate here predicts the cycles that an x86 basic block takes, as LLVM's simulator llvm-mca
@@ -94,18 +96,20 @@ def adapt_to_bhive(cpu: str) -> tuple[surrogatelib.Surrogate, str]:
         The surrogate, and a description of its training inputs, for its provenance.
     """
     data = load_blocks("bhive", cpu)
-    start = load_model("pretrained", cpu)
-    # `from_scratch=False` skips the baseline that is trained on the measurements alone.
-    result = surrogatelib.adapt(
-        start,
-        data.timings,
-        program=LlvmMca(cpu),
-        remember=blocks_to_remember(load_table("default", cpu)),
-        drift_penalty=DRIFT_PENALTY,
-        from_scratch=False,
-    )
-    print(f"{cpu}: {result}", flush=True)
-    return result.surrogate, data.description
+    remembered = blocks_to_remember(load_table("default", cpu))
+    surrogate: surrogatelib.Surrogate = load_model("pretrained", cpu)
+    for timed_cpu in (NEIGHBOURS[cpu], cpu):
+        result = surrogatelib.adapt(
+            surrogate,
+            load_blocks("bhive", timed_cpu).timings,
+            program=LlvmMca(timed_cpu),
+            remember=remembered,
+            drift_penalty=DRIFT_PENALTY,
+            from_scratch=False,  # which skips the baseline that is trained on the timings alone
+        )
+        surrogate = result.surrogate
+    print(f"{cpu}: {surrogate.metrics['validation_mape']:.2%} in validation. {result}", flush=True)
+    return surrogate, f"{data.description} Before that, the timings of {NEIGHBOURS[cpu]}."
 
 
 def main() -> None:

@@ -12,16 +12,19 @@ so its machine code needs no support from Numba. It runs without the global inte
 
 import ctypes
 import functools
+import hashlib
 import importlib
 import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from surrogatelib.core.errors import UserError
 from surrogatelib.core.io.store import atomic_file, cache_folder, cache_key
 
 _ENTRY_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
@@ -29,6 +32,7 @@ _ENTRY_SYMBOL = "entry"
 # Compiled code refers to Numba's own helpers, to free memory and to raise errors. A kernel does
 # neither, so each helper is given an empty body.
 _NUMBA_HELPER = re.compile(r"^declare (.* @(?:numba|NRT)_\w+\(.*\)).*$", re.MULTILINE)
+_CHECKSUM_BYTES = 32
 _PACKAGES_FOLDER = Path(__file__).parents[2]
 _LOADING = threading.Lock()  # LLVM must not be used by two threads at once
 
@@ -66,29 +70,45 @@ class Kernel:
         target = llvm.Target.from_triple(llvm.get_process_triple())
         machine = target.create_target_machine(cpu, features, opt=3, jit=True)
 
-        path = self._object_path(cpu, features, llvm.llvm_version_info)
-        if not path.exists():
+        name = self._object_name(cpu, features, llvm.llvm_version_info)
+        machine_code = self._read_saved(name)
+        if not machine_code:
             compiled = self._compile()
             code = _NUMBA_HELPER.sub(r"define internal \1 { unreachable }", compiled.inspect_llvm())
             module = llvm.parse_assembly(code)
             module.get_function(compiled.native_name).name = _ENTRY_SYMBOL
-            with atomic_file(path) as temporary:
-                temporary.write_bytes(machine.emit_object(module))
+            machine_code = machine.emit_object(module)
+            self._save(name, machine_code)
 
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-        engine.add_object_file(str(path))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
         engine.finalize_object()
         return _ENTRY_TYPE(engine.get_function_address(_ENTRY_SYMBOL)), engine
 
-    def _object_path(self, *target: object) -> Path:
-        """Where the machine code is kept: as Numba's is, beside the source if that is writable."""
-        names = (self._module, *self._includes)
-        sources = [_PACKAGES_FOLDER / f"{name.replace('.', '/')}.py" for name in names]
-        key = cache_key(target, *map(Path.read_bytes, sources))
-        folder = sources[0].with_name("__pycache__")
-        if not os.access(folder if folder.exists() else folder.parent, os.W_OK):
-            folder = cache_folder("kernels")
-        return folder / f"{sources[0].stem}.{key}.o"
+    def _object_name(self, *target: object) -> str:
+        """A file name that changes with the source, the CPU and the version of LLVM."""
+        sources = [_source_of(module).read_bytes() for module in (self._module, *self._includes)]
+        return f"{_source_of(self._module).stem}.{cache_key(target, *sources)}.kernel"
+
+    def _folder(self) -> Path:
+        """Where machine code is kept: as Numba's is, beside the source if that is writable."""
+        folder = _source_of(self._module).with_name("__pycache__")
+        is_writable = os.access(folder if folder.exists() else folder.parent, os.W_OK)
+        return folder if is_writable else cache_folder("kernels")
+
+    def _read_saved(self, name: str) -> bytes | None:
+        """The saved machine code, unless it is absent, or damaged so that it could crash."""
+        try:
+            saved = (self._folder() / name).read_bytes()
+        except (OSError, UserError):
+            return None
+        checksum, machine_code = saved[:_CHECKSUM_BYTES], saved[_CHECKSUM_BYTES:]
+        return machine_code if hashlib.sha256(machine_code).digest() == checksum else None
+
+    def _save(self, name: str, machine_code: bytes) -> None:
+        """Keep the machine code if there is anywhere to. If not, it is only compiled again."""
+        with suppress(OSError, UserError), atomic_file(self._folder() / name) as temporary:
+            temporary.write_bytes(hashlib.sha256(machine_code).digest() + machine_code)
 
     def _compile(self) -> Any:
         from numba import cfunc, types
@@ -97,3 +117,7 @@ class Kernel:
         # NumPy's error model omits the checks for division by zero, which would raise.
         compile_function = cfunc(signature, error_model="numpy")
         return compile_function(importlib.import_module(self._module).entry)
+
+
+def _source_of(module: str) -> Path:
+    return _PACKAGES_FOLDER / f"{module.replace('.', '/')}.py"

@@ -53,7 +53,7 @@ def test_a_loop_that_does_not_assemble_costs_only_itself(cli):
         ("48ffc875fb\n4801c3\n", 2, "is not assembly"),
         ("int f(int n) {\n  while (n) n--;\n  return n;\n}\n", 2, "is not assembly"),
         (b"\x7fELF\x02", 2, "corrupt ELF file"),
-        (b"!<arch>\n/     0\n\0\0\0\0\0\0\0\0\0\0\0\0", 2, "not a text file"),
+        (b"!<arch>\n/     0\n\0\0\0\0\0\0\0\0\0\0\0\0", 2, "is a static library"),
         ('.include "other.s"\n', 2, "file:1: other files are not read"),
     ],
 )
@@ -69,3 +69,11 @@ def test_explain_shows_each_good_block_and_names_each_bad_one(cli):
     assert "<stdin>:1\n3.03 cycles per iteration on skylake. Bottleneck: dependence" in result.out
     assert "100%  imul rax, rcx\n" in result.out
     assert "<stdin>:3\n" in result.out
+
+
+def test_a_listing_of_loops_is_read_by_its_column_of_blocks(cli):
+    header = "function,address,instructions,cycles_per_iteration,bottleneck,block\n"
+    no_figure = cli("x86", "explain", "-", stdin=header + "main,0x11c0,7,,calls inside,\n")
+    assert (no_figure.status, no_figure.out) == (2, "")
+    explained = cli("x86", "explain", "-", stdin=header + "main,0x11c0,2,1.03,,ffc975fc\n")
+    assert "  jne\n" in explained.out

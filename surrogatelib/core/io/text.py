@@ -32,6 +32,7 @@ _OTHER_SIGNATURES = {
     b"PK\x03\x04": "is a workbook or a zip archive; save it as CSV",
     b"\xd0\xcf\x11\xe0": "is a workbook; save it as CSV",
     b"\x1f\x8b": "is compressed; unpack it first",
+    b"!<arch>\n": "is a static library; unpack its object files with `ar x`",
 }
 
 # A line is its number, counted from 1, and its text without the line end.

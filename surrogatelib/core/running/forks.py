@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeVar
 
+from surrogatelib.core.errors import UserError
+
 # Work that ends sooner than this is not worth starting processes for.
 _SECONDS_ALONE = 0.15
 
@@ -53,14 +55,18 @@ def _run_in_pool(
     work: Callable[[Item], Result], jobs: Iterable[Item], workers: int
 ) -> Iterator[Result]:
     import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     from surrogatelib.core.running.threads import map_in_order, run_jobs
 
     if sys.platform != "linux":
-        return run_jobs(work, jobs, workers)
+        yield from run_jobs(work, jobs, workers)
+        return
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _set_up, (work,))
-    return map_in_order(pool, _do_job, jobs, workers)
+    try:
+        yield from map_in_order(pool, _do_job, jobs, workers)
+    except BrokenExecutor:
+        raise UserError("a worker process was killed, perhaps for lack of memory") from None
 
 
 def _set_up(work: Callable[[Any], Any]) -> None:

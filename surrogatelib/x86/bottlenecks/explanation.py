@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from iced_x86 import OpKind
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.techniques.reporting.style import COLOURS
@@ -13,7 +14,7 @@ from surrogatelib.x86.bottlenecks.analysis import find_bounds
 from surrogatelib.x86.bottlenecks.naming import CHAIN, DISPATCH, PATH, find_limits
 from surrogatelib.x86.bottlenecks.packing import costs_of
 from surrogatelib.x86.bottlenecks.shares import bound_shares
-from surrogatelib.x86.isa.decoding import check_blocks, decode, intel_text
+from surrogatelib.x86.isa.decoding import check_blocks, decode, instructions, intel_text
 from surrogatelib.x86.predictions import Predictions
 from surrogatelib.x86.simulator.builtin import Simulator
 
@@ -153,8 +154,7 @@ def explain_blocks(
     costs = costs_of(simulator.table)
     bounds = find_bounds(blocks, *decode(blocks), costs)
     shares = bound_shares(bounds, costs)
-    # A leading `lock` prefix counts as an instruction, but has no bytes of its own to show.
-    texts = [intel_text(piece) or "lock" for piece in simulator.decode(blocks).pieces(blocks)]
+    pieces = simulator.decode(blocks).pieces(blocks)
 
     explanations = {}
     for row, limit in find_limits(blocks, bounds, predictions.values, simulator).items():
@@ -172,11 +172,20 @@ def explain_blocks(
             cycles=float(predictions.values[row]),
             bottleneck=limit.bottleneck,
             bounds=limit.bounds,
-            instructions=texts[rows],
+            instructions=list(map(_instruction_text, pieces[rows])),
             shares=by_name,
             unseen=predictions.unseen.get(row, []),
         )
     return explanations
+
+
+def _instruction_text(code: bytes) -> str:
+    """An instruction in Intel syntax. A jump's target means nothing here, and is left out."""
+    if not code:  # a leading `lock` prefix counts as an instruction, but has no bytes of its own
+        return "lock"
+    text = intel_text(code)
+    (instruction,) = instructions([code])
+    return text.split()[0] if instruction.op0_kind == OpKind.NEAR_BRANCH64 else text
 
 
 def _cell(number: float, form: str) -> str:

@@ -60,7 +60,7 @@ class CodeSection:
         code: Its bytes, which may include data.
         functions: The functions that are known to be in it, as offsets into `code`.
         constants: The data that are known to be in it, likewise.
-        names: The name of each function that has one, by its offset.
+        names: By its offset, the name of each function, and of each symbol with no type.
     """
 
     address: int
@@ -177,8 +177,9 @@ def _add_symbols(table: SymbolTableSection, code_by_index: dict[int, CodeSection
             code_section.names[place.start] = symbol.name
         elif kind == "STT_OBJECT":
             code_section.constants.append(place)
-        elif kind == "STT_NOTYPE" and symbol["st_info"]["bind"] == "STB_GLOBAL":
-            # Assembly that was written by hand often leaves out the type of its functions.
+        elif kind == "STT_NOTYPE" and symbol.name and "." not in symbol.name:
+            # Assembly that was written by hand often leaves out the type of its functions. A name
+            # with a dot is a label within a function.
             code_section.names.setdefault(place.start, symbol.name)
 
 

@@ -258,8 +258,9 @@ def find_blocks(sheet: Sheet) -> BlockColumn:
     named = [column for column, title in enumerate(titles) if is_heading(title)]
     if named:
         column = max(named, key=lambda column: code_counts[column])
-        # A heading is believed, unless its column has no code and another column has.
-        if code_counts[column] > 0 or not any(code_counts):
+        # A heading is believed, unless its column has other text and another column has code.
+        is_empty = not "".join(columns[column]).strip()
+        if code_counts[column] > 0 or is_empty or not any(code_counts):
             return BlockColumn(column, header_line)
 
     column = _column_with_most_code(sheet, columns, code_counts)

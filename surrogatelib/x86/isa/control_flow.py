@@ -23,7 +23,7 @@ Machine code and assembly text are both reduced to a list of `FlowStep`, one for
 
 import functools
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
@@ -34,7 +34,7 @@ from iced_x86 import FlowControl, Instruction, Mnemonic
 
 from surrogatelib.core.errors import Notice
 from surrogatelib.x86.isa.decoding import code_table, codes_with_flow, decode, instructions, rows_of
-from surrogatelib.x86.isa.statements import PREFIXES
+from surrogatelib.x86.isa.statements import PREFIXES, is_local_label
 
 # The decoder's kinds of instruction after which a CPU never goes on to the next instruction.
 _NO_FALL_THROUGH = (
@@ -55,7 +55,8 @@ _JUMP = re.compile(
 # The trap `ud2`, or a call such as `call abort` or `callq __assert_fail@PLT`. Machine code has no
 # names, so such a call can be recognised only in text.
 _NEVER_RETURNS = re.compile(
-    r"(?i)ud2\b|callq?\s.*\b_*(abort|exit|assert_fail|stack_chk_fail|cxa_throw|longjmp)\b"
+    r"(?i)ud2\b|callq?\s.*(\b_*(abort|exit|assert_fail|stack_chk_fail|longjmp)\b"
+    r"|\b_*(cxa_(re)?throw|Unwind_Resume)\b|_ZSt\d+(__throw_|terminate))"
 )
 # What compilers put between functions, such as `nop`, `cs nopw 0(%rax)`, `int3` or `xchg ax, ax`.
 _PADDING = re.compile(r"(?i)((data16|data32|cs)\s+)*nop|int\s*\$?3$|xchgw?\s+%?ax,\s*%?ax")
@@ -171,11 +172,14 @@ def steps_of_statements(
     label_positions = defaultdict(list)
     for name, position in labels:
         label_positions[name].append(position)
+    function_starts = [position for name, position in labels if not is_local_label(name)]
 
     steps = []
     for position, statement in enumerate(statements):
         jump = _JUMP.fullmatch(statement)
-        target = _resolve_label(jump["target"], position, label_positions) if jump else None
+        target = None
+        if jump:
+            target = _resolve_label(jump["target"], position, label_positions, function_starts)
         steps.append(FlowStep(flow_of(statement), target))
     return steps
 
@@ -197,13 +201,19 @@ def flow_of(statement: str) -> ControlFlow:
 
 
 def _resolve_label(
-    name: str, jump_position: int, label_positions: Mapping[str, list[int]]
+    name: str,
+    jump_position: int,
+    label_positions: Mapping[str, list[int]],
+    function_starts: Sequence[int],
 ) -> int | None:
     """The index of the statement that a jump goes to, or None if no label has this name."""
     if not re.fullmatch(r"\d+[bf]", name):
-        # In a listing of an object file, each section repeats the addresses of the one before.
+        # A name may recur, as NASM's `.loop` does, and as addresses do in a listing of an object
+        # file. The jump's own function has the one that is meant.
         positions = label_positions.get(name, [])
-        return min(positions, key=lambda position: abs(position - jump_position), default=None)
+        function = bisect_right(function_starts, jump_position)
+        own = bisect_left(positions, function_starts[function - 1]) if function else 0
+        return positions[min(own, len(positions) - 1)] if positions else None
     # A numbered label may recur: `1b` is the nearest `1:` before the jump, and `1f` the next after.
     positions = label_positions.get(name[:-1], [])
     first_after = bisect_right(positions, jump_position)

@@ -34,6 +34,12 @@ _LABEL = re.compile(r'\s*(?![c-gs]s\s*:)([\w.$@?]+|"[^"]*")\s*:(?!:)')
 # A demangled name, such as `int sum<int>(int const*) [clone .cold]:`, may hold almost anything.
 _DEMANGLED_LABEL = re.compile(r"(?!.*%\w)(?=.*([()<>]|::| for )).*:")
 
+# A listing's addresses become labels that start with this.
+ADDRESS_LABEL_PREFIX = "at_"
+# Whether a label is one that a tool makes, and so names no function: `.L3`, `LBB0_2`, `$LL4@dot`
+# (or `_LL4_dot`, as we rewrite it), `1`, or a listing's address.
+is_local_label = re.compile(rf"[.$\d]|L(BB|tmp|\d+$)|_L[LN]\d|{ADDRESS_LABEL_PREFIX}0x").match
+
 # Words that can start an instruction, but are not in iced-x86's list of mnemonics. They are
 # prefixes such as `lock`, aliases such as `jz` for `je`, and AT&T's names such as `movzbl` and
 # `cltq`.

@@ -6,23 +6,31 @@ terms.
 """
 
 import re
-from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.io.text import read_lines, source_name
 from surrogatelib.x86.files.assembly.assembler import as_plain_assembly, assemble_regions
-from surrogatelib.x86.files.assembly.directives import ATT, INTEL, definitions_in
-from surrogatelib.x86.files.assembly.disassembly import ADDRESS_LABEL_PREFIX
+from surrogatelib.x86.files.assembly.directives import DirectiveTracker
 from surrogatelib.x86.files.assembly.regions import read_regions
 from surrogatelib.x86.files.batch import MAX_STATEMENTS, TOO_MANY_STATEMENTS, BadRow, Region
 from surrogatelib.x86.isa.control_flow import ControlFlow, FlowStep, steps_of_statements
-from surrogatelib.x86.isa.statements import is_mnemonic
+from surrogatelib.x86.isa.statements import (
+    ADDRESS_LABEL_PREFIX,
+    PREFIXES,
+    REGISTER,
+    is_local_label,
+    is_mnemonic,
+)
 from surrogatelib.x86.loops.graph import Jump, innermost_loops
 from surrogatelib.x86.loops.loop import Loop, make_loop
 
-# The labels that compilers and assemblers make, such as `.L3`, `LBB0_2`, `$LL4@dot` and `1`.
-_LOCAL_LABEL = re.compile(rf"[.$\d]|L(BB|tmp|\d)|{ADDRESS_LABEL_PREFIX}0x")
+# `jmp *%rax` or `jmp *.L4(,%rax,8)`, and the same in Intel syntax.
+_INDIRECT_JUMP = re.compile(rf"(?i){PREFIXES}jmpq?\s+(\*|{REGISTER}$|.*\[)")
+# llvm-mc reads `1b` in Intel syntax as a binary number. A node is assembled alone, and so its jump
+# may aim at any name.
+_NUMBERED_TARGET = re.compile(r"(?i)^(j\w+\s+)\d+[bf]$")
 # Text is refused if too few of its first statements are instructions. The rest may be macros.
 _EXAMINED_STATEMENTS = 5000
 _LEAST_SHARE_OF_INSTRUCTIONS = 0.25
@@ -32,15 +40,18 @@ def loops_in_assembly(file: str) -> tuple[list[Loop], list[BadRow]]:
     """List the innermost loops, and the error of each loop that does not assemble."""
     whole = _whole_file(file)
     steps = steps_of_statements(whole.statements, whole.labels)
-    found_loops = innermost_loops(_jumps(steps))
-    nodes = [node for found in found_loops for node in found.nodes]
-    batch = assemble_regions(_regions_of(nodes, whole), cache={})
+    found_loops = innermost_loops(_jumps(steps, whole.statements))
+    nodes = sorted((node for found in found_loops for node in found.nodes), key=min)
+    batch = assemble_regions(list(_regions_of(nodes, whole)), cache={})
     code = dict(zip(nodes, batch.blocks, strict=True))
     errors = {nodes[row]: error for row, error in batch.bad_rows.items()}
 
     functions = _functions(whole, steps)
     function_places = list(functions)
+    # A place may have labels for a debugger too. The one that a jump names is the loop's own.
+    last_words = {text.split()[-1] for text in whole.statements if text}
     label_at = {place: name for name, place in whole.labels}
+    label_at |= {place: name for name, place in whole.labels if name in last_words}
     loops = []
     bad_rows = []
     for found in found_loops:
@@ -58,7 +69,7 @@ def loops_in_assembly(file: str) -> tuple[list[Loop], list[BadRow]]:
 def _whole_file(file: str) -> Region:
     """Read the file as one region, whatever markers it has."""
     name = source_name(file)
-    lines, _ = as_plain_assembly(read_lines(file))
+    lines, _ = as_plain_assembly(read_lines(file, if_elf="give its path, and not its contents"))
     (whole,) = read_regions(lines, heed_markers=False)
     if whole.error and len(whole.statements) == MAX_STATEMENTS:
         limit = TOO_MANY_STATEMENTS.replace("a block", "a file of assembly")
@@ -73,36 +84,36 @@ def _whole_file(file: str) -> Region:
     return whole
 
 
-def _jumps(steps: Sequence[FlowStep]) -> list[Jump]:
-    return [
-        Jump(place + 1, step.target, falls_through=step.flow is ControlFlow.CONDITIONAL)
-        for place, step in enumerate(steps)
-        if step.flow in (ControlFlow.CONDITIONAL, ControlFlow.NO_FALL_THROUGH)
-    ]
+def _jumps(steps: Sequence[FlowStep], statements: Sequence[str]) -> Iterator[Jump]:
+    for place, step in enumerate(steps):
+        is_conditional = step.flow is ControlFlow.CONDITIONAL
+        if is_conditional or step.flow is ControlFlow.NO_FALL_THROUGH:
+            is_indirect = bool(_INDIRECT_JUMP.match(statements[place]))
+            yield Jump(place + 1, step.target, is_conditional, is_indirect)
 
 
-def _regions_of(nodes: Sequence[range], whole: Region) -> list[Region]:
-    """Make a region of each node, with the syntax that it is in and the file's definitions."""
-    definitions = definitions_in(whole.statements)
-    switches = [place for place, text in enumerate(whole.statements) if text in (ATT, INTEL)]
-    regions = []
+def _regions_of(nodes: Sequence[range], whole: Region) -> Iterator[Region]:
+    """Make a region of each node, in order, with the syntax and the definitions that precede it."""
+    directives = DirectiveTracker()
+    read_up_to = 0
     for node in nodes:
+        for statement in whole.statements[read_up_to : node.start]:
+            for text in statement.split("\n"):  # a macro is one statement of several lines
+                directives.read(0, text)
+        read_up_to = node.start
+
         statements = whole.statements[node.start : node.stop]
-        switches_before = bisect_left(switches, node.start)
-        comments = [place - node.start for place in whole.maybe_comments if place in node]
-        regions.append(
-            Region(
-                name="",
-                line=whole.lines[node.start],
-                syntax=whole.statements[switches[switches_before - 1]] if switches_before else None,
-                definitions=definitions,
-                statements=statements,
-                lines=whole.lines[node.start : node.stop],
-                maybe_comments=comments,
-                is_plain=whole.is_plain or not any(text.startswith(".") for text in statements),
-            )
+        statements[-1] = _NUMBERED_TARGET.sub(r"\1elsewhere", statements[-1])
+        yield Region(
+            name="",
+            line=whole.lines[node.start],
+            syntax=directives.syntax,
+            definitions=directives.definitions,
+            statements=statements,
+            lines=whole.lines[node.start : node.stop],
+            maybe_comments=[place - node.start for place in whole.maybe_comments if place in node],
+            is_plain=whole.is_plain or all(is_mnemonic(text.split()[0]) for text in statements),
         )
-    return regions
 
 
 def _functions(whole: Region, steps: Sequence[FlowStep]) -> dict[int, str]:
@@ -114,7 +125,10 @@ def _functions(whole: Region, steps: Sequence[FlowStep]) -> dict[int, str]:
     branched_to = {step.target for step in steps if step.flow is ControlFlow.CONDITIONAL}
     functions: dict[int, str] = {}
     for name, place in whole.labels:
-        if _LOCAL_LABEL.match(name) or _is_fallen_into(place, whole, steps):
+        if is_local_label(name) or _is_fallen_into(place, whole, steps):
+            continue
+        follows_jump = place > 0 and whole.statements[place - 1].lower().startswith("jmp")
+        if follows_jump and place in branched_to:  # a loop that is entered at its test
             continue
         if place not in functions or place not in branched_to:
             functions[place] = name.strip('"')

@@ -6,7 +6,7 @@ connected component of the graph: a set of nodes, each of which can reach all th
 the loops inside it. A loop with none is innermost. The terms are in `loops/__init__.py`.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -23,11 +23,13 @@ class Jump(NamedTuple):
         end: The place after the instruction.
         target: The place that it goes to, if that is known and is in the same function.
         falls_through: Whether it may also go on to the next instruction.
+        is_indirect: Whether it takes its target from a register or a table, as a `switch` does.
     """
 
     end: int
     target: int | None
     falls_through: bool
+    is_indirect: bool = False
 
 
 class GraphLoop(NamedTuple):
@@ -36,10 +38,12 @@ class GraphLoop(NamedTuple):
     Fields:
         nodes: All of its nodes, in the order of their places.
         paths: The nodes of each way round the loop; none if there are more than `MAX_PATHS`.
+        has_switch: Whether it can leave by an indirect jump, which may well lead back into it.
     """
 
     nodes: list[range]
     paths: list[list[range]]
+    has_switch: bool
 
 
 def innermost_loops(jumps: Iterable[Jump], functions: Collection[int] = ()) -> list[GraphLoop]:
@@ -49,14 +53,18 @@ def innermost_loops(jumps: Iterable[Jump], functions: Collection[int] = ()) -> l
         jumps: Every jump of some code.
         functions: The places at which functions start. No code falls through into one.
     """
-    graph = _control_flow_graph(jumps, set(functions))
-    loops = [_with_paths(loop) for loop in _innermost_components(graph)]
+    jump_ending_at = {jump.end: jump for jump in jumps}
+    graph = _control_flow_graph(jump_ending_at, set(functions))
+    switch_ends = {end for end, jump in jump_ending_at.items() if jump.is_indirect}
+    loops = []
+    for loop in _innermost_components(graph):
+        has_switch = any(exit_node.stop in switch_ends for _, exit_node in graph.edges(loop))
+        loops.append(GraphLoop(sorted(loop, key=_start), _paths(loop), has_switch))
     return sorted(loops, key=lambda loop: loop.nodes[0].start)
 
 
-def _control_flow_graph(jumps: Iterable[Jump], functions: set[int]) -> nx.DiGraph:
+def _control_flow_graph(jump_ending_at: Mapping[int, Jump], functions: set[int]) -> nx.DiGraph:
     """Make a graph whose nodes are ranges of places, with an edge wherever the CPU can go."""
-    jump_ending_at = {jump.end: jump for jump in jumps}
     targets = {jump.target for jump in jump_ending_at.values() if jump.target is not None}
     boundaries = sorted({0} | functions | targets | jump_ending_at.keys())
     node_at = {start: range(start, end) for start, end in pairwise(boundaries)}
@@ -104,21 +112,31 @@ def _subgraph(graph: nx.DiGraph, nodes: set[range]) -> nx.DiGraph:
 
 
 def _header(loop: nx.DiGraph, graph: nx.DiGraph) -> range:
-    """The first node by which the loop is entered or, if none is known, its first node."""
-    entries = [node for node in loop if graph.in_degree(node) > loop.in_degree(node)]
-    return min(entries or loop, key=_start)
+    """The first node by which the loop is entered or, if none is known, its first node.
+
+    A node that nothing leads to, and that only falls into the loop, may be the padding that aligns
+    some block inside it. So an entry from such a node counts only if there is no other.
+    """
+    ways_in = [(source, node) for source, node in graph.in_edges(loop) if source not in loop]
+    entries = [node for _, node in ways_in]
+    sure_entries = [
+        node
+        for source, node in ways_in
+        if graph.in_degree(source) or graph.out_degree(source) > 1 or source.stop != node.start
+    ]
+    return min(sure_entries or entries or loop, key=_start)
 
 
-def _with_paths(loop: nx.DiGraph) -> GraphLoop:
-    """List a loop's simple cycles, each starting from its earliest node."""
+def _paths(loop: nx.DiGraph) -> list[list[range]]:
+    """List a loop's simple cycles, each from its earliest node; or none, if there are too many."""
     cycles = list(islice(nx.simple_cycles(loop), MAX_PATHS + 1))
+    if len(cycles) > MAX_PATHS:
+        return []
     paths = []
-    if len(cycles) <= MAX_PATHS:
-        for cycle in cycles:
-            first = cycle.index(min(cycle, key=_start))
-            paths.append(cycle[first:] + cycle[:first])
-    paths.sort(key=lambda path: list(map(_start, path)))
-    return GraphLoop(sorted(loop, key=_start), paths)
+    for cycle in cycles:
+        first = cycle.index(min(cycle, key=_start))
+        paths.append(cycle[first:] + cycle[:first])
+    return sorted(paths, key=lambda path: list(map(_start, path)))
 
 
 def _start(node: range) -> int:

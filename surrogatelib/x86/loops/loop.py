@@ -25,6 +25,7 @@ class Loop:
         instructions: How many instructions it has, on all of its paths together.
         has_branches: Whether it has a jump besides the one that closes it.
         has_calls: Whether it has a call.
+        has_switch: Whether it can leave by an indirect jump, which may lead back into it.
         has_too_many_paths: Whether there are more than 64 ways round it, so that none is listed.
         paths: The machine code of each way round it that makes no call, as a basic block.
     """
@@ -34,6 +35,7 @@ class Loop:
     instructions: int
     has_branches: bool
     has_calls: bool
+    has_switch: bool
     has_too_many_paths: bool
     paths: list[bytes]
 
@@ -64,6 +66,7 @@ def make_loop(found: GraphLoop, code: Mapping[range, bytes], function: str, addr
         instructions=sum(map(len, decoded.values())),
         has_branches=has_branches,
         has_calls=bool(calling),
+        has_switch=found.has_switch,
         has_too_many_paths=not found.paths,
         paths=[path for path in paths if path],
     )

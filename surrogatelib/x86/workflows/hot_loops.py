@@ -145,6 +145,8 @@ def _caveats(loop: Loop, unseen: list[str]) -> list[str]:
     caveats = []
     if loop.has_branches:
         caveats.append(f"branches inside ({_which_path(loop)})")
+    if loop.has_switch:
+        caveats.append("perhaps a switch inside, whose cases are left out")
     if loop.has_calls:
         caveats.append("calls inside")
     if unseen:

@@ -31,6 +31,10 @@ SHAPES = {
         "1: dec %eax; js 3f; 2: not %ecx; jne 1b; ret; 3: neg %ebx; jmp 2b",
         [["dec js not jne", "dec js neg not jne"]],
     ),
+    "padding before the latch": (
+        "jmp 1f; 4: neg %ebx; jmp 1f; nop; 3: not %ecx; jne 2f; 1: dec %eax; js 3b; jmp 4b; 2: ret",
+        [["not jne dec js", "neg dec js"]],
+    ),
     "a call in one arm": (
         "1: dec %eax; js 2f; call *%rbx; 2: not %ecx; jne 1b; ret",
         [["dec js not jne"]],
@@ -91,3 +95,37 @@ def test_every_single_block_loop_is_found_in_each_form_of_a_compiled_file(tmp_pa
     ]:
         found = Counter((loop.function, loop.instructions) for loop in loops if loop.is_one_block)
         assert not expected - found
+
+
+def test_a_label_that_recurs_is_that_of_the_jumps_own_function(write):
+    body = ".loop: inc eax\n" + "neg ebx\n" * 9 + "jnz .loop\nret\n"
+    loops, _ = loops_in_assembly(str(write("f.asm", f"L2norm:\n{body}second:\n{body}")))
+    assert [(loop.function, loop.instructions) for loop in loops] == [
+        ("L2norm", 11),
+        ("second", 11),
+    ]
+
+
+def test_each_loop_has_the_constants_and_the_syntax_that_precede_it(write):
+    loop = "1:\n.rept N\ninc eax\n.endr\njnz 1b\n"
+    text = f".intel_syntax noprefix\nN = 3\n{loop}N = 5\n{loop}ret\n"
+    loops, bad_rows = loops_in_assembly(str(write("f.s", text)))
+    assert ([loop.instructions for loop in loops], bad_rows) == ([4, 6], [])
+
+
+def test_an_unlinked_call_at_a_functions_end_says_nothing_of_the_next_function(mca, write):
+    functions = {"die": "call exit", "step": "ret", "run": "1: call step\njne 1b\nret"}
+    text = "".join(
+        f".type {name}, @function\n{name}: {body}\n.size {name}, . - {name}\n"
+        for name, body in functions.items()
+    )
+    (loop,) = loops_in_binary(assembled(write("f.s", text), mca))
+    assert (loop.function, loop.has_calls) == ("run", True)
+
+
+def test_a_loop_that_leaves_by_a_jump_table_is_marked(mca, write):
+    source = write(
+        "f.s", "f: inc %edi\n1: cmp $5, %eax\nja 2f\njmp *%rbx\n2: dec %ecx\njne 1b\nret\n"
+    )
+    for (loop,) in (loops_in_assembly(str(source))[0], loops_in_binary(assembled(source, mca))):
+        assert (loop.function, loop.has_switch) == ("f", True)

@@ -21,9 +21,13 @@ from typing import NamedTuple
 
 from surrogatelib.core.errors import Notice, warn
 from surrogatelib.core.io.text import Line
-from surrogatelib.x86.isa.statements import PREFIXES, REGISTER, is_mnemonic, split_labels
-
-ADDRESS_LABEL_PREFIX = "at_"
+from surrogatelib.x86.isa.statements import (
+    ADDRESS_LABEL_PREFIX,
+    PREFIXES,
+    REGISTER,
+    is_mnemonic,
+    split_labels,
+)
 
 _HEX = "[0-9a-fA-F]"
 # An address with no colon after it looks like a block in hex. We tell it by its leading zeros, or
@@ -74,7 +78,7 @@ _SOURCE_CODE = re.compile(r".*([;{,:]$| = )|int\s+[a-zA-Z_*]")
 # gdb gives each instruction's offset in its function, as in `0x401126 <+16>:`.
 _GDB_OFFSET = re.compile(r"[\s=>]*0x\w+ <\+(\d+)>:")
 # objdump starts a function with a line such as `0000000000401116 <fold>:`.
-_FUNCTION = re.compile(rf'{_HEX}+ <(?!L\d+>)([^";]+)>:\s*')
+_FUNCTION = re.compile(rf'(?:{_HEX}+ )?<(?!L\d+>)([^";]+)>:\s*')
 # `objdump --no-addresses` starts a function with a line such as `<main>:`.
 _BARE_FUNCTION = re.compile(r"<(?!L\d+>)(.+)>:")
 # A row of a table that has a block in hex, with its assembly in the next column or the one before.

@@ -12,6 +12,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,7 +69,7 @@ def simulated(mca: LlvmMca, blocks: Sequence[bytes]) -> Examples:
     return Examples(blocks, cycles).where(np.isfinite(cycles))
 
 
-def score_compiled(cpu: str, blocks: Sequence[bytes]) -> dict[str, float]:
+def score_compiled(cpu: str, blocks: Sequence[bytes]) -> dict[str, Any]:
     """Test one compiled surrogate, its intervals and its guard, on every row that has a truth."""
     test = simulated(LlvmMca(cpu), blocks)
     model = load_model("compiled", cpu)
@@ -77,7 +78,8 @@ def score_compiled(cpu: str, blocks: Sequence[bytes]) -> dict[str, float]:
     mean, low, high = mean_with_interval(errors)
     interval_low, interval_high = model.predict_interval(test.inputs, LEVEL)
     guarded = BlockGuard(model, TOLERANCE)(test.inputs)
-    bounds = latency_bounds(test.inputs, load_table("default", cpu))
+    assert guarded.is_simulated is not None
+    bounds = latency_bounds(list(test.inputs), load_table("default", cpu))
     return {
         "rows": len(test),
         "mape": mean,
@@ -197,10 +199,13 @@ def host_errors(kernels: Sequence[bytes]) -> pd.DataFrame:
 
 
 def judge(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    """Our targets. Each is held against the worst of its CPUs and sets of blocks."""
+    """Our targets. Each is held against the worst CPU, with all the held-out loops together."""
     compiled = tables["compiled"].loc[TARGET_CPUS]
     bhive = compiled[compiled.blocks == BHIVE]
-    loops = compiled[compiled.blocks != BHIVE]
+    sets = compiled[compiled.blocks != BHIVE]
+    totals = sets[["mape", "far_out", "beyond"]].mul(sets.rows, axis=0).groupby("cpu").sum()
+    loops = totals.div(sets.rows.groupby("cpu").sum(), axis=0)
+    beyond = max(loops.beyond.max(), bhive.beyond.max())
     finder = tables["finder"].value
     found = min(finder["found in objects"], finder["found in assembly"]) / finder["loops"]
     medians = tables["host"][["loop_median", "kernel_median"]]
@@ -211,7 +216,10 @@ def judge(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         (at_most(f"Loops with an error over {FAR_OUT:.0%}", 0.03, "{:.1%}"), loops.far_out.max()),
         (at_most("Error on BHive", 0.01, "{:.2%}"), bhive.mape.max()),
         (at_most("Furthest under the latency bound", 0.02, "{:.1%}"), compiled.under_bound.max()),
-        (at_most("Guarded rows beyond the tolerance", 0.01, "{:.2%}"), compiled.beyond.max()),
+        (at_most("Guarded rows beyond the tolerance", 0.01, "{:.2%}"), beyond),
+        (at_most("The worst set of loops alone: error", 0.03, "{:.1%}"), sets.mape.max()),
+        (at_most(f"The worst set: over {FAR_OUT:.0%}", 0.03, "{:.1%}"), sets.far_out.max()),
+        (at_most("The worst set: beyond the tolerance", 0.01, "{:.1%}"), sets.beyond.max()),
         (at_most("Seconds to list libcrypto's loops", 10, "{:.1f}"), finder["library seconds"]),
         (at_least("Single-block loops that are found", 1, "{:.0%}"), found),
         (at_least("Agreement with llvm-mca's bottleneck", 0.9, "{:.0%}"), agreement),
@@ -237,7 +245,7 @@ def main() -> None:
         tables = {"finder": finder_figures(objects, options.library)}
     bhive = load_blocks("bhive")
     test_sets = {
-        BHIVE: bhive.timings.split()[2].inputs,
+        BHIVE: list(bhive.timings.split()[2].inputs),
         "gcc's loops": bundled_loops("test", "gcc"),
         "clang's loops": bundled_loops("test", "clang"),
         "libraries' loops": bundled_loops("test", "Debian"),

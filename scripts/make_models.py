@@ -32,8 +32,8 @@ MOST_REPEATS = 12
 MOST_LOOP_INSTRUCTIONS = 24
 CLEAR_LEAD = 1.25  # of the ports' or the chain's bound over that of dispatch
 DRIFT_PENALTY = 0.1
-# A model first learns from the timings of a similar CPU, of which our excerpt has other blocks.
-NEIGHBOURS = {"haswell": "skylake", "skylake": "haswell", "ivybridge": "haswell"}
+# Our excerpt has other blocks for each CPU. So some models first learn from others' timings.
+FIRST_TIMINGS = {"haswell": (), "skylake": ("haswell",), "ivybridge": ("haswell", "skylake")}
 
 
 # A surrogate here predicts the cycles that an x86 basic block takes, as LLVM's simulator llvm-mca
@@ -98,7 +98,7 @@ def adapt_to_bhive(cpu: str) -> tuple[surrogatelib.Surrogate, str]:
     data = load_blocks("bhive", cpu)
     remembered = blocks_to_remember(load_table("default", cpu))
     surrogate: surrogatelib.Surrogate = load_model("pretrained", cpu)
-    for timed_cpu in (NEIGHBOURS[cpu], cpu):
+    for timed_cpu in (*FIRST_TIMINGS[cpu], cpu):
         result = surrogatelib.adapt(
             surrogate,
             load_blocks("bhive", timed_cpu).timings,
@@ -109,7 +109,10 @@ def adapt_to_bhive(cpu: str) -> tuple[surrogatelib.Surrogate, str]:
         )
         surrogate = result.surrogate
     print(f"{cpu}: {surrogate.metrics['validation_mape']:.2%} in validation. {result}", flush=True)
-    return surrogate, f"{data.description} Before that, the timings of {NEIGHBOURS[cpu]}."
+    if not FIRST_TIMINGS[cpu]:
+        return surrogate, data.description
+    first = " and ".join(FIRST_TIMINGS[cpu])
+    return surrogate, f"{data.description} Before that, the timings of {first}."
 
 
 def main() -> None:

@@ -53,6 +53,7 @@ CASES = {
     "FromText": (numbers, lambda path: compnet.FromText(path, "f")),
     "FromExamples": (numbers, lambda path: compnet.FromExamples(path, "f")),
     "FromRandom": (numbers, lambda path: compnet.FromRandom(path, "f")),
+    "Bottleneck": (blocks, lambda _: x86.Bottleneck(x86.load_table(cpu="znver3"), 8, epochs=10)),
     "Bag": (blocks, lambda _: x86.Bag(4, epochs=40)),
     "Flow": (blocks, lambda _: x86.Flow(4, epochs=40)),
     "Bert": (blocks, lambda _: x86.Bert(8, epochs=30)),

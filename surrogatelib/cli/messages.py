@@ -15,6 +15,12 @@ from surrogatelib.core.io.formulas import csv_text, escape_csv
 if TYPE_CHECKING:
     import pandas as pd
 
+# The exit statuses. "Not met" means that a surrogate missed its error bound, that a fit's
+# parameters cannot be used, or that no run met the constraints.
+DONE = 0
+NOT_MET = 1
+BAD_ROWS = 2
+
 
 def say(message: str) -> None:
     """Print a message for the user, on standard error so that it does not mix with the results."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surrogatelib.cli import surrogates
-from surrogatelib.cli.messages import print_rows, print_table, say
+from surrogatelib.cli.messages import BAD_ROWS, DONE, NOT_MET, print_rows, print_table, say
 from surrogatelib.cli.options import add_decimal
 from surrogatelib.cli.surrogates import load_numeric, table_file
 from surrogatelib.core.errors import UserError
@@ -25,12 +25,6 @@ if TYPE_CHECKING:
 
 _POSTERIOR_SAMPLES = 4000
 _MEASURED_HELP = "a column for each input and output"
-
-# These are the exit statuses. "Not met" means that a surrogate missed its error bound, that a
-# fit's parameters cannot be used, or that no run met the constraints.
-_DONE = 0
-_NOT_MET = 1
-_BAD_ROWS = 2
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -144,8 +138,8 @@ def _compile(options: argparse.Namespace) -> int:
     table = result.candidates.assign(chosen=result.candidates.index == result.chosen)
     _save_surrogate(result, table, options.output)
     if result.bad_rows:
-        return _BAD_ROWS
-    return _DONE if result.met else _NOT_MET
+        return BAD_ROWS
+    return DONE if result.met else NOT_MET
 
 
 def _adapt(options: argparse.Namespace) -> int:
@@ -156,7 +150,7 @@ def _adapt(options: argparse.Namespace) -> int:
     check_destination(options.output)
     result = adapt(surrogate, table_file(options), seed=options.seed)
     _save_surrogate(result, result.errors, options.output)
-    return _BAD_ROWS if result.bad_rows else _DONE
+    return BAD_ROWS if result.bad_rows else DONE
 
 
 def _optimize(options: argparse.Namespace) -> int:
@@ -190,7 +184,7 @@ def _find_extreme(options: argparse.Namespace) -> int:
     )
     outputs = optimum.outputs if options.subject_to else {optimum.output: optimum.value}
     _save_values(optimum, optimum.inputs | outputs, options.output)
-    return _DONE if optimum.met else _NOT_MET
+    return DONE if optimum.met else NOT_MET
 
 
 def _fit(options: argparse.Namespace) -> int:
@@ -215,8 +209,8 @@ def _fit(options: argparse.Namespace) -> int:
         say(f"The posterior's samples are in {options.samples}.")
     # Unusable parameters matter more than a skipped row, so that status takes priority.
     if not result.met:
-        return _NOT_MET
-    return _BAD_ROWS if result.bad_rows else _DONE
+        return NOT_MET
+    return BAD_ROWS if result.bad_rows else DONE
 
 
 def _uncertainty_lines(result: "Optimization") -> list[str]:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surrogatelib.cli.messages import print_rows, print_table, say
+from surrogatelib.cli.messages import BAD_ROWS, DONE, print_rows, print_table, say
 from surrogatelib.cli.options import add_decimal
 from surrogatelib.core.errors import UserError
 
@@ -21,9 +21,6 @@ _FLAG_COLUMN = "out_of_range"
 _SOURCE_COLUMN = "source"
 # `predict` reports this many bad rows one by one, and only counts the rest.
 _MOST_REPORTED = 100
-
-_DONE = 0
-_BAD_ROWS = 2
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -112,7 +109,7 @@ def _predict(options: argparse.Namespace) -> int:
         )
     elif flagged_count:
         say(f"{flagged_count:,} rows are only guesses; the column {_FLAG_COLUMN} says why.")
-    return _BAD_ROWS if bad_count else _DONE
+    return BAD_ROWS if bad_count else DONE
 
 
 def _guard(surrogate: "Surrogate", options: argparse.Namespace) -> "Guard":
@@ -177,7 +174,7 @@ def _sensitivity(options: argparse.Namespace) -> int:
 
     indices = sensitivity(load_numeric(options.folder), seed=options.seed)
     print_table(indices.set_index("output"), form="%.4f")
-    return _DONE
+    return DONE
 
 
 def _export(options: argparse.Namespace) -> int:
@@ -185,4 +182,4 @@ def _export(options: argparse.Namespace) -> int:
 
     export(load_numeric(options.folder), options.output, to=options.to, name=options.name)
     say(f"The surrogate is written to {options.output}.")
-    return _DONE
+    return DONE

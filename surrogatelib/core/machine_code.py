@@ -37,7 +37,7 @@ _PACKAGES_FOLDER = Path(__file__).parents[2]
 _LOADING = threading.Lock()  # LLVM must not be used by two threads at once
 
 
-class Kernel:
+class NativeKernel:
     """A compiled function of arrays, which is loaded when it is first called.
 
     Args:

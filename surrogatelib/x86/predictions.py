@@ -15,10 +15,11 @@ class Predictions(Outputs):
 
     An instruction's cost is a guess if it is
 
-    - one that the model or the table does not know;
+    - one that the model or the table does not know, or that the CPU lacks;
     - a string instruction with `rep`, whose number of repetitions is not known;
     - a jump, return or trap that keeps the block from being a basic block; or
-    - any jump, call or return, if the model was adapted to real timings, which include none.
+    - any other jump, call or return, if the model was adapted to real timings, which include none.
+      A loop's closing jump is an exception, since loops are timed without it.
 
     Fields:
         values: Cycles per iteration, of shape (n_blocks,). NaN for a block that failed.

@@ -62,7 +62,11 @@ def test_a_surrogate_is_saved_over_itself_with_every_field(name, tmp_path):
     before, after = (
         json.loads((f / "surrogate.json").read_text()) for f in (STORED / name, folder)
     )
-    for field in ("provenance", "spec"):  # these gain a default that the release left out
+    for field in (
+        "provenance",
+        "spec",
+        "settings",
+    ):  # these gain a default that the release left out
         assert after.pop(field).items() >= before.pop(field).items()
     assert {field: after[field] for field in before} == before
 

@@ -30,6 +30,9 @@ _END_STEP_SLACK = 0.01
 
 RunOutputs = Mapping[str, np.ndarray]  # of one run, by name, with any axes
 
+# An axis has a log scale if its middle point is within this share of its start.
+LOG_AXIS_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -218,3 +221,9 @@ def _on_grid(
         values = np.moveaxis(values, 0, -1)
         values = values[..., step] * (1 - share) + values[..., step + 1] * share
     return values
+
+
+def is_log_spaced(places: np.ndarray) -> bool:
+    """Whether these places on an axis are positive, and crowd at its start as on a log scale."""
+    low, middle, high = np.quantile(places, [0, 0.5, 1])
+    return bool(low > 0 and middle - low < LOG_AXIS_SHARE * (high - low))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from surrogatelib.core.io.surrogate_folders import StoredSurrogate
-from surrogatelib.core.spaces.arrays import ArrayLayout, corners, is_past_an_end
+from surrogatelib.core.spaces.arrays import LOG_AXIS_SHARE, ArrayLayout, corners, is_past_an_end
 from surrogatelib.core.spaces.boxes import Box, Columns, point_rows
 from surrogatelib.core.spaces.ranges import Range
 from surrogatelib.core.surrogate import Retraining, Surrogate
@@ -22,8 +22,6 @@ from surrogatelib.numeric.models.training_set import TrainingSet
 _ROWS_AT_ONCE = 8192
 # Sobol indices are taken over this many places on the axes.
 _SAMPLED_PLACES = 48
-# An axis has a log scale if its middle knot is within this share of its start.
-_LOG_AXIS_SHARE = 0.1
 _PREFIX = "components/0"
 
 
@@ -51,7 +49,7 @@ class CurveSurrogate(NumericSurrogate):
         layout = whole.layout
         ranges = dict(whole.columns.inputs.ranges)
         for axis, ends in zip(layout.axes, layout.ends(labels).swapaxes(0, 1), strict=True):
-            is_log = bool(ends.min() > 0 and np.median(axis.fractions) < _LOG_AXIS_SHARE)
+            is_log = bool(ends.min() > 0 and np.median(axis.fractions) < LOG_AXIS_SHARE)
             ranges[axis.name] = Range(float(ends.min()), float(ends.max()), log=is_log)
         shared = {each.name: getattr(whole, each.name) for each in fields(Surrogate)}
         shared["columns"] = Columns(Box(ranges), layout.outputs, whole.columns.units)

@@ -10,6 +10,7 @@ import numpy as np
 from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
+from surrogatelib.core.spaces.arrays import is_log_spaced
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.techniques.reporting.elements import Element, Paragraph, Picture, ReportTable
 from surrogatelib.techniques.reporting.style import COLOURS
@@ -22,8 +23,6 @@ _MOST_DRAWN_OUTPUTS = 3
 _MOST_WORST_RUNS = 10
 _MOST_CURVE_POINTS = 3000
 _BINS = 40
-# An axis is drawn with a log scale if its middle point is within this share of its start.
-_LOG_AXIS_SHARE = 0.1
 _SMALL_PICTURE_INCHES = 3.4
 
 
@@ -168,8 +167,7 @@ def _plot_curves(axes: "Axes", run: DrawnRun, name: str, truth: str) -> None:
 def label_axis(axes: "Axes", name: str, places: np.ndarray) -> None:
     """Name the horizontal axis, and give it a log scale if its points are spaced that way."""
     axes.set_xlabel(name, parse_math=False)
-    low, middle, high = np.quantile(places, [0, 0.5, 1])
-    if low > 0 and middle - low < _LOG_AXIS_SHARE * (high - low):
+    if is_log_spaced(places):
         axes.set_xscale("log")
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surrogatelib.core.machine_code import Kernel
+from surrogatelib.core.machine_code import NativeKernel
 from surrogatelib.x86.bottlenecks.costs import CpuCosts
 from surrogatelib.x86.bottlenecks.layout import SUMMARY, Workspace, make_workspace
 from surrogatelib.x86.isa.decoding import mnemonic_of, rows_of
@@ -18,7 +18,7 @@ LEAST_SHARE_OF_BOUND = 1 - 1 / _ITERATIONS
 # Dispatching the first instruction and retiring the last add this many cycles to any run.
 _FILL_CYCLES = 3
 
-_summarise = Kernel(
+_summarise = NativeKernel(
     "surrogatelib.x86.bottlenecks.kernel",
     includes=(
         "surrogatelib.x86.bottlenecks.chains",

@@ -1,4 +1,4 @@
-"""The compiled loop that finds the bounds of many blocks. `analysis` calls it as a `Kernel`."""
+"""The compiled loop that finds many blocks' bounds. `analysis` calls it as a `NativeKernel`."""
 
 from typing import Any
 

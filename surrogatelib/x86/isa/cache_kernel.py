@@ -1,4 +1,4 @@
-"""The compiled loop of `decoding_cache`, which calls it as a `Kernel`.
+"""The compiled loop of `decoding_cache`, which calls it as a `NativeKernel`.
 
 It cuts blocks into instructions, and looks each one's head up in a hash table with open addressing.
 """

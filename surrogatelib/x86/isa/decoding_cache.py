@@ -15,7 +15,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surrogatelib.core.machine_code import Kernel
+from surrogatelib.core.machine_code import NativeKernel
 from surrogatelib.x86.isa.decoding import RECORD, block_offsets, decode, records_of
 
 # The cache is emptied when it has this many entries. Its hash table has twice as many slots.
@@ -27,7 +27,7 @@ COUNTS = np.dtype(
 )
 _PADDING = bytes(32)  # the loop may read this far past the last instruction's start
 
-_look_up_heads = Kernel(
+_look_up_heads = NativeKernel(
     "surrogatelib.x86.isa.cache_kernel",
     includes=(__name__, "surrogatelib.x86.isa.lengths", "surrogatelib.x86.numba_tools"),
 )

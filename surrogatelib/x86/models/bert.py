@@ -144,7 +144,9 @@ class BertSurrogate(BlockSurrogate):
             predictions.flag(row, unknown + unread)
 
         records, starts = decode(blocks)
-        guessed = guessed_mnemonics(blocks, records, starts, from_timings=self.is_adapted)
+        guessed = guessed_mnemonics(
+            blocks, records, starts, cpu=self.cpu, from_timings=self.is_adapted
+        )
         for row, mnemonics in guessed.items():
             predictions.flag(row, mnemonics)
         return predictions

@@ -151,7 +151,9 @@ class BottleneckSurrogate(BlockSurrogate):
                 predictions.fail(first_row + row, decoding_error(batch[row]))
             for row, mnemonic in bounds.missing_mnemonics(self._costs):
                 predictions.flag(first_row + row, [mnemonic])
-            guessed = guessed_mnemonics(batch, records, starts, from_timings=self.is_adapted)
+            guessed = guessed_mnemonics(
+                batch, records, starts, cpu=self.cpu, from_timings=self.is_adapted
+            )
             for row, mnemonics in guessed.items():
                 predictions.flag(first_row + row, mnemonics)
         return predictions

@@ -96,7 +96,11 @@ class FormSurrogate(BlockSurrogate):
             predictions.flag(first_row + block, [mnemonic])
 
         guessed = guessed_mnemonics(
-            features.blocks, features.records, features.starts, from_timings=self.is_adapted
+            features.blocks,
+            features.records,
+            features.starts,
+            cpu=self.cpu,
+            from_timings=self.is_adapted,
         )
         for block, mnemonics in guessed.items():
             predictions.flag(first_row + block, mnemonics)

@@ -110,7 +110,7 @@ class Simulator:
             decoded.instructions, decoded.starts, valid, machine, self.structure, ITERATIONS
         )
         predictions = Predictions(cycles / ITERATIONS, errors)
-        _flag_guesses(predictions, blocks, decoded)
+        _flag_guesses(predictions, blocks, decoded, self.table.cpu)
         return predictions
 
     def timeline(self, block: bytes, iterations: int = 3) -> "pd.DataFrame":
@@ -175,11 +175,14 @@ def _block_errors(blocks: list[bytes], decoded: DecodedBlocks) -> dict[int, str]
     return {row: decoding_error(blocks[row]) or _TOO_LONG for row in bad_rows}
 
 
-def _flag_guesses(predictions: Predictions, blocks: list[bytes], decoded: DecodedBlocks) -> None:
+def _flag_guesses(
+    predictions: Predictions, blocks: list[bytes], decoded: DecodedBlocks, cpu: str
+) -> None:
     """Flag the instructions that the table lacks, and those whose cost no table can know."""
     if decoded.missing.any():
         rows = decoded.blocks_with(decoded.missing).tolist()
         for row, record in zip(rows, decoded.records[decoded.missing], strict=True):
             predictions.flag(row, [record_mnemonic(record)])
-    for row, mnemonics in guessed_mnemonics(blocks, decoded.records, decoded.starts).items():
+    guessed = guessed_mnemonics(blocks, decoded.records, decoded.starts, cpu=cpu)
+    for row, mnemonics in guessed.items():
         predictions.flag(row, mnemonics)

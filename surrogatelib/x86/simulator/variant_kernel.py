@@ -1,4 +1,4 @@
-"""The compiled loop behind `variants.variant_numbers`, which calls it as a `Kernel`."""
+"""The compiled loop behind `variants.variant_numbers`, which calls it as a `NativeKernel`."""
 
 from typing import Any
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import iced_x86
 import numpy as np
 
-from surrogatelib.core.machine_code import Kernel
+from surrogatelib.core.machine_code import NativeKernel
 from surrogatelib.x86.isa.decoding import rows_of
 from surrogatelib.x86.isa.forms import CODE_COUNT, IS_LEA, codes_named, names_in
 
@@ -44,7 +44,7 @@ MAY_BE_IDIOM = codes_named(
 # The conditions "above" and "below or equal" read two groups of flags.
 _READS_TWO_FLAG_GROUPS = re.compile(r"(cmov|set)(a|be)_")
 
-_number_variants = Kernel(
+_number_variants = NativeKernel(
     "surrogatelib.x86.simulator.variant_kernel",
     includes=(__name__, "surrogatelib.x86.isa.decoding", "surrogatelib.x86.isa.forms"),
 )

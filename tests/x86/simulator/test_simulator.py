@@ -10,6 +10,7 @@ from surrogatelib import UserError
 from surrogatelib.core.metrics import mape
 from surrogatelib.x86 import LlvmMca, Simulator, TunedMca, assemble, load_table, table_space
 from surrogatelib.x86.llvm.tools import find_llvm
+from surrogatelib.x86.models.wide_coverage import known_blocks
 from surrogatelib.x86.simulator.builtin import MAX_INSTRUCTIONS
 from surrogatelib.x86.simulator.loading import SHIPPED_LLVM_MAJOR, SHIPPED_TABLES
 from surrogatelib.x86.simulator.probing.enumeration import examples
@@ -71,9 +72,8 @@ def test_real_blocks_agree_with_llvm_mca(bundled, cpu):
 @same_llvm
 def test_instructions_of_every_kind_agree_with_llvm_mca(haswell, mca):
     pool, random = list(examples().values()), np.random.default_rng(0)
-    ours = haswell(pool)
-    assert len(ours.unseen) < 0.03 * len(pool)
-    known = [block for row, block in enumerate(pool) if row not in ours.unseen]
+    known = known_blocks(pool, haswell.table)
+    assert len(known) > 0.97 * len(pool)
     pairs = [known[a] + known[b] for a, b in random.integers(len(known), size=(500, 2))]
     assert np.mean(haswell(pairs).values == mca(pairs).values) > 0.9
 

@@ -10,6 +10,7 @@ import numpy as np
 from surrogatelib.core.errors import Notice, warn
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
+from surrogatelib.core.spaces.arrays import is_log_spaced
 from surrogatelib.core.spaces.parameters import Setting
 from surrogatelib.techniques.optimization.calibration.fit import FittedCurves
 from surrogatelib.techniques.optimization.calibration.points import Experiment, MeasuredPoints
@@ -24,8 +25,6 @@ if TYPE_CHECKING:
 
 _MOST_DRAWN_OUTPUTS = 4
 _MOST_DRAWN_CURVES = 12
-# An axis is drawn with a log scale if its middle point is within this share of its start.
-_LOG_AXIS_SHARE = 0.1
 _LEAST_NOTED_REDUNDANCY = 3
 _OUTLIER = Notice("outlier", "it is a lone spike, far from its neighbours and from the fit")
 
@@ -203,7 +202,7 @@ def _draw_residuals(axes: "Axes", points: MeasuredPoints, name: str, after: np.n
 
 def _label_axes(axes: "Axes", points: MeasuredPoints, title: str) -> None:
     places = points.places[:, 0]
-    if places.min() > 0 and np.median(places) - places.min() < _LOG_AXIS_SHARE * np.ptp(places):
+    if is_log_spaced(places):
         log_axis(axes.xaxis)
     else:
         axes.locator_params("x", nbins=5)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from surrogatelib.x86.simulator.builtin import Simulator
 
 # The surrogate answers only if its interval of this level is within the tolerance.
-_LEVEL = 0.98
+_LEVEL = 0.99
 _PLAIN_LLVM_MCA = re.compile(r"llvm-mca (?P<major>\d+)\S* -mcpu=(?P<cpu>\S+) -iterations=100")
 
 

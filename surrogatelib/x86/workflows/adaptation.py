@@ -109,9 +109,9 @@ def adapt_to_host(
     drift_penalty: float = 0.0,
     output: str | Path | None = None,
 ) -> CpuAdaptation:
-    """Measure 8,000 blocks and 7,000 loops on this machine, and adapt a surrogate to them.
+    """Measure 8,000 blocks and 21,000 loops on this machine, and adapt a surrogate to them.
 
-    It takes about five minutes, on a machine that should be idle. If it is interrupted, a new
+    It takes about ten minutes, on a machine that should be idle. If it is interrupted, a new
     call resumes from the cached timings. After a call that finishes, the next measures afresh.
 
     Args:

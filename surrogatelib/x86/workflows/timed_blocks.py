@@ -19,9 +19,10 @@ from surrogatelib.x86.datasets import bundled_loops, bundled_sample
 from surrogatelib.x86.files.timing_files import TimingFile, read_timings
 from surrogatelib.x86.profiler.timing import Profiler
 
-# How many blocks and loops to measure on this machine. So many take two or three minutes.
+# How many blocks and loops to measure on this machine. So many take about five minutes. Loops vary
+# far more than short blocks do, and so a model needs more of them.
 _HOST_BLOCKS = 8000
-_HOST_TRAINING_LOOPS = 6000
+_HOST_TRAINING_LOOPS = 20_000
 _HOST_TEST_LOOPS = 1000
 
 _log = logging.getLogger("surrogatelib")

@@ -19,7 +19,7 @@ from surrogatelib.x86.predictions import Predictions
 from surrogatelib.x86.simulator.builtin import Simulator
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    import matplotlib.axes
 
 # A picture shows at most this many instructions: those with the largest shares of the bottleneck.
 _MOST_DRAWN = 40
@@ -80,7 +80,7 @@ class Explanation:
     def __repr__(self) -> str:
         return f"<Explanation: {self._headline()}>"
 
-    def plot(self, axes: "Axes") -> None:
+    def plot(self, axes: "matplotlib.axes.Axes") -> None:
         """Draw each bound as a column of bars, with one bar for each instruction's share of it.
 
         Args:

@@ -10,7 +10,7 @@ import argparse
 import re
 from pathlib import Path
 
-from surrogatelib.cli.messages import print_rows, print_table, say
+from surrogatelib.cli.messages import DONE, print_rows, print_table, say
 from surrogatelib.core.errors import UserError
 
 
@@ -82,7 +82,7 @@ def _compile(options: argparse.Namespace) -> int:
     print_table(result.errors)
     say(result.verdict)
     say(f"The surrogate is saved in {options.output}, and as C in {options.output / C_SOURCE}.")
-    return 0
+    return DONE
 
 
 def _mine(options: argparse.Namespace) -> int:
@@ -98,4 +98,4 @@ def _mine(options: argparse.Namespace) -> int:
         return 1
     corpus.save(options.output)
     say(f"The corpus of {len(corpus):,} functions is saved in {options.output}.")
-    return 0
+    return DONE

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from surrogatelib.cli.messages import print_rows, say
+from surrogatelib.cli.messages import BAD_ROWS, DONE, print_rows, say
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.io.text import source_name
 from surrogatelib.core.program import Outputs
@@ -50,7 +50,7 @@ def report_problems(name: str, answers: BlockAnswers) -> int:
     bad_rows = answers.bad_rows
     for bad_row in bad_rows.values():
         say(bad_row.message(name))
-    return 2 if bad_rows else 0
+    return BAD_ROWS if bad_rows else DONE
 
 
 def _columns(answers: BlockAnswers, note_column: str, with_reasons: bool) -> dict[str, list[str]]:

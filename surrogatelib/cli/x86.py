@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from surrogatelib.cli import x86_bottlenecks, x86_hardware, x86_tables
-from surrogatelib.cli.messages import print_table, say
+from surrogatelib.cli.messages import BAD_ROWS, DONE, NOT_MET, print_table, say
 from surrogatelib.cli.x86_options import add_cpu, add_file_of_blocks, add_format
 from surrogatelib.core.errors import UserError
 
@@ -126,5 +126,5 @@ def _compile(options: argparse.Namespace) -> int:
     print_table(result.candidates.assign(chosen=is_chosen))
     say(f"{result} It is saved in {options.output}.")
     if compiled.bad_rows:
-        return 2
-    return 0 if result.met else 1
+        return BAD_ROWS
+    return DONE if result.met else NOT_MET

@@ -9,7 +9,7 @@ import argparse
 import math
 from dataclasses import fields
 
-from surrogatelib.cli.messages import print_rows, print_text, say
+from surrogatelib.cli.messages import BAD_ROWS, DONE, print_rows, print_text, say
 from surrogatelib.cli.x86_options import add_cpu_and_table, add_file_of_blocks
 
 
@@ -44,7 +44,7 @@ def _loops(options: argparse.Namespace) -> int:
         say(bad_row.message(name))
     if not listing.loops and not listing.bad_rows:
         say(f"{name}: holds no loops")
-    return 2 if listing.bad_rows else 0
+    return BAD_ROWS if listing.bad_rows else DONE
 
 
 def _add_explain(group: argparse._SubParsersAction) -> None:

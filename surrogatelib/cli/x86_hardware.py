@@ -9,7 +9,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from surrogatelib.cli.messages import print_table, say
+from surrogatelib.cli.messages import BAD_ROWS, DONE, print_table, say
 from surrogatelib.cli.x86_options import TIMINGS_HELP, add_file_of_blocks, add_timing_flags
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def _adapt(options: argparse.Namespace) -> int:
         verdict += f" The program is {adapted.llvm_mca.identity}."
     say(verdict)
     say(f"The surrogate is saved in {options.output}.")
-    return 2 if adapted.bad_rows else 0
+    return BAD_ROWS if adapted.bad_rows else DONE
 
 
 def _loop_verdict(loop_errors: "pd.DataFrame") -> str:

@@ -9,7 +9,7 @@ of its pipeline. The exit status is 2 if any row of the input was bad or failed.
 import argparse
 from pathlib import Path
 
-from surrogatelib.cli.messages import print_table, print_text, say
+from surrogatelib.cli.messages import BAD_ROWS, DONE, print_table, print_text, say
 from surrogatelib.cli.x86_options import (
     TIMINGS_HELP,
     add_cpu_and_table,
@@ -62,7 +62,7 @@ def _table(options: argparse.Namespace) -> int:
     from surrogatelib.x86.simulator.tables.writing import table_text
 
     print_text(table_text(load_table(options.table, options.cpu)))
-    return 0
+    return DONE
 
 
 def _add_optimize(group: argparse._SubParsersAction) -> None:
@@ -101,4 +101,4 @@ def _optimize(options: argparse.Namespace) -> int:
     )
     print_table(fit.result.errors)
     say(f"{fit.result} The table is saved in {options.output}.")
-    return 2 if fit.bad_rows or fit.result.failures else 0
+    return BAD_ROWS if fit.bad_rows or fit.result.failures else DONE

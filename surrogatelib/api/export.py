@@ -1,7 +1,5 @@
 """`surrogatelib.export`: a surrogate as one file of C or of ONNX, to run without this library."""
 
-import ctypes
-import ctypes.util
 import hashlib
 import json
 import re
@@ -9,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError, suggest
+from surrogatelib.core.io.c_files import c_checksum, check_c_name
 from surrogatelib.core.io.replacing import check_sealed
 from surrogatelib.core.io.store import atomic_file
 from surrogatelib.core.spaces.arrays import ArrayLayout
@@ -21,13 +20,6 @@ from surrogatelib.numeric.models.surrogate import NumericSurrogate
 FORMATS = ("c", "onnx")
 DEFAULT_NAME = "surrogate"
 _MOST_C_OUTPUTS = 100_000  # the function keeps a few such arrays on the stack
-
-# C's keywords, and the names that the exported file uses itself.
-_RESERVED_NAMES = """
-    auto bool break case char const continue default do double else enum extern false float for goto
-    if inline int long register restrict return short signed sizeof static struct switch true
-    typedef union unsigned void volatile while main exp log sqrt isfinite NAN INFINITY
-"""
 
 
 def export(surrogate: Surrogate, path: str | Path, *, to: str, name: str | None = None) -> None:
@@ -62,7 +54,7 @@ def export(surrogate: Surrogate, path: str | Path, *, to: str, name: str | None 
     seal: Callable[[bytes], bytes]
     if to == "c":
         content = _c_file(surrogate, DEFAULT_NAME if name is None else name).encode()
-        seal = _c_checksum
+        seal = c_checksum
     else:
         content = _onnx_file(surrogate, surrogate.columns)
         seal = _onnx_checksum
@@ -74,21 +66,12 @@ def export(surrogate: Surrogate, path: str | Path, *, to: str, name: str | None 
 def _c_file(surrogate: Surrogate, name: str) -> str:
     if not isinstance(surrogate, NumericSurrogate):
         raise UserError(f"a {type(surrogate).__name__} has no formula to write in C")
-    _check_c_name(name)
+    check_c_name(name)
     if surrogate.output_width > _MOST_C_OUTPUTS:
         raise UserError(f"C takes arrays of up to {_MOST_C_OUTPUTS:,} numbers; export it to ONNX")
     graph, outputs = surrogate.formula()
     function = to_c(graph.operations, outputs, len(surrogate.columns.inputs), name)
     return f"{_c_comment(surrogate)}\n{function}"
-
-
-def _check_c_name(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
-        raise UserError(f"{name!r} is no name for a C function; use letters, digits and _")
-    maths_library = ctypes.util.find_library("m")
-    is_in_library = maths_library is not None and hasattr(ctypes.CDLL(maths_library), name)
-    if name in _RESERVED_NAMES.split() or is_in_library:
-        raise UserError(f"{name!r} already has a meaning in C; try {name}_surrogate")
 
 
 def _c_comment(surrogate: NumericSurrogate) -> str:
@@ -138,10 +121,6 @@ def _onnx_file(surrogate: Surrogate, columns: Columns) -> bytes:
     meanings = {"inputs": columns.inputs.to_dict(), "outputs": columns.outputs}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in meanings.items()})
     return model.SerializeToString()
-
-
-def _c_checksum(content: bytes) -> bytes:
-    return f"/* sha256 {hashlib.sha256(content).hexdigest()} */\n".encode()
 
 
 def _onnx_checksum(content: bytes) -> bytes:

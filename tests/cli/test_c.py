@@ -18,7 +18,7 @@ from surrogatelib.compnet import (
     labelling,
 )
 from surrogatelib.compnet.network import join_layers
-from surrogatelib.numeric.programs.c_compiler import find_c_compiler
+from surrogatelib.core.running.processes import find_c_compiler
 
 DRAG = """#include <math.h>
 #define DENSITY 1.225

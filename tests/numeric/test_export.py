@@ -10,12 +10,12 @@ from sklearn.linear_model import Ridge
 
 import surrogatelib
 from surrogatelib import Box, Examples, Retraining, UserError
+from surrogatelib.core.running.processes import find_c_compiler
 from surrogatelib.core.spaces.boxes import Columns
 from surrogatelib.numeric import BoostedTrees, GaussianProcess, Mlp, NumericSurrogate, Polynomial
 from surrogatelib.numeric.models.recipes import Recipe
 from surrogatelib.numeric.models.sigmoid_mlp import SigmoidMlpPart
 from surrogatelib.numeric.models.sklearn_regressor import SklearnRegressor
-from surrogatelib.numeric.programs.c_compiler import find_c_compiler
 
 BOX = Box(
     {

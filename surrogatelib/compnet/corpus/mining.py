@@ -28,8 +28,8 @@ from surrogatelib.compnet.syntax import LIBM, MOST_ARGUMENTS, FunctionText, toke
 from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.machine import available_cores
+from surrogatelib.core.running.processes import find_c_compiler
 from surrogatelib.core.running.threads import run_jobs
-from surrogatelib.numeric.programs.c_compiler import find_c_compiler
 
 # A folder with more C files than this is refused.
 MOST_FILES = 200_000

@@ -27,8 +27,7 @@ from surrogatelib.compnet.corpus.directives import (
 from surrogatelib.compnet.corpus.stand_ins import StandIns
 from surrogatelib.compnet.corpus.undecided import TaintTracker
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.running.processes import run_tool
-from surrogatelib.numeric.programs.c_compiler import find_c_compiler
+from surrogatelib.core.running.processes import find_c_compiler, run_tool
 
 # This mark ends each undecided line. The preprocessor removes comments, so it cannot occur by
 # chance.

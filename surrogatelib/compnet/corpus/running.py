@@ -23,9 +23,8 @@ from surrogatelib.core.io.store import cache_key
 from surrogatelib.core.machine import available_cores
 from surrogatelib.core.running.caching.cache import open_cache
 from surrogatelib.core.running.jobs import Answer
-from surrogatelib.core.running.processes import run_tool
+from surrogatelib.core.running.processes import find_c_compiler, run_tool
 from surrogatelib.core.running.threads import run_jobs
-from surrogatelib.numeric.programs.c_compiler import find_c_compiler
 
 _CACHE_VERSION = 1  # raise it when a change here gives other outputs
 # One function may take this much CPU time, for all the rows together.

@@ -26,9 +26,8 @@ from surrogatelib.compnet.corpus.directives import (
     read_lines,
 )
 from surrogatelib.core.machine import available_cores
-from surrogatelib.core.running.processes import run_tool
+from surrogatelib.core.running.processes import find_c_compiler, run_tool
 from surrogatelib.core.running.threads import run_jobs
-from surrogatelib.numeric.programs.c_compiler import find_c_compiler
 
 # For these headers the system's version is used even if the folder has a file of that name, since a
 # mined function is later compiled with the system's.

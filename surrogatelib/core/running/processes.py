@@ -67,3 +67,8 @@ def find_tool(description: str, names: Sequence[str]) -> str:
             return path
     choices = f"{', '.join(names[:-1])} or {names[-1]}"
     raise MissingToolError(f"this needs {description}; put {choices} on PATH")
+
+
+def find_c_compiler() -> str:
+    """Return the path of a C compiler."""
+    return find_tool("a C compiler", ["cc", "gcc", "clang"])

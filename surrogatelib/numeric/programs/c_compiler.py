@@ -1,17 +1,12 @@
-"""Find and run the system's C compiler, to preprocess and build the file of a `CFunction`."""
+"""Run the system's C compiler, to preprocess and build the file of a `CFunction`."""
 
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.core.running.processes import find_tool, run_tool
+from surrogatelib.core.running.processes import find_c_compiler, run_tool
 
 # An error quotes at most this many lines of the compiler's messages.
 _MESSAGE_LINES = 12
-
-
-def find_c_compiler() -> str:
-    """Return the path of a C compiler."""
-    return find_tool("a C compiler", ["cc", "gcc", "clang"])
 
 
 def compile_c(source: Path, *arguments: str | Path) -> str:

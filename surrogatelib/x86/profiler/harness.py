@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from surrogatelib.core.errors import MissingToolError, Notice, UserError
 from surrogatelib.core.io.store import atomic_file, cache_folder, cache_key
-from surrogatelib.core.running.processes import find_tool, run_tool
+from surrogatelib.core.running.processes import find_c_compiler, run_tool
 from surrogatelib.x86.profiler.screening import MAX_BYTES, Runnable
 
 # A tick is not a cycle, since the CPU's speed varies. To find their ratio, the harness also times a
@@ -81,7 +81,7 @@ def build_harness() -> Path:
     path = cache_folder("harness") / cache_key(source.read_bytes(), _MACROS, platform.libc_ver())
     if path.exists():
         return path
-    compiler = find_tool("a C compiler", ["cc", "gcc", "clang"])
+    compiler = find_c_compiler()
     # The child has no thread-local storage, which stack guards and lazy binding would use.
     options = ["-O2", "-fno-stack-protector", "-Wl,-z,now"]
     options += [f"-D{name}={value}" for name, value in _MACROS.items()]

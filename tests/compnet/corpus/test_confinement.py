@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from surrogatelib.numeric.programs.c_compiler import find_c_compiler
+from surrogatelib.core.running.processes import find_c_compiler
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="seccomp is Linux's")
 

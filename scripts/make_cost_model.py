@@ -14,7 +14,7 @@ EPOCHS = 30
 
 def main() -> None:
     timings = load_timings()
-    model = train_ours(timings.split("random"), timings.cpu, EPOCHS)
+    model = train_ours(timings.split("random"), timings.cpu, EPOCHS).model
     model.save(SHIPPED_MODEL)
 
 

@@ -100,3 +100,21 @@ def clock():
     )
     with using_clock(clock):
         yield clock
+
+
+@pytest.fixture
+def fix_times(monkeypatch):
+    """Make `tensor.tune` find these microseconds in its last timing, and run no rival."""
+
+    def fix(**microseconds):
+        import pandas as pd
+
+        from surrogatelib.tensor import SideBySide
+
+        rounds = pd.DataFrame([microseconds | {"eager PyTorch": 100.0}] * 3)
+        monkeypatch.setattr(
+            "surrogatelib.tensor.autotune.tune._time_beside_rivals",
+            lambda *_: SideBySide(rounds=rounds, processor_share=1.0),
+        )
+
+    return fix

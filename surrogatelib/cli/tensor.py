@@ -1,4 +1,4 @@
-"""`surrogatelib tensor`: predict and tune tensor programs, and adapt their cost model.
+"""`surrogatelib tensor`: predict, tune and export tensor programs, and adapt their cost model.
 
 A tensor program is a model exported from PyTorch. It runs as a sequence of kernels, each of which
 is one or more operations fused into a single loop nest. The cost model is a surrogate that predicts
@@ -9,7 +9,7 @@ loops are split. `surrogatelib.tensor` does the work.
 import argparse
 from pathlib import Path
 
-from surrogatelib.cli.messages import print_table, say
+from surrogatelib.cli.messages import DONE, NOT_MET, print_table, say
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -22,7 +22,7 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     _add_cost_model(predict)
     predict.set_defaults(run=_predict)
 
-    tune = group.add_parser("tune", help="find fast fusions and tiles for this processor")
+    tune = group.add_parser("tune", help="compile a program, and tune it for this processor")
     _add_program_file(tune)
     tune.add_argument(
         "--seconds", type=float, default=10, metavar="N", help="of hardware time (default: 10)"
@@ -30,6 +30,13 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     _add_cost_model(tune)
     _add_seed_and_output(tune)
     tune.set_defaults(run=_tune)
+
+    export = group.add_parser("export", help="write a tuned program as an object file and a header")
+    export.add_argument("folder", metavar="DIR", type=Path, help="from `tensor tune`")
+    export.add_argument(
+        "-o", dest="name", metavar="NAME", type=Path, required=True, help="of NAME.o and NAME.h"
+    )
+    export.set_defaults(run=_export)
 
     adapt = group.add_parser("adapt", help="adapt the cost model to this processor")
     adapt.add_argument(
@@ -71,7 +78,7 @@ def _predict(options: argparse.Namespace) -> int:
     microseconds = predict(options.file, model=model)["microseconds"]
     print_table(microseconds, "%.2f")
     say(f"In all, {microseconds.sum():,.1f} µs on one thread. {model.origin}")
-    return 0
+    return DONE
 
 
 def _tune(options: argparse.Namespace) -> int:
@@ -81,14 +88,22 @@ def _tune(options: argparse.Namespace) -> int:
     check_destination(options.output)
     result = tune(options.file, seconds=options.seconds, model=options.model, seed=options.seed)
     result.save(options.output)
-    print("configuration,microseconds")
-    print(f"default,{result.default_microseconds:.2f}")
-    print(f"tuned,{result.microseconds:.2f}")
+    print_table(
+        result.times.microseconds.rename("microseconds").rename_axis("configuration"), "%.2f"
+    )
     say(result.verdict)
     say(f"It is saved in {options.output}; open it with surrogatelib.tensor.load_tuned.")
     # The exit status 1 tells a script that rounding makes the outputs differ from PyTorch's.
     differs_from_pytorch = any(notice.kind == "sensitive-to-rounding" for notice in result.warnings)
-    return 1 if differs_from_pytorch else 0
+    return NOT_MET if differs_from_pytorch else DONE
+
+
+def _export(options: argparse.Namespace) -> int:
+    from surrogatelib.tensor.exporting.object_file import export
+
+    object_path, header_path = export(options.folder, options.name)
+    say(f"Include {header_path}, and link with {object_path} and -lm. It is for this processor.")
+    return DONE
 
 
 def _adapt(options: argparse.Namespace) -> int:
@@ -101,4 +116,4 @@ def _adapt(options: argparse.Namespace) -> int:
     print_table(result.errors)
     say(result.verdict)
     say(f"The cost model is saved in {options.output}; use it with --model.")
-    return 0
+    return DONE

@@ -10,6 +10,7 @@ A program passes through the folders in this order:
 - `backend` compiles kernels with Halide, and runs and times them.
 - `cost` predicts the time of a kernel without running it.
 - `autotune` searches for the fastest kernels, with both the predictions and the timings.
+- `exporting` writes the result as an object file and a C header.
 
 These terms are used throughout. The module in brackets says more.
 
@@ -20,7 +21,10 @@ These terms are used throughout. The module in brackets says more.
 - A node is either *stored* in memory, as the result or *root* of a kernel, or *fused*, which means
   computed inside each kernel that needs it (`ir/fusion.py`).
 - A *tile* is the shape of the pieces in which a kernel computes its result.
-- A *configuration* chooses which nodes are fused, and the tile of each kernel.
+- A *layout* is an order of a program's tensors in memory, such as with the channels of images last
+  (`ir/layouts.py`). *Packed* weights are cut into *panels* as wide as a block (`ir/packing.py`).
+- A *configuration* chooses which nodes are fused, and the tile and the block of each kernel. It
+  chooses alike for *twins*, the nodes that have the same part in repeated layers (`ir/twins.py`).
 - A *stage* is a node of a kernel that has loops and a buffer of its own. The kernel's other
   operations are *inlined* into the formulas of the stages.
 - A node's *region* is the rectangular part of it that one tile needs (`ir/regions.py`).

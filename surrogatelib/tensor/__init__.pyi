@@ -1,5 +1,7 @@
 from .autotune.cached_model import CachedCostModel as CachedCostModel
+from .autotune.comparing import SideBySide as SideBySide
 from .autotune.default import default_configuration as default_configuration
+from .autotune.default import default_layout as default_layout
 from .autotune.default import with_default_tiles as with_default_tiles
 from .autotune.prediction import predict as predict
 from .autotune.result import SearchRecord as SearchRecord
@@ -15,6 +17,7 @@ from .cost.adapting import adapt_to_host as adapt_to_host
 from .cost.dataset import KernelTimings as KernelTimings
 from .cost.dataset import load_graphs as load_graphs
 from .cost.dataset import load_timings as load_timings
+from .cost.fallback import Opinions as Opinions
 from .cost.model import Corrector as Corrector
 from .cost.model import CostModel as CostModel
 from .cost.model import kernel_examples as kernel_examples
@@ -23,6 +26,7 @@ from .cost.roofline import Roofline as Roofline
 from .cost.work import KernelWork as KernelWork
 from .cost.work import count_work as count_work
 from .cost.work import kernel_kind as kernel_kind
+from .exporting.object_file import export as export
 from .frontend.importing import import_program as import_program
 from .ir.fusion import Configuration as Configuration
 from .ir.fusion import kernels_of as kernels_of
@@ -31,3 +35,4 @@ from .ir.graph import Graph as Graph
 from .ir.graph import Node as Node
 from .ir.graph import TensorProgram as TensorProgram
 from .ir.kernels import Kernel as Kernel
+from .ir.layouts import laid_out as laid_out

@@ -36,8 +36,9 @@ def test_predict_lists_kernels_and_names_its_cpu(cli, saved):
 def test_a_tuned_program_runs_without_torch_and_refuses_damage(cli, saved, tmp_path, monkeypatch):
     module, path = saved
     result = cli("tensor", "tune", path, "--seconds", 0.6, "-o", tmp_path / "out")
-    default, tuned = (float(row["microseconds"]) for row in result.rows)
-    assert (result.status, tuned <= default) == (0, True)
+    times = {row["configuration"]: float(row["microseconds"]) for row in result.rows}
+    assert list(times) == ["default", "tuned", "eager PyTorch", "ONNX Runtime"]
+    assert (result.status, times["tuned"] <= times["default"]) == (0, True)
     assert "data:image/png" in (tmp_path / "out" / "report.html").read_text()
     script = (
         "import sys, numpy; from surrogatelib.tensor import load_tuned;"
@@ -60,24 +61,28 @@ def test_a_tuned_program_runs_without_torch_and_refuses_damage(cli, saved, tmp_p
             tensor.load_tuned(tmp_path / "out")
 
 
-def test_a_winner_that_loses_the_fresh_timing_is_dropped_even_after_ctrl_c(saved, monkeypatch):
+def test_a_winner_that_loses_the_fresh_timing_is_dropped_even_after_ctrl_c(
+    saved, monkeypatch, fix_times
+):
     def lucky(hardware, *_):
         yield with_default_tiles(hardware.graph, frozenset()), 0.001
         raise KeyboardInterrupt
 
     monkeypatch.setattr(tuning, "search_with_model", lucky)
-    monkeypatch.setattr(tuning, "time_configurations", lambda *_: np.array([10.0, 11.0]))
+    fix_times(default=10, tuned=11)
     result = tensor.tune(saved[1])
-    assert result.microseconds == result.default_microseconds == 10
+    assert result.microseconds == result.default_microseconds == pytest.approx(10)
     assert result.kernels.equals(tensor.predict(saved[1]))
 
 
-def test_a_saved_tuning_is_loaded_with_its_tables_and_its_program(saved, tmp_path, monkeypatch):
+def test_a_saved_tuning_is_loaded_with_its_tables_and_its_program(
+    saved, tmp_path, monkeypatch, fix_times
+):
     def unfused_wins(hardware, *_):
         yield with_default_tiles(hardware.graph, frozenset()), 1.0
 
     monkeypatch.setattr(tuning, "search_with_model", unfused_wins)
-    monkeypatch.setattr(tuning, "time_configurations", lambda *_: np.array([10.0, 8.0]))
+    fix_times(default=10, tuned=8)
     result = tensor.tune(saved[1])
     result.save(tmp_path / "first")
     surrogatelib.load_result(tmp_path / "first").save(tmp_path / "second")
@@ -90,7 +95,7 @@ def test_a_saved_tuning_is_loaded_with_its_tables_and_its_program(saved, tmp_pat
     assert loaded.default_kernels.equals(result.default_kernels)
     assert loaded.report() == result.report()
     assert loaded.program.configuration == result.program.configuration
-    assert loaded.program.provenance["microseconds"] == 8
+    assert loaded.program.provenance["microseconds"] == pytest.approx(8)
 
 
 def test_adapting_follows_a_slower_processor(cli, saved, tmp_path, monkeypatch):
@@ -118,11 +123,16 @@ def test_adapting_follows_a_slower_processor(cli, saved, tmp_path, monkeypatch):
         ("predict weights.pt2 --model kept", "not a stored surrogate"),
         ("tune weights.pt2 --seconds nan -o out", "seconds must be more than 0"),
         ("tune weights.pt2 -o kept", "holds report.html"),
+        ("export kept -o model", "configuration.json"),
+        ("export kept -o 2nd", "no name for a C function"),
+        ("export kept -o free", "already has a meaning in C"),
+        ("export kept -o mine", "mine.h"),
         ("adapt --kernels 5 -o out", "must be from"),
     ],
 )
 def test_bad_input_gets_a_message(cli, write, words, message):
     write("notes.txt", "text")
+    write("mine.h", "int mine;")
     write("kept/report.html", "mine")
     torch.save({"weight": torch.ones(1)}, "weights.pt2")
     result = cli("tensor", *words.split())

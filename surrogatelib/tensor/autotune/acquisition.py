@@ -15,6 +15,7 @@ counts with its measured time. Any other counts with the model's prediction, adj
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -33,7 +34,7 @@ _MIN_COMPILING_COST = 0.01
 
 
 class _Change(NamedTuple):
-    """A configuration, and how its kernels differ from those of the best so far."""
+    """A configuration, and how its kernels differ from the best so far. Repeats are all listed."""
 
     configuration: Configuration
     dropped: list[Kernel]
@@ -51,13 +52,14 @@ def by_acquisition(
     The caller times each before it asks for the next. A new timing corrects the estimates for
     similar kernels, so the remaining candidates are then ranked again.
     """
-    best_kernels = set(kernels_of(hardware.graph, best).values())
+    best_kernels = Counter(kernels_of(hardware.graph, best).values())
     changes = []
     for candidate in candidates:
-        kernels = set(kernels_of(hardware.graph, candidate).values())
+        kernels = Counter(kernels_of(hardware.graph, candidate).values())
         if kernels != best_kernels:
-            dropped = list(best_kernels - kernels)
-            changes.append(_Change(candidate, dropped, added=list(kernels - best_kernels)))
+            dropped = list((best_kernels - kernels).elements())
+            added = list((kernels - best_kernels).elements())
+            changes.append(_Change(candidate, dropped, added))
     # This call only fills the model's cache, since one large batch is faster than many small ones.
     model.predict([kernel for change in changes for kernel in change.added])
     predicted_best = sum(model.predict(list(best_kernels)))
@@ -112,7 +114,7 @@ class _Acquisition:
         saving -= self.hardware.total_microseconds(timed)
         if saving <= 0:
             return saving
-        return saving / max(len(untimed), _MIN_COMPILING_COST)
+        return saving / max(len(set(untimed)), _MIN_COMPILING_COST)
 
     def _ratio_near(self, dropped: list[Kernel]) -> float:
         """Guess the ratio of a new kernel's graph, none of whose tiles has been timed.

@@ -40,6 +40,10 @@ class CachedCostModel:
             self._best_tiles[nodes] = descend_tiles(nodes, default_tile(nodes), self.predict)
         return self._best_tiles[nodes]
 
+    def best_kernel(self, nodes: Nodes) -> Kernel:
+        """Give a kernel's graph its `best_tile`, and leave its block to the rule."""
+        return Kernel(nodes, self.best_tile(nodes))
+
     def program_microseconds(self, graph: Graph, fused: frozenset[int]) -> float:
         """Predict a whole program's time, as the sum over its kernels, each with its `best_tile`.
 
@@ -51,5 +55,5 @@ class CachedCostModel:
         return sum(self._best_microseconds(subgraph.nodes) for subgraph in subgraphs)
 
     def _best_microseconds(self, nodes: Nodes) -> float:
-        (microseconds,) = self.predict([Kernel(nodes, self.best_tile(nodes))])
+        (microseconds,) = self.predict([self.best_kernel(nodes)])
         return microseconds

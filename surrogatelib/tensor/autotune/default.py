@@ -13,13 +13,39 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from surrogatelib.tensor.cost.work import count_work
-from surrogatelib.tensor.ir.fusion import Configuration, legal_fusions, partition, with_tiles
-from surrogatelib.tensor.ir.graph import ACCUMULATING, VIEWS, WINDOWED, Graph, Nodes
+from surrogatelib.tensor.ir.fusion import Configuration, legal_fusions, partition, with_kernels
+from surrogatelib.tensor.ir.graph import ACCUMULATING, VIEWS, WINDOWED, Graph, Nodes, TensorProgram
 from surrogatelib.tensor.ir.kernels import Kernel, neighbouring_tiles
+from surrogatelib.tensor.ir.layouts import LAYOUTS, laid_out
 from surrogatelib.tensor.ir.shapes import Shape
+from surrogatelib.tensor.ir.twins import decisions, flipped
 
 # A new tile must save half a percent to be worth a change.
 _MAX_COST_RATIO = 0.995
+# Each distinct kernel has code of its own to fetch, so repeated layers had better share theirs.
+_CYCLES_PER_DISTINCT_KERNEL = 2000
+
+
+def default_layout(program: TensorProgram) -> TensorProgram:
+    """Rewrite a program in the layout whose default configuration has the fewest counted cycles.
+
+    Args:
+        program: The program as `import_program` gives it.
+    """
+    return next(iter(ranked_layouts(program).values()))
+
+
+def ranked_layouts(program: TensorProgram) -> dict[str, TensorProgram]:
+    """Rewrite a program in each layout that changes it. Those of the fewest cycles come first."""
+    by_graph: dict[Graph, tuple[str, TensorProgram]] = {}
+    for layout in LAYOUTS:
+        rewritten = laid_out(program, layout)
+        by_graph.setdefault(rewritten.graph, (layout, rewritten))
+
+    def cycles(graph: Graph) -> float:
+        return _program_cycles(graph, default_configuration(graph).fused)
+
+    return dict(by_graph[graph] for graph in sorted(by_graph, key=cycles))
 
 
 @lru_cache(2**7)
@@ -28,7 +54,8 @@ def default_configuration(graph: Graph) -> Configuration:
 
     Rules first fuse each node that one kernel alone needs, unless a matrix product, a
     convolution or a pooling would read the node many times. From the last node to the first, each
-    is then switched between fused and stored, if that lowers the cycles of `count_work`.
+    is then switched between fused and stored, with its twins in repeated layers, if that lowers the
+    cycles of `count_work`.
     Each kernel's tile starts as the whole result, and changes one axis at a time while the cycles
     fall.
 
@@ -37,9 +64,8 @@ def default_configuration(graph: Graph) -> Configuration:
     """
     fused = _fused_by_rules(graph)
     cycles = _program_cycles(graph, fused)
-    for node_id in reversed(graph.fusible):
-        # `^` fuses the node if it was stored, and stores it if it was fused.
-        changed = legal_fusions(graph, fused ^ {node_id})
+    for node_id in reversed(decisions(graph)):
+        changed = legal_fusions(graph, flipped(graph, fused, node_id))
         if changed == fused:
             continue
         changed_cycles = _program_cycles(graph, changed)
@@ -56,7 +82,12 @@ def with_default_tiles(graph: Graph, fused: frozenset[int]) -> Configuration:
         graph: The program's graph.
         fused: The numbers of the nodes to fuse, as `legal_fusions` gives them.
     """
-    return with_tiles(graph, fused, default_tile)
+    return with_kernels(graph, fused, default_kernel)
+
+
+def default_kernel(nodes: Nodes) -> Kernel:
+    """Give a kernel's graph its default tile, and leave its block to the rule."""
+    return Kernel(nodes, default_tile(nodes))
 
 
 @lru_cache(2**14)
@@ -64,7 +95,7 @@ def default_tile(nodes: Nodes) -> Shape:
     """Find a kernel's tile by coordinate descent on counted cycles, from the whole result."""
 
     def counted_cycles(kernels: list[Kernel]) -> list[float]:
-        return [count_work(kernel).cycles for kernel in kernels]
+        return [_serial_cycles(kernel) for kernel in kernels]
 
     return descend_tiles(nodes, nodes[-1].shape, counted_cycles)
 
@@ -134,9 +165,20 @@ def _rules_fuse(
 
 
 def _program_cycles(graph: Graph, fused: frozenset[int]) -> float:
-    return sum(_kernel_cycles(subgraph.nodes) for subgraph in partition(graph, fused).values())
+    kernels = [subgraph.nodes for subgraph in partition(graph, fused).values()]
+    return sum(map(_kernel_cycles, kernels)) + _CYCLES_PER_DISTINCT_KERNEL * len(set(kernels))
 
 
 @lru_cache(2**14)
 def _kernel_cycles(nodes: Nodes) -> float:
-    return count_work(Kernel(nodes, default_tile(nodes))).cycles
+    return _serial_cycles(default_kernel(nodes))
+
+
+def _serial_cycles(kernel: Kernel) -> float:
+    """Count a kernel's cycles as if computing and moving data never overlapped.
+
+    Under the roofline's maximum, a product would seem to hide any traffic, and so to gain nothing
+    from tiles or fusion. But its stages take turns, and the one that stores is all traffic.
+    """
+    work = count_work(kernel)
+    return work.overhead + work.arithmetic + work.gathering + work.memory

@@ -2,14 +2,14 @@
 
 A *kernel* is a piece of the program that is compiled as one function. Its *tile* is the shape of
 the pieces in which it computes its result. The *default configuration* (`default.py`) chooses the
-kernels and their tiles by rules.
+layout, the kernels and their tiles by rules.
 """
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from surrogatelib.core.errors import warn
-from surrogatelib.tensor.autotune.default import default_configuration
+from surrogatelib.tensor.autotune.default import default_configuration, default_layout
 from surrogatelib.tensor.cost.model import CostModel, load_cost_model
 from surrogatelib.tensor.ir.fusion import Configuration, kernels_of
 from surrogatelib.tensor.ir.graph import Graph
@@ -38,7 +38,7 @@ def predict(program: Any, *, model: CostModel | str | Path | None = None) -> "pd
 
     cost_model = as_cost_model(model)
     exported, name = open_exported(program)
-    graph = import_program(exported, name).graph
+    graph = default_layout(import_program(exported, name)).graph
     warn(argument_notices(exported))
     return kernel_table(graph, default_configuration(graph), cost_model)
 

@@ -18,6 +18,14 @@ from surrogatelib.techniques.reporting.elements import (
 )
 from surrogatelib.techniques.reporting.plain_data import storable
 from surrogatelib.techniques.reporting.result import Result
+from surrogatelib.tensor.autotune.comparing import (
+    DEFAULT,
+    EAGER,
+    ONNX_RUNTIME,
+    TUNED,
+    SideBySide,
+    TimeRatio,
+)
 from surrogatelib.tensor.autotune.tuned_folders import load_tuned, save_tuned
 from surrogatelib.tensor.autotune.tuned_program import TunedProgram
 from surrogatelib.tensor.ir.shapes import Shape
@@ -33,6 +41,7 @@ class SearchRecord:
     """What the autotuner's search did.
 
     Fields:
+        layouts: The microseconds of the default configuration of each layout that it tried.
         evaluations: How many configurations it ran.
         seconds: How long it spent on compiling and timing them.
         improvements: For each configuration that was the best so far, the seconds that had been
@@ -41,6 +50,7 @@ class SearchRecord:
         halide: The version of Halide that compiled them.
     """
 
+    layouts: dict[str, float]
     evaluations: int
     seconds: float
     improvements: list[tuple[float, float]]
@@ -54,8 +64,8 @@ class Tuning(Result):
 
     Fields:
         program: The tuned program, to call on arrays.
-        microseconds: Its time, measured afresh after the search.
-        default_microseconds: The time of the default configuration, from interleaved runs.
+        times: Its time, measured afresh after the search, beside those of the "default", of "eager
+            PyTorch" and, if that can run the model, of "ONNX Runtime".
         kernels: The tuned program's kernels, each with its shape, its tile and its predicted time.
         default_kernels: The kernels of the default configuration.
         difference: The largest difference from PyTorch's results, as a fraction of their largest
@@ -68,35 +78,63 @@ class Tuning(Result):
     title = "Tuning"
 
     program: TunedProgram
-    microseconds: float
-    default_microseconds: float
+    times: SideBySide
     kernels: "pd.DataFrame"
     default_kernels: "pd.DataFrame"
     difference: float
     search: SearchRecord
 
     @property
+    def microseconds(self) -> float:
+        """The time of one call of the tuned program."""
+        return float(self.times.microseconds[TUNED])
+
+    @property
+    def default_microseconds(self) -> float:
+        """The time of one call of the default configuration."""
+        return float(self.times.microseconds[DEFAULT])
+
+    @property
     def verdict(self) -> str:
-        """The result in a sentence."""
-        tuned = self.microseconds
-        default = self.default_microseconds
+        """The result in a few sentences: against the default, and then against each rival."""
         # When `tune` keeps the default, it gives the same measurement for both.
-        if tuned == default:
-            return (
-                f"Nothing was clearly better than the default, at {default:,.1f} µs, "
+        if self.microseconds == self.default_microseconds:
+            sentences = [
+                f"Nothing was clearly better than the default, at {self.microseconds:,.1f} µs, "
                 "so that is kept."
-            )
-        return (
-            f"The tuned program takes {tuned:,.1f} µs, against the default's {default:,.1f} µs: "
-            f"{default / tuned:.2f}× as fast."
-        )
+            ]
+        else:
+            opening = f"The tuned program takes {self.microseconds:,.1f} µs."
+            sentences = [opening, self._against(DEFAULT, "the default")]
+        sentences.append(self._against(EAGER, EAGER))
+        if ONNX_RUNTIME in self.times.rounds:
+            sentences.append(self._against(ONNX_RUNTIME, ONNX_RUNTIME))
+        else:
+            sentences.append("The model could not be exported to ONNX Runtime, to compare.")
+        return " ".join(sentences)
+
+    def _against(self, column: str, name: str) -> str:
+        """A sentence that compares the tuned program with another."""
+        ratio = self.times.ratio(TUNED, column)
+        other = f"{name} ({self.times.microseconds[column]:,.1f} µs)"
+        if ratio.is_too_noisy:
+            return f"The machine was too noisy to tell whether it is faster than {other}."
+        if not ratio.is_clear:
+            return f"It is about as fast as {other}."
+        if ratio.value < 1:
+            return f"It is {1 / ratio.value:.2f}× as fast as {other}."
+        return f"It is slower than {other}, and takes {ratio.value:.2f}× as long."
 
     def sections(self) -> Sections:
-        """The parts of the report: the search, the tuned kernels and the default kernels."""
+        """The parts of the report: the times, the search, and the tuned and default kernels."""
         search = self.search
+        layouts = ", ".join(
+            f"{time:,.1f} µs with {name!r}" for name, time in search.layouts.items()
+        )
         method = Paragraph(
-            f"{search.evaluations:,} configurations were run in {search.seconds:.1f} "
-            f"seconds on {search.cpu}, one thread, with Halide {search.halide}."
+            f"By layout, the default configuration took {layouts}. In the fastest, "
+            f"{search.evaluations:,} configurations were run. That took {search.seconds:.1f} "
+            f"seconds in all on {search.cpu}, one thread, with Halide {search.halide}."
         )
         improvements = Picture.drawn(
             self._draw_improvements, alt="The best time so far against the seconds of hardware used"
@@ -106,10 +144,20 @@ class Tuning(Result):
             f"{self.difference:.1g} of the largest."
         )
         return {
+            "The times": [self._times_for_report()],
             "The search": [method, improvements],
             "The tuned kernels": [agreement, _kernels_for_report(self.kernels)],
             "The default kernels": [_kernels_for_report(self.default_kernels)],
         }
+
+    def _times_for_report(self) -> ReportTable:
+        table = self.times.microseconds.to_frame("microseconds").rename_axis("program")
+        table["ratio"] = [self.times.ratio(name, TUNED) for name in table.index]
+        formats = {
+            "microseconds": ColumnFormat("µs a call", "{:,.1f}".format),
+            "ratio": ColumnFormat("over the tuned program's (95% interval)", _format_ratio),
+        }
+        return ReportTable.from_frame(table, formats)
 
     def _draw_improvements(self, axes: "Axes") -> None:
         seconds, microseconds = zip(*self.search.improvements, strict=True)
@@ -145,6 +193,10 @@ def _kernels_for_report(kernels: "pd.DataFrame") -> ReportTable:
         "microseconds": ColumnFormat("predicted µs", "{:,.1f}".format),
     }
     return ReportTable.from_frame(kernels, formats)
+
+
+def _format_ratio(ratio: TimeRatio) -> str:
+    return f"{ratio.value:.2f} ({ratio.low:.2f} to {ratio.high:.2f})"
 
 
 def _format_shape(shape: Shape) -> str:

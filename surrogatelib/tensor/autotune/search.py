@@ -40,14 +40,15 @@ from surrogatelib.tensor.autotune.annealing import anneal
 from surrogatelib.tensor.autotune.cached_model import CachedCostModel
 from surrogatelib.tensor.autotune.moves import flip_random_fusion, neighbouring_configurations
 from surrogatelib.tensor.backend.hardware import HardwareEvaluator
-from surrogatelib.tensor.ir.fusion import Configuration, kernels_of, with_tiles
+from surrogatelib.tensor.ir.fusion import Configuration, kernels_of, with_kernels
 from surrogatelib.tensor.ir.graph import Graph
+from surrogatelib.tensor.ir.twins import decisions
 
 # Each configuration that is the best so far, with its measured microseconds.
 Improvements = Iterator[tuple[Configuration, float]]
 
 _ANNEALING_RUNS = 3
-# One run of annealing makes this many moves for each node that may be fused.
+# One run of annealing makes this many moves for each decision on fusion.
 _STEPS_PER_DECISION = 25
 # At the start of annealing, a slowdown by this fraction is accepted 37% of the time.
 _TEMPERATURE = 0.02
@@ -121,7 +122,7 @@ def _anneal_fusions(
     graph: Graph, start: frozenset[int], model: CachedCostModel, rng: random.Random, seconds: float
 ) -> Configuration:
     """Anneal on the model, for a number of steps that grows with the graph, or for `seconds`."""
-    total_steps = _STEPS_PER_DECISION * len(graph.fusible)
+    total_steps = _STEPS_PER_DECISION * len(decisions(graph))
     steps = itertools.count()
     started = time.monotonic()
 
@@ -142,7 +143,7 @@ def _anneal_fusions(
         rng=rng,
     )
     best_fused, _microseconds = list(improvements)[-1]
-    return with_tiles(graph, best_fused, model.best_tile)
+    return with_kernels(graph, best_fused, model.best_kernel)
 
 
 def _first_improvement(

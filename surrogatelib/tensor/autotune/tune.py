@@ -1,88 +1,115 @@
 """Tune a PyTorch program for this processor.
 
-The program is compiled as a series of *kernels*. A *configuration* says which operations are
-*fused* into one kernel, and gives each kernel's *tile*, the shape of the pieces in which it
-computes its result. The *default* configuration is chosen without measuring (`default.py`).
+A *layout* orders the axes of the program's tensors (`ir/layouts.py`). The program is compiled as a
+series of *kernels*. A *configuration* says which operations are *fused* into one kernel. It gives
+each kernel's *tile*, the shape of the pieces in which it computes its result, and its *block*, the
+part of a product that it keeps in registers. The *default* is chosen without measuring
+(`default.py`).
 
-1. Translate the program, and check its default configuration against PyTorch.
-2. Search for faster fusions and tiles (`search.py`).
-3. Time the winner and the default afresh, since the fastest of many noisy timings is biased low.
-4. Keep the winner only if it is clearly faster, and passes the check too.
+1. Translate the program, and check its default against PyTorch.
+2. Time the default configuration of each layout, and take the fastest layout.
+3. Search it for faster fusions, tiles and blocks (`search.py`), and check the winner too.
+4. Time the winner afresh, since the fastest of many noisy timings is biased low. The default, eager
+   PyTorch and ONNX Runtime take turns with it (`comparing.py`).
+5. Keep the winner only if it is clearly faster than the default.
 """
 
 import math
+import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.machine import cpu_name
 from surrogatelib.tensor.autotune.cached_model import CachedCostModel
-from surrogatelib.tensor.autotune.default import default_configuration
+from surrogatelib.tensor.autotune.comparing import (
+    DEFAULT,
+    EAGER,
+    ONNX_RUNTIME,
+    TUNED,
+    SideBySide,
+    time_side_by_side,
+)
+from surrogatelib.tensor.autotune.default import default_configuration, ranked_layouts
 from surrogatelib.tensor.autotune.prediction import as_cost_model, kernel_table
 from surrogatelib.tensor.autotune.result import SearchRecord, Tuning
 from surrogatelib.tensor.autotune.search import search_with_model
 from surrogatelib.tensor.autotune.tuned_program import TunedProgram, TuningProvenance
-from surrogatelib.tensor.backend.hardware import open_hardware, time_configurations
+from surrogatelib.tensor.backend.hardware import open_hardware
 from surrogatelib.tensor.backend.installation import halide_version, require_halide
+from surrogatelib.tensor.backend.interleaving import time_interleaved
 from surrogatelib.tensor.cost.model import CostModel
-from surrogatelib.tensor.ir.fusion import Configuration
-from surrogatelib.tensor.ir.graph import Graph, TensorProgram
+from surrogatelib.tensor.ir.graph import TensorProgram
 
 # The front end is imported inside functions, since it loads PyTorch. That must still happen before
 # anything loads Halide: in conda, Halide may load a libstdc++ that is too old for PyTorch.
 if TYPE_CHECKING:
+    from torch.export import ExportedProgram
+
     from surrogatelib.tensor.frontend.checking import PyTorchReference
 
-# The winner must be 1% faster than the default, to count as clearly better.
+# A winner must be 1% faster than the default, to count as clearly better.
 _MAX_TIME_RATIO = 0.99
-# Work on the cost model may take this many times the budget for compiling and timing.
-_MODEL_SECONDS_PER_HARDWARE_SECOND = 2
+# Once this share of the budget is spent, no further layout is tried.
+_BUDGET_SHARE_FOR_LAYOUTS = 0.15
+_PASSES_PER_LAYOUT = 5
+# Work on the cost model may take twice the budget for compiling and timing, up to this long.
+_MAX_MODEL_SECONDS = 30
 
 
-class _CheckedProgram(NamedTuple):
-    """A translated program whose default configuration agrees with PyTorch.
+class _Candidate(NamedTuple):
+    """A program that has passed its check.
 
     Fields:
-        source: The graph and the weights. Its own `tied` is empty, since the checks call it with
-            independent random arguments.
-        tied: The pairs of arguments that the tuned program must require to be equal.
-        default: The default configuration.
+        layout: The name of its layout.
+        program: The program. It ties no arguments, since it is checked on independent random ones.
+        difference: Its largest relative difference from PyTorch's results.
+    """
+
+    layout: str
+    program: TunedProgram
+    difference: float
+
+
+class _Imported(NamedTuple):
+    """A model that has been translated, and whose default agrees with PyTorch.
+
+    Fields:
+        exported: The model as the user exported it.
+        layouts: Its translation in each layout, by name. The default is the first.
+        default: The default configuration of the default layout.
         reference: PyTorch's results, to check other configurations against.
-        difference: The default's largest relative difference from PyTorch's results.
+        tied: The pairs of arguments that the tuned program must require to be equal.
         warnings: The warnings about the program's arguments, which have already been logged.
     """
 
-    source: TensorProgram
-    tied: tuple[tuple[int, int], ...]
-    default: Configuration
+    exported: "ExportedProgram"
+    layouts: dict[str, TensorProgram]
+    default: _Candidate
     reference: "PyTorchReference"
-    difference: float
+    tied: tuple[tuple[int, int], ...]
     warnings: list[Notice]
 
-
-class _Choice(NamedTuple):
-    """The configuration that is kept, with the fields of `Tuning` that describe it.
-
-    `difference` is its largest relative difference from PyTorch's results.
-    """
-
-    configuration: Configuration
-    microseconds: float
-    default_microseconds: float
-    difference: float
-    warnings: list[Notice]
+    @property
+    def arguments(self) -> list[np.ndarray]:
+        """Arguments to time it on."""
+        return self.reference.cases[0].arguments
 
 
 def tune(
     program: Any, *, seconds: float = 10, model: CostModel | str | Path | None = None, seed: int = 0
 ) -> Tuning:
-    """Search for the fusions and tiles that run a program fastest here, on one thread.
+    """Search for the layout, fusions, tiles and blocks that run a program fastest, on one thread.
 
     The search is simulated annealing on a learned cost model, and then a local search on the
     hardware. Ctrl-C ends it early. The default configuration is kept unless the winner is at least
-    1% faster when both are measured afresh.
+    1% faster when both are measured afresh, in turns with eager PyTorch and ONNX Runtime.
 
     The program is checked against PyTorch before the search and after it. A program that does not
     give PyTorch's results is a `UserError`. Tuning needs Halide.
@@ -90,46 +117,53 @@ def tune(
     Args:
         program: What `torch.export.export` returned, or the path of a `.pt2` file that you trust.
         seconds: The budget for compiling and timing candidates. Work on the cost model adds up to
-            twice as long, and the last timing and check add some seconds more.
+            twice as long, but at most 30 seconds. The checks and the last timing add some more.
         model: A cost model or its folder; by default the shipped one.
         seed: Fixes the annealing's random choices.
 
     Returns:
-        The tuned program, with its time and the default's.
+        The tuned program, with its time beside the default's, PyTorch's and ONNX Runtime's.
     """
     if not 0 < seconds < math.inf:
         raise UserError(f"the seconds must be more than 0; got {seconds:g}")
     require_halide()
     cost_model = as_cost_model(model)
-    checked = _import_and_check(program)
-    graph = checked.source.graph
+    imported = _import_and_check(program)
+    default = imported.default
 
-    winner, search = _search(graph, checked.default, cost_model, seconds, seed)
-    choice = _winner_or_default(checked, winner)
-    notices = _search_notices(cost_model, search, seconds)
-    notices += choice.warnings
-    notices += _rounding_notices(choice.difference)
+    layout, found, search = _search(imported, cost_model, seconds, seed)
+    winner, notices = _checked_winner(imported, layout, found)
+    times = _time_beside_rivals(imported, winner)
+    if times.ratio(TUNED, DEFAULT).value > _MAX_TIME_RATIO:
+        winner = default
+        times = replace(times, rounds=times.rounds.assign(**{TUNED: times.rounds[DEFAULT]}))
+    notices += _search_notices(cost_model, search, seconds)
+    notices += _timing_notices(times)
+    notices += _rounding_notices(winner.difference)
 
     provenance = TuningProvenance(
         cpu=search.cpu,
         halide=search.halide,
-        microseconds=choice.microseconds,
-        default_microseconds=choice.default_microseconds,
+        layout=winner.layout,
+        microseconds=float(times.microseconds[TUNED]),
+        default_microseconds=float(times.microseconds[DEFAULT]),
     )
-    source = replace(checked.source, tied=checked.tied)
+    source = replace(winner.program.source, tied=imported.tied)
+    configuration = winner.program.configuration
     return Tuning(
-        program=TunedProgram(source, choice.configuration, provenance),
-        microseconds=choice.microseconds,
-        default_microseconds=choice.default_microseconds,
-        kernels=kernel_table(graph, choice.configuration, cost_model),
-        default_kernels=kernel_table(graph, checked.default, cost_model),
-        difference=choice.difference,
+        program=TunedProgram(source, configuration, provenance),
+        times=times,
+        kernels=kernel_table(source.graph, configuration, cost_model),
+        default_kernels=kernel_table(
+            default.program.source.graph, default.program.configuration, cost_model
+        ),
+        difference=winner.difference,
         search=search,
-        warnings=checked.warnings + warn(notices),
+        warnings=imported.warnings + warn(notices),
     )
 
 
-def _import_and_check(program: Any) -> _CheckedProgram:
+def _import_and_check(program: Any) -> _Imported:
     """Translate and check the program (step 1), so that a fault is found before the search."""
     from surrogatelib.tensor.frontend import arguments
     from surrogatelib.tensor.frontend.checking import run_reference
@@ -140,74 +174,105 @@ def _import_and_check(program: Any) -> _CheckedProgram:
     with prefix_errors(name):
         arguments.check_on_cpu(exported)
         decomposed = decompose(exported)
-        source = translate(decomposed)
+        layouts = ranked_layouts(translate(decomposed))
         warnings = warn(arguments.argument_notices(exported))
-        default = default_configuration(source.graph)
-        reference = run_reference(exported, decomposed, list(source.arguments.values()))
-        difference = reference.check(TunedProgram(source, default))
-    return _CheckedProgram(
-        source=source,
-        tied=arguments.tied_arguments(exported),
-        default=default,
+        layout, source = next(iter(layouts.items()))
+        default = _with_default_configuration(source)
+        reference = run_reference(exported, decomposed, source)
+        difference = reference.check(default)
+    return _Imported(
+        exported=exported,
+        layouts=layouts,
+        default=_Candidate(layout, default, difference),
         reference=reference,
-        difference=difference,
+        tied=arguments.tied_arguments(exported),
         warnings=warnings,
     )
 
 
+def _with_default_configuration(source: TensorProgram) -> TunedProgram:
+    return TunedProgram(source, default_configuration(source.graph))
+
+
+def _time_layouts(imported: _Imported, seconds: float) -> dict[str, float]:
+    """Time the default configuration of as many layouts as these seconds allow (step 2)."""
+    started = time.perf_counter()
+    calls: dict[str, Callable[[], object]] = {}
+    for layout, source in imported.layouts.items():
+        if time.perf_counter() - started < seconds or not calls:
+            calls[layout] = partial(_with_default_configuration(source), *imported.arguments)
+            calls[layout]()  # The first call compiles it.
+    passes = time_interleaved(list(calls.values()), _PASSES_PER_LAYOUT if len(calls) > 1 else 1)
+    return dict(zip(calls, np.median(passes, axis=0).tolist(), strict=True))
+
+
 def _search(
-    graph: Graph, default: Configuration, model: CostModel, seconds: float, seed: int
-) -> tuple[Configuration, SearchRecord]:
-    """Run the search (step 2), and return the winner. After Ctrl-C, that is the best so far."""
-    winner = default
+    imported: _Imported, model: CostModel, seconds: float, seed: int
+) -> tuple[str, TunedProgram, SearchRecord]:
+    """Return the fastest layout and program found, which after Ctrl-C is the best so far."""
+    started = time.perf_counter()
+    by_layout = _time_layouts(imported, _BUDGET_SHARE_FOR_LAYOUTS * seconds)
+    layout = min(by_layout, key=by_layout.__getitem__)
+    source = imported.layouts[layout]
+    layout_seconds = min(time.perf_counter() - started, seconds)
+
+    winner = default_configuration(source.graph)
     improvements = []
-    model_seconds = _MODEL_SECONDS_PER_HARDWARE_SECOND * seconds
+    model_seconds = min(2 * seconds, _MAX_MODEL_SECONDS)
     with (
-        progress("tuning", math.ceil(seconds), "s") as advance,
-        open_hardware(graph, seconds, on_progress=advance) as hardware,
+        progress("tuning", math.ceil(seconds - layout_seconds), "s") as advance,
+        open_hardware(source.graph, seconds - layout_seconds, on_progress=advance) as hardware,
     ):
-        search = search_with_model(hardware, default, CachedCostModel(model), seed, model_seconds)
+        search = search_with_model(hardware, winner, CachedCostModel(model), seed, model_seconds)
         try:
             for configuration, microseconds in search:
                 winner = configuration
-                improvements.append((float(hardware.spent_seconds), float(microseconds)))
+                improvements.append((layout_seconds + hardware.spent_seconds, microseconds))
         except KeyboardInterrupt:
             if not improvements:
                 raise
     record = SearchRecord(
+        layouts=by_layout,
         evaluations=hardware.evaluations,
-        seconds=float(hardware.spent_seconds),
-        improvements=improvements,
+        seconds=float(layout_seconds + hardware.spent_seconds),
+        improvements=[(float(spent), float(microseconds)) for spent, microseconds in improvements],
         cpu=cpu_name(),
         halide=halide_version(),
     )
-    return winner, record
+    return layout, TunedProgram(source, winner), record
 
 
-def _winner_or_default(checked: _CheckedProgram, winner: Configuration) -> _Choice:
-    """Time the winner and the default afresh, and choose between them (steps 3 and 4)."""
+def _checked_winner(
+    imported: _Imported, layout: str, found: TunedProgram
+) -> tuple[_Candidate, list[Notice]]:
+    """Return the search's winner if it agrees with PyTorch, and else the default and a warning."""
     from surrogatelib.tensor.frontend.checking import MismatchError
 
-    times = time_configurations(checked.source.graph, [checked.default, winner])
-    default_microseconds, winner_microseconds = times.tolist()
-    default_kept = _Choice(
-        configuration=checked.default,
-        microseconds=default_microseconds,
-        default_microseconds=default_microseconds,
-        difference=checked.difference,
-        warnings=[],
-    )
-    if winner_microseconds > _MAX_TIME_RATIO * default_microseconds:
-        return default_kept
-
+    default = imported.default
+    if (layout, found.configuration) == (default.layout, default.program.configuration):
+        return default, []
     try:
-        difference = checked.reference.check(TunedProgram(checked.source, winner))
+        return _Candidate(layout, found, imported.reference.check(found)), []
     except MismatchError as error:
         text = f"The fastest configuration failed its check, so the default is kept: {error}."
-        return default_kept._replace(warnings=[Notice("winner-failed-check", text)])
-    return default_kept._replace(
-        configuration=winner, microseconds=winner_microseconds, difference=difference
-    )
+        return default, [Notice("winner-failed-check", text)]
+
+
+def _time_beside_rivals(imported: _Imported, winner: _Candidate) -> SideBySide:
+    """Time the default, the winner, eager PyTorch and, if it can run the model, ONNX Runtime."""
+    from surrogatelib.tensor.frontend import rivals
+
+    calls = {EAGER: rivals.eager_call(imported.exported, imported.arguments)}
+    if onnx_call := rivals.onnx_runtime_call(imported.exported, imported.arguments):
+        calls[ONNX_RUNTIME] = onnx_call
+    programs = {DEFAULT: imported.default.program}
+    if winner is not imported.default:
+        programs[TUNED] = winner.program
+    with rivals.inference_on_one_thread():
+        times = time_side_by_side(programs, imported.arguments, calls)
+    if TUNED not in programs:
+        times.rounds.insert(1, TUNED, times.rounds[DEFAULT])
+    return times
 
 
 def _search_notices(model: CostModel, search: SearchRecord, budget_seconds: float) -> list[Notice]:
@@ -220,6 +285,16 @@ def _search_notices(model: CostModel, search: SearchRecord, budget_seconds: floa
     return notices
 
 
+def _timing_notices(times: SideBySide) -> list[Notice]:
+    if not times.was_busy:
+        return []
+    text = (
+        f"The machine was noisy: other work took {1 - times.processor_share:.0%} of this core "
+        "while the times were measured. For times that you can trust, tune on an idle machine."
+    )
+    return [Notice("noisy-machine", text)]
+
+
 def _rounding_notices(difference: float) -> list[Notice]:
     """Warn if rounding explains a difference from PyTorch, but the difference is large."""
     from surrogatelib.tensor.frontend.checking import TOLERANCE
@@ -227,7 +302,7 @@ def _rounding_notices(difference: float) -> list[Notice]:
     if difference <= TOLERANCE:
         return []
     text = (
-        "The model magnifies the rounding of float32, as a step such as `floor` can: some "
-        f"results differ from PyTorch's by {difference:.1g} of the largest."
+        "The model magnifies the rounding of float32, as a step such as `floor` or `argmax` can: "
+        f"some results differ from PyTorch's by {difference:.1g} of the largest."
     )
     return [Notice("sensitive-to-rounding", text)]

@@ -27,7 +27,7 @@ FORMAT_VERSION = 2
 _HEADER = "configuration.json"
 _WEIGHTS = "weights.safetensors"
 # The checksum covers these fields of the header, and the weights.
-_CHECKED_FIELDS = ("graph", "arguments", "results", "configuration", "tied")
+_CHECKED_FIELDS = ("graph", "arguments", "results", "configuration", "tied", "types", "checks")
 
 
 def save_tuned(tuned: TunedProgram, folder: Path, extra_files: Mapping[str, bytes]) -> None:
@@ -47,6 +47,8 @@ def save_tuned(tuned: TunedProgram, folder: Path, extra_files: Mapping[str, byte
         "results": source.results,
         "configuration": tuned.configuration.to_json(),
         "tied": source.tied,
+        "types": [source.argument_types, source.result_types],
+        "checks": source.checks,
     }
     header = {
         "format_version": FORMAT_VERSION,
@@ -89,12 +91,18 @@ def _read(folder: Path) -> TunedProgram:
         if header["sha256"] != _checksum(header, weights):
             raise UserError(f"{folder}: damaged; its files are not the ones that were saved")
         arrays = safetensors.numpy.load(weights)
+        # Format 1 has only float32, and neither checks nor tied arguments.
+        all_floats = [["float32"] * len(header[role]) for role in ("arguments", "results")]
+        argument_types, result_types = header.get("types", all_floats)
         source = TensorProgram(
             graph=Graph.from_json(header["graph"]),
             arguments={node_id: tuple(shape) for node_id, shape in header["arguments"]},
             weights={int(node_id): array for node_id, array in arrays.items()},
             results=tuple(tuple(shape) for shape in header["results"]),
-            tied=tuple(tuple(pair) for pair in header.get("tied", ())),  # format 1 has none
+            argument_types=tuple(argument_types),
+            result_types=tuple(result_types),
+            checks=tuple(header.get("checks", ())),
+            tied=tuple(tuple(pair) for pair in header.get("tied", ())),
         )
         return TunedProgram(
             source=source,

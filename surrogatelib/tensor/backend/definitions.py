@@ -20,8 +20,18 @@ from typing import Any, NamedTuple
 import halide as hl
 
 from surrogatelib.tensor.backend.elementwise import elementwise
-from surrogatelib.tensor.backend.floats import Expr, constant, from_order_key, opaque, order_key
+from surrogatelib.tensor.backend.floats import (
+    Expr,
+    clamped,
+    constant,
+    from_order_key,
+    opaque,
+    order_key,
+    position_from_key,
+    position_key,
+)
 from surrogatelib.tensor.ir.graph import ELEMENTWISE, POOLINGS, Node, Nodes, operand_shapes
+from surrogatelib.tensor.ir.images import filter_order, image_order, result_order
 from surrogatelib.tensor.ir.shapes import Shape, reshape_groups
 from surrogatelib.tensor.ir.vectorising import lanes_across_terms, term_loops
 
@@ -67,6 +77,8 @@ _MAXIMUM = _Accumulation(
     add_lane=hl.max,
     finish=from_order_key,
 )
+# Each term is a `position_key`, so the greatest term tells where the greatest number was.
+_ARGMAX = _Accumulation(start=hl.u64(0), add_term=hl.max, add_lane=hl.max, finish=position_from_key)
 _ACCUMULATIONS = {
     "matmul": _PRODUCT,
     "conv": _PRODUCT,
@@ -74,6 +86,7 @@ _ACCUMULATIONS = {
     "sum_pool": _SUM,
     "max": _MAXIMUM,
     "max_pool": _MAXIMUM,
+    "argmax": _ARGMAX,
 }
 
 
@@ -97,6 +110,16 @@ def broadcasting_reader(function: Func, shape: Shape) -> Read:
             hl.Expr(0) if length == 1 else coordinate for coordinate, length in innermost_first
         ]
         return hl.f32(function[coordinates])
+
+    return read
+
+
+def panel_reader(panels: Func, width: int) -> Read:
+    """Make a reader for weights that are packed in panels of this width (see `ir/packing.py`)."""
+
+    def read(index: Index) -> Expr:
+        *terms, column = index
+        return panels[[column % width, *reversed(terms), column // width]]
 
     return read
 
@@ -214,18 +237,22 @@ def _term(nodes: Nodes, node: Node, reads: list[Read], index: Index, term_index:
         read_left, read_right = reads
         *batch, row, column = index
         (inner,) = term_index
-        return read_left([*batch, row, inner]) * read_right([*batch, inner, column])
+        right_batch = [] if node.has_packed_weights else batch
+        return read_left([*batch, row, inner]) * read_right([*right_batch, inner, column])
     if node.op == "conv":
         return _convolution_term(node, operand_shapes(nodes, node)[1], reads, index, term_index)
     (read,) = reads
     if node.op in POOLINGS:
-        *leading, row, column = index
+        *leading, row, column = result_order(node).read(index)
         down, across = term_index
-        return read([*leading, row * node.strides[0] + down, column * node.strides[1] + across])
-    # The node is a "sum" or a "max", whose attributes are the axes that it reduces.
+        pixel = [*leading, row * node.strides[0] + down, column * node.strides[1] + across]
+        return read(image_order(node).write(pixel))
+    # The node is a reduction, whose attributes are the axes that it reduces.
     source = list(index)
     for axis, coordinate in zip(node.attributes, term_index, strict=True):
         source[axis] = coordinate
+    if node.op == "argmax":
+        return position_key(read(source), position=term_index[0])
     return read(source)
 
 
@@ -234,17 +261,18 @@ def _convolution_term(
 ) -> Expr:
     """Multiply one pixel of the image by one weight of the filter."""
     read_image, read_weight = reads
-    batch, channel, row, column = index
-    input_channel, down, across = term_index
-    output_channels, inputs_per_group = weight_shape[:2]
-    first_input_channel = 0
+    batch, channel, row, column = result_order(node).read(index)
+    # The terms are taken in the order in which their weights lie in memory.
+    weight_index = [*term_index, channel] if node.has_channels_last else [channel, *term_index]
+    _, input_channel, down, across = filter_order(node).read(weight_index)
+    output_channels, inputs_per_group, _, _ = filter_order(node).read(weight_shape)
     if node.groups > 1:
         group = channel // (output_channels // node.groups)
-        first_input_channel = group * inputs_per_group
+        input_channel = group * inputs_per_group + input_channel
     image_row = row * node.strides[0] + down * node.dilations[0]
     image_column = column * node.strides[1] + across * node.dilations[1]
-    pixel = read_image([batch, first_input_channel + input_channel, image_row, image_column])
-    return pixel * read_weight([channel, input_channel, down, across])
+    pixel = read_image(image_order(node).write([batch, input_channel, image_row, image_column]))
+    return pixel * read_weight(weight_index)
 
 
 def _element(node: Node, shapes: list[Shape], reads: list[Read], index: Index) -> Expr:
@@ -257,7 +285,21 @@ def _element(node: Node, shapes: list[Shape], reads: list[Read], index: Index) -
         return _concatenated_element(node, shapes, reads, index)
     if node.op == "pad":
         return _padded_element(node, shapes[0], reads[0], index)
+    if node.op == "gather":
+        return _gathered_element(node, shapes[0], reads, index)
     return reads[0](_source_index(node, shapes[0], index))
+
+
+def _gathered_element(node: Node, source_shape: Shape, reads: list[Read], index: Index) -> Expr:
+    """Read the operand at a position that is computed, and is clamped so that no read is wild.
+
+    It is clamped as a float, since NaN has no integer, and then again so that Halide sees bounds.
+    """
+    (axis,) = node.attributes
+    read_source, read_position = reads
+    last = source_shape[axis] - 1
+    position = hl.clamp(hl.i32(opaque(clamped(read_position(index), 0, last))), 0, last)
+    return read_source(_with_coordinate(index, axis, position))
 
 
 def _source_index(node: Node, source_shape: Shape, index: Index) -> Index:

@@ -83,6 +83,12 @@ def blend(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
     return from_bits((to_bits(if_true) & condition) | (to_bits(if_false) & ~condition))
 
 
+def clamped(x: Expr, low: float, high: float) -> Expr:
+    """Clamp x between the limits. NaN becomes `low`."""
+    at_least_low = blend(mask(x > f32(low)), x, f32(low))
+    return blend(mask(at_least_low < f32(high)), at_least_low, f32(high))
+
+
 def order_key(x: Expr) -> Expr:
     """Map a float to an unsigned integer in the same order, from 0 for -infinity up to NaN.
 
@@ -97,6 +103,20 @@ def from_order_key(key: Expr) -> Expr:
     """The float with this `order_key`."""
     flipped = key + _LOWEST_KEY
     return from_bits(flipped ^ (_sign_mask(~flipped) | hl.u32(SIGN_BIT)))
+
+
+def position_key(x: Expr, position: Expr) -> Expr:
+    """Join a float and its position in one integer, so that the greatest key marks the argmax.
+
+    As in PyTorch, NaN is the greatest, the two zeros are equal, and the first of equals wins.
+    """
+    rank = order_key(blend(mask(x == 0), f32(0), x)) | mask(x != x)
+    return (hl.u64(rank) << 32) | hl.u64(~hl.u32(position))
+
+
+def position_from_key(key: Expr) -> Expr:
+    """The position in a `position_key`, as a float."""
+    return f32(hl.i32(~hl.u32(key)))
 
 
 def _sign_mask(bits: Expr) -> Expr:

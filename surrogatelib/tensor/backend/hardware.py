@@ -14,7 +14,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -209,14 +208,13 @@ class _KernelProfiler(RowProgram):
 
         # The first kernel also compiles Halide's run-time library, which no search should pay for.
         compile_kernel(_WARM_UP_KERNEL)
-        compile_once = cache(compile_kernel)
         baseline: Executable | None = None
 
         def run(_row: list[float], parameters: dict[str, Any]) -> tuple[dict[str, float], float]:
             nonlocal baseline
             started = time.perf_counter()
             configuration = Configuration.from_json(json.loads(parameters["configuration"]))
-            program = Executable(self.graph, configuration, compile_once)
+            program = Executable(self.graph, configuration)
             if baseline is None:
                 baseline = program
             relative = _profile(program, baseline)
@@ -258,16 +256,13 @@ class _ProgramTimer(RowProgram):
     def _time_all(
         self, _row: list[float], _parameters: dict[str, Any]
     ) -> tuple[dict[str, float], float]:
-        from surrogatelib.tensor.backend.lowering import compile_kernel
         from surrogatelib.tensor.backend.running import Executable
 
-        compile_once = cache(compile_kernel)
         times_by_layout = []
         # A program's time depends on where its memory pages lie, so allocate its buffers anew.
         for _layout in range(_LAYOUTS):
             programs = [
-                Executable(self.graph, configuration, compile_once)
-                for configuration in self.configurations
+                Executable(self.graph, configuration) for configuration in self.configurations
             ]
             times_by_layout.append(time_interleaved(programs, _PASSES_PER_LAYOUT))
         times = np.vstack(times_by_layout)

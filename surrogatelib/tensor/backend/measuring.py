@@ -33,7 +33,7 @@ from surrogatelib.tensor.ir.kernels import Kernel
 BATCH_SIZE = 48
 
 # Raise this when the compiled code changes, so that cached times are not reused.
-_LOWERING_VERSION = 2
+_LOWERING_VERSION = 3
 # Each kernel of a batch is timed in this many passes. More passes cost time, and reduce noise.
 _PASSES = 6
 _STEADY_PASSES = 9

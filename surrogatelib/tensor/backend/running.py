@@ -6,7 +6,7 @@ buffers in memory. `standalone_calls` prepares single kernels for `measuring.py`
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -15,9 +15,12 @@ import halide as hl
 import numpy as np
 
 from surrogatelib.tensor.backend.lowering import CompiledKernel, compile_kernel
-from surrogatelib.tensor.ir.fusion import Configuration, Subgraph, partition
+from surrogatelib.tensor.backend.memory import buffer_shapes, plan_memory
+from surrogatelib.tensor.backend.scheduling import register_budget
+from surrogatelib.tensor.ir.fusion import Configuration
 from surrogatelib.tensor.ir.graph import Graph
-from surrogatelib.tensor.ir.kernels import Kernel, stored_nodes
+from surrogatelib.tensor.ir.kernels import Kernel
+from surrogatelib.tensor.ir.packing import pack
 from surrogatelib.tensor.ir.shapes import Shape, ceil_div
 
 # A page of memory has 4,096 bytes.
@@ -74,17 +77,17 @@ class Arena:
 
 def standalone_calls(kernels: Sequence[Kernel]) -> list[Callable[[], None]]:
     """Compile each kernel, and bind it to buffers of arbitrary numbers, so that it can be timed."""
-    sizes_by_kernel = [[node.size for node in stored_nodes(kernel.nodes)] for kernel in kernels]
-    floats = max(Arena.room_for(sizes) for sizes in sizes_by_kernel)
+    shapes_by_kernel = [buffer_shapes(kernel, register_budget()) for kernel in kernels]
+    floats = max(Arena.room_for(list(map(prod, shapes))) for shapes in shapes_by_kernel)
     # Results go to an arena of their own, so that no kernel changes what another reads.
     input_arena = Arena(floats)
     result_arena = Arena(floats)
     calls: list[Callable[[], None]] = []
-    for kernel, sizes in zip(kernels, sizes_by_kernel, strict=True):
-        *input_sizes, result_size = sizes
+    for kernel, shapes in zip(kernels, shapes_by_kernel, strict=True):
+        *input_sizes, result_size = map(prod, shapes)
         arrays = input_arena.lay_out(input_sizes)
         arrays += result_arena.lay_out([result_size], first_number=len(input_sizes))
-        calls.append(partial(compile_kernel(kernel), *_halide_buffers(kernel, arrays)))
+        calls.append(partial(compile_kernel(kernel), *map(_halide_buffer, arrays, shapes)))
     return calls
 
 
@@ -94,11 +97,12 @@ class Executable:
     Args:
         graph: The program's graph.
         configuration: How it is cut into kernels, and the tile of each kernel.
-        compiler: Compiles one kernel. Give a cached function to share kernels between programs.
+        weights: The array of each weight, by its node's number. With None, the weights are
+            arbitrary numbers, which is enough for timing.
 
     Attributes:
-        arrays: The flat buffer of each input and each stored node, by the node's number. Write the
-            inputs there before a call, and read the results after it.
+        arrays: The flat buffer of each argument and each stored node, by the node's number. Write
+            the arguments there before a call, and read the results after it.
         roots: The number of the node that each kernel stores, in the order in which they run.
     """
 
@@ -106,16 +110,21 @@ class Executable:
         self,
         graph: Graph,
         configuration: Configuration,
-        compiler: Callable[[Kernel], CompiledKernel] = compile_kernel,
+        weights: Mapping[int, np.ndarray] | None = None,
     ) -> None:
-        subgraphs = partition(graph, configuration.fused)
-        self.arrays = _allocate(graph, subgraphs)
-        self.roots = list(subgraphs)
+        plan = plan_memory(graph, configuration, register_budget())
+        slots = Arena(Arena.room_for(plan.slot_sizes)).lay_out(plan.slot_sizes)
+        self.arrays = {}
+        for (node_id, panel_width), slot in plan.slot_of.items():
+            if weights and node_id in weights:
+                slots[slot][:] = pack(weights[node_id], panel_width).ravel()
+            else:
+                self.arrays[node_id] = slots[slot][: graph.nodes[node_id].size]
+        self.roots = list(plan.calls)
         self._calls: list[tuple[CompiledKernel, list[Any]]] = []
-        for root, subgraph in subgraphs.items():
-            kernel = Kernel(subgraph.nodes, configuration.tiles[root])
-            arrays = [self.arrays[node_id] for node_id in (*subgraph.sources, root)]
-            self._calls.append((compiler(kernel), _halide_buffers(kernel, arrays)))
+        for kernel, places in plan.calls.values():
+            buffers = [_halide_buffer(slots[slot][start:], shape) for slot, start, shape in places]
+            self._calls.append((compile_kernel(kernel), buffers))
 
     def __call__(self) -> None:
         """Run every kernel."""
@@ -131,48 +140,5 @@ class Executable:
         return np.diff(readings).tolist()
 
 
-def _halide_buffers(kernel: Kernel, arrays: list[np.ndarray]) -> list[Any]:
-    """Halide's views of the flat arrays of a kernel's inputs and its result."""
-    nodes = stored_nodes(kernel.nodes)
-    return [_halide_buffer(array, node.shape) for array, node in zip(arrays, nodes, strict=True)]
-
-
 def _halide_buffer(array: np.ndarray, shape: Shape) -> Any:
     return hl.Buffer(array[: prod(shape)].reshape(shape))
-
-
-def _allocate(graph: Graph, subgraphs: dict[int, Subgraph]) -> dict[int, np.ndarray]:
-    """Give a flat buffer to each input and each stored node, as a register allocator would.
-
-    A buffer is used again as soon as its last reader has run, while it is still in the cache. The
-    buffers of the program's inputs and results are never given away.
-    """
-    # A kernel is known by its *root*, the node that it stores, and it reads its *sources*. Kernels
-    # are listed in running order, so the last reader overwrites the others here.
-    last_reader = {
-        source: root for root, subgraph in subgraphs.items() for source in subgraph.sources
-    }
-    inputs = [node_id for node_id, node in enumerate(graph.nodes) if node.op == "input"]
-    # A *slot* is a buffer that several nodes may use in turn, so it must fit the largest.
-    slot_of = {node_id: slot for slot, node_id in enumerate(inputs)}
-    slot_sizes = [graph.nodes[node_id].size for node_id in inputs]
-    free_slots: list[int] = []
-
-    for root, subgraph in subgraphs.items():
-        if free_slots:
-            slot = free_slots.pop()
-        else:
-            slot = len(slot_sizes)
-            slot_sizes.append(0)
-        slot_of[root] = slot
-        slot_sizes[slot] = max(slot_sizes[slot], graph.nodes[root].size)
-        # Free the sources only now, so that a kernel never writes over its own input.
-        for source in dict.fromkeys(subgraph.sources):
-            is_intermediate = source in subgraphs and source not in graph.outputs
-            if is_intermediate and last_reader[source] == root:
-                free_slots.append(slot_of[source])
-
-    buffers = Arena(Arena.room_for(slot_sizes)).lay_out(slot_sizes)
-    return {
-        node_id: buffers[slot][: graph.nodes[node_id].size] for node_id, slot in slot_of.items()
-    }

@@ -24,6 +24,7 @@ from surrogatelib.tensor.backend.floats import (
     SIGN_BIT,
     Expr,
     blend,
+    clamped,
     from_bits,
     mask,
     power_of_two,
@@ -54,7 +55,7 @@ _EXP2_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(8, -1, 
 
 def exp(x: Expr) -> Expr:
     """e^x, by range reduction and a polynomial."""
-    k, r = _range_reduction(_clamped(x, _EXP_UNDERFLOWS, _EXP_LAST_FINITE))
+    k, r = _range_reduction(clamped(x, _EXP_UNDERFLOWS, _EXP_LAST_FINITE))
     # The two ones are the coefficients of r and of 1 in the series of exp(r).
     exp_r = _horner(r, [f32(coefficient) for coefficient in (*_EXP_TAIL, 1, 1)])
     # 2^k may be beyond float32, so scale in two halves. The first is added to the exponent's bits.
@@ -68,13 +69,13 @@ def exp(x: Expr) -> Expr:
 
 def expm1(x: Expr) -> Expr:
     """e^x - 1, which is accurate near 0 too."""
-    in_range = _expm1_in_range(_clamped(x, -_EXPM1_LIMIT, _EXPM1_LIMIT))
+    in_range = _expm1_in_range(clamped(x, -_EXPM1_LIMIT, _EXPM1_LIMIT))
     return blend(mask(x > _EXPM1_LIMIT), exp(x), _identity_near_zero(x, in_range))
 
 
 def tanh(x: Expr) -> Expr:
     """(e^2x - 1) / (e^2x + 1). Halide's own `tanh` is not vectorised."""
-    numerator = _expm1_in_range(_clamped(strict_float(2 * x), -_EXPM1_LIMIT, _EXPM1_LIMIT))
+    numerator = _expm1_in_range(clamped(strict_float(2 * x), -_EXPM1_LIMIT, _EXPM1_LIMIT))
     return _identity_near_zero(x, numerator / (numerator + 2))
 
 
@@ -84,7 +85,7 @@ def log(x: Expr) -> Expr:
     is_subnormal = mask(x < f32(_SMALLEST_NORMAL))
     normal = blend(is_subnormal, strict_float(x * f32(2**FRACTION_BITS)), x)
     log_of_scale = blend(is_subnormal, f32(FRACTION_BITS * math.log(2)), f32(0))
-    if_finite = hl.log(_clamped(normal, _SMALLEST_NORMAL, _LARGEST)) - log_of_scale
+    if_finite = hl.log(clamped(normal, _SMALLEST_NORMAL, _LARGEST)) - log_of_scale
     if_not_positive = blend(mask(x == 0), f32(-math.inf), f32(math.nan))
     if_positive = blend(mask(x < f32(math.inf)), if_finite, x)
     return blend(mask(x > 0), if_positive, if_not_positive)
@@ -92,7 +93,7 @@ def log(x: Expr) -> Expr:
 
 def erf(x: Expr) -> Expr:
     """The error function. Zero and NaN are passed on as they are."""
-    return blend(mask(hl.abs(x) > 0), hl.erf(_clamped(x, -_ERF_LIMIT, _ERF_LIMIT)), x)
+    return blend(mask(hl.abs(x) > 0), hl.erf(clamped(x, -_ERF_LIMIT, _ERF_LIMIT)), x)
 
 
 def log1p(x: Expr, log_of_sum: Expr) -> Expr:
@@ -113,8 +114,8 @@ def power_magnitude(x: Expr, y: Expr) -> Expr:
 
     The work is in doubles, so that a result such as 2³ rounds to exactly 8.
     """
-    base = _clamped(hl.abs(x), _SMALLEST, _LARGEST)
-    exponent = _clamped(y, -_POW_EXPONENT_LIMIT, _POW_EXPONENT_LIMIT)
+    base = clamped(hl.abs(x), _SMALLEST, _LARGEST)
+    exponent = clamped(y, -_POW_EXPONENT_LIMIT, _POW_EXPONENT_LIMIT)
     log2_of_result = f64(exponent) * _log2_in_doubles(base)
     return _exp2_in_doubles(hl.clamp(log2_of_result, -_POW_LOG2_LIMIT, _POW_LOG2_LIMIT))
 
@@ -146,12 +147,6 @@ def power(x: Expr, y: Expr, magnitude: Expr) -> Expr:
     # x^0 and 1^y are 1, even where the other operand is NaN.
     is_one = mask(y == 0) | mask(x == 1)
     return strict_float(blend(is_one, f32(1), blend(is_nan, f32(math.nan), signed)))
-
-
-def _clamped(x: Expr, low: float, high: float) -> Expr:
-    """Clamp x between the limits. NaN becomes `low`."""
-    at_least_low = blend(mask(x > f32(low)), x, f32(low))
-    return blend(mask(at_least_low < f32(high)), at_least_low, f32(high))
 
 
 def _horner(x: Expr, coefficients: Sequence[Expr]) -> Expr:

@@ -1,7 +1,7 @@
 """Read and write the dataset of kernel timings that ships in `surrogatelib/tensor/data`.
 
 A *kernel* is a piece of a tensor program that is compiled as one function, and its *tile* is the
-shape of the pieces in which it computes its result. The dataset has the graphs of 96 programs, the
+shape of the pieces in which it computes its result. The dataset has the graphs of 112 programs, the
 measured times of their kernels, and two ways to split the programs into training, validation and
 test sets. The cost model is trained on it. `scripts/measure_tensor_kernels.py` makes it.
 """
@@ -122,8 +122,9 @@ def load_graphs() -> dict[str, Graph]:
     """Read the graphs of the shipped programs, as they were when their kernels were timed.
 
     Returns:
-        The graph of each of 96 programs, by a name such as "attention-2". They are twelve
-        families, each at eight sets of shapes.
+        The graph of each program in its default layout, by a name that begins with its family.
+        Twelve families have eight generated programs each, such as "attention-2". Sixteen more are
+        published architectures, such as "attention-swin".
     """
     stored = _read_json(_PROGRAMS_FILE)["programs"]
     return {name: Graph.from_json(graph) for name, graph in stored.items()}

@@ -11,7 +11,7 @@ each.) Every further row describes a node, and holds:
 3. its features. First come the *written* ones, such as its shape and its options, which can be read
    off the graph, as in Kaufman et al. (2020). Then come our *counted* ones, from `count_work`.
 
-The shipped model was trained on these tables, so no column may change.
+Stored models were trained on these tables, so no column may change.
 """
 
 from collections.abc import Sequence
@@ -83,6 +83,7 @@ class NodeColumns(NamedTuple):
     features: np.ndarray
 
 
+@lru_cache(2**8)  # A batch of kernels is first checked, and then predicted.
 def kernel_features(kernel: Kernel) -> np.ndarray:
     """Build the table that our cost model reads, of shape (1 + n_nodes, 42).
 
@@ -180,10 +181,14 @@ def _written_features(nodes: Nodes, node: Node, times_read: int) -> list[int]:
 
 
 def _active_axes(node: Node) -> Sequence[int]:
-    """The axes that the node reduces, slices, joins or moves."""
+    """The axes that the node reduces, slices, joins or moves, or that its layout concerns."""
+    if node.has_packed_weights:
+        return [len(node.shape) - 1]
+    if node.has_channels_last:
+        return [1, 2]
     if node.op in REDUCTIONS:
         return node.attributes
-    if node.op in ("slice", "concat"):
+    if node.op in ("slice", "concat", "gather"):
         return node.attributes[:1]
     if node.op == "permute":
         return [axis for axis, source in enumerate(node.attributes) if axis != source]

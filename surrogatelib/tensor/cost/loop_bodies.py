@@ -31,6 +31,8 @@ PRICED_AS = {
     "unequal": "less",
     "average": "mul",
     "keep": "mul",
+    "argmax": "max",
+    "gather": "concat",
 }
 
 # Rough cycles for one vector. Halide does not vectorise `sin` and `cos`.
@@ -158,7 +160,9 @@ def _two_lanes(shape: Shape) -> Shape:
 
 
 def _clamps_lanes(nodes: Nodes, node: Node) -> bool:
-    """Whether the node pads or concatenates along the last axis."""
+    """Whether the node pads, concatenates or gathers along the last axis."""
+    if node.op == "gather":
+        return node.attributes[0] == inner_axis(node.shape)
     return node.op in ("pad", "concat") and node.shape[-1] > nodes[node.operands[0]].shape[-1]
 
 

@@ -2,12 +2,14 @@
 
 The model predicts the time of a *kernel*, a compiled piece of a tensor program, so that the
 autotuner need not run every one. `features.py` turns each kernel into a *table* with a row for each
-node, and the graph network in `network.py` reads it. A *candidate* is the library's term for an
-object whose `fit` trains a surrogate. A trained model ships in `tensor/data/cost-model`.
+node, and the graph network in `network.py` reads it. For an unfamiliar kernel, a formula takes over
+(`fallback.py`). A *candidate* is the library's term for an object whose `fit` trains a surrogate. A
+trained model ships in `tensor/data/cost-model`.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -24,7 +26,9 @@ from surrogatelib.core.nn.surrogate import NeuralSurrogate
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.surrogate import Retraining
 from surrogatelib.tensor.cost.dataset import DATA_FOLDER
+from surrogatelib.tensor.cost.fallback import Fallback, Opinions
 from surrogatelib.tensor.cost.features import kernel_features, stack_tables
+from surrogatelib.tensor.cost.roofline import Roofline
 from surrogatelib.tensor.ir.kernels import Kernel
 from surrogatelib.tensor.ir.shapes import ceil_div
 
@@ -51,12 +55,15 @@ _MALFORMED = (UserError, ValueError, TypeError, LookupError, ArithmeticError, At
 class CostModel(NeuralSurrogate):
     """A surrogate of Halide and a processor together: it predicts how long a kernel takes.
 
-    It is a graph network that corrects the analytical counts of `count_work`. Get one from
-    `load_cost_model`, or train one with `Corrector`.
+    It is a graph network that corrects the analytical counts of `count_work`. The less a kernel is
+    like those it learned, the more it falls back on the calibrated formula, a `Roofline`. Get one
+    from `load_cost_model`, or train one with `Corrector`.
 
     Fields:
         cpu: The processor whose timings it learned.
         width: The length of the vector that the network keeps for each node.
+        reach: The novelty at which the network and the formula have equal weights. With None, the
+            model has no formula, and the network answers alone.
     """
 
     # These two name the kind of surrogate: how it reads an input, and the model that follows.
@@ -69,6 +76,7 @@ class CostModel(NeuralSurrogate):
 
     cpu: str
     width: int = 64
+    reach: float | None = None
 
     @property
     def origin(self) -> str:
@@ -89,16 +97,35 @@ class CostModel(NeuralSurrogate):
         Returns:
             Microseconds, of shape (n_kernels,). It is NaN for an input that is not a kernel.
         """
-        tables = [_features_if_valid(kernel) for kernel in inputs]
-        is_valid = [table is not None for table in tables]
-        microseconds = np.full(len(tables), np.nan)
-        if any(is_valid):
-            valid_tables = stack_tables([table for table in tables if table is not None])
-            microseconds[is_valid] = self._predict_tables(valid_tables)
+        inputs = list(inputs)
+        microseconds = np.full(len(inputs), np.nan)
+        for start in range(0, len(inputs), _PREDICTION_BATCH):
+            batch = enumerate(inputs[start : start + _PREDICTION_BATCH], start)
+            valid = {row: kernel for row, given in batch if (kernel := _kernel_if_valid(given))}
+            if valid:
+                microseconds[list(valid)] = self._predict_kernels(list(valid.values()))
         return microseconds
 
-    def _predict_tables(self, tables: Ragged) -> np.ndarray:
+    def _predict_kernels(self, kernels: list[Kernel]) -> np.ndarray:
+        if self.reach is None:
+            return self._run_network([kernel_features(kernel) for kernel in kernels])
+        return self.opinions(kernels).blend(self.reach)
+
+    def opinions(self, kernels: Sequence[Kernel]) -> Opinions:
+        """Give the network's and the formula's predictions apart, with each kernel's novelty."""
+        tables = [kernel_features(kernel) for kernel in kernels]
+        formula = self._fallback.formula.predict(kernels)
+        return Opinions(self._run_network(tables), formula, self._fallback.novelty(tables))
+
+    @cached_property
+    def _fallback(self) -> Fallback:
+        if self.reach is None:
+            raise UserError("this cost model has no formula to fall back on")
+        return Fallback.from_arrays(self.weights)
+
+    def _run_network(self, unstacked: list[np.ndarray]) -> np.ndarray:
         """Run the network on batches of tables of similar length, which need little padding."""
+        tables = stack_tables(unstacked)
         microseconds = np.empty(len(tables))
         by_length = np.argsort(tables.lengths, kind="stable")
         for batch in np.array_split(by_length, ceil_div(len(tables), _PREDICTION_BATCH)):
@@ -108,15 +135,21 @@ class CostModel(NeuralSurrogate):
     def retrain(self, training: Examples, validation: Examples | None, how: Retraining) -> Self:
         """Train a copy further, after shifting one bias to match the processor's overall speed.
 
-        Otherwise training would distort the other weights to make up that one factor.
+        Otherwise training would distort the other weights to make up that one factor. The formula
+        is calibrated afresh. What is familiar stays so, since the network still knows it.
         """
         from surrogatelib.tensor.cost.network import KERNEL_GAIN
 
-        log_slowdown = np.median(np.log(training.labels / self.predict(training.inputs)))
+        kernels = [_as_kernel(kernel) for kernel in training.inputs]
+        predicted = self._run_network([kernel_features(kernel) for kernel in kernels])
+        log_slowdown = np.median(np.log(training.labels / predicted))
         # The layer `whole`, times `KERNEL_GAIN`, gives the logarithm of a factor on every time.
         bias = self.weights["whole.bias"] + np.float32(log_slowdown / KERNEL_GAIN)
-        rescaled = replace(self, weights=self.weights | {"whole.bias": bias})
-        return NeuralSurrogate.retrain(rescaled, training, validation, how)
+        weights = self.weights | {"whole.bias": bias}
+        if self.reach is not None:
+            formula = Roofline.fit(kernels, training.labels)
+            weights |= replace(self._fallback, formula=formula).to_arrays()
+        return NeuralSurrogate.retrain(replace(self, weights=weights), training, validation, how)
 
     def build_network(self) -> "torch.nn.Module":
         """Build the network, with random weights."""
@@ -137,12 +170,14 @@ class CostModel(NeuralSurrogate):
 
     def _with_own_fields(self, header: Header) -> Header:
         """Add this class's fields to the header that is saved with the model."""
-        return header | {"input_space": {"cpu": self.cpu}, "settings": {"width": self.width}}
+        settings = {"width": self.width, "reach": self.reach}
+        return header | {"input_space": {"cpu": self.cpu}, "settings": settings}
 
     @classmethod
     def _read_own_fields(cls, stored: StoredSurrogate) -> dict[str, Any]:
-        header = stored.header
-        return {"cpu": header["input_space"]["cpu"], "width": header["settings"]["width"]}
+        settings = stored.header["settings"]
+        cpu = stored.header["input_space"]["cpu"]
+        return {"cpu": cpu, "width": settings["width"], "reach": settings.get("reach")}
 
 
 @dataclass(frozen=True)
@@ -153,11 +188,13 @@ class Corrector:
         width: The length of the vector that the network keeps for each node.
         epochs: The number of passes over the training kernels.
         cpu: The processor on which the kernels were timed; by default this one.
+        reach: The model's `reach`, beyond which it mostly follows the formula.
     """
 
     width: int = 64
     epochs: int = 30
     cpu: str | None = None
+    reach: float = 1.0
 
     @property
     def name(self) -> str:
@@ -172,7 +209,14 @@ class Corrector:
             validation: The examples that choose which epoch to keep. With None, the last is kept.
             seed: Fixes the initial weights and the order of the batches.
         """
-        untrained = CostModel(cpu=self.cpu or cpu_name(), width=self.width)
+        kernels = [_as_kernel(kernel) for kernel in training.inputs]
+        tables = [kernel_features(kernel) for kernel in kernels]
+        untrained = CostModel(
+            cpu=self.cpu or cpu_name(),
+            width=self.width,
+            reach=self.reach,
+            weights=Fallback.fit(kernels, tables, training.labels).to_arrays(),
+        )
         schedule = Schedule(
             self.epochs, batch_size=64, learning_rate=_LEARNING_RATE_FROM_SCRATCH, weight_decay=0.02
         )
@@ -216,8 +260,11 @@ def _as_kernel(kernel: Kernel | str) -> Kernel:
     return kernel if isinstance(kernel, Kernel) else Kernel.parse(kernel)
 
 
-def _features_if_valid(kernel: Any) -> np.ndarray | None:
+def _kernel_if_valid(given: Any) -> Kernel | None:
+    """Parse an input, or return None if it is no kernel whose features can be made."""
     try:
-        return kernel_features(_as_kernel(kernel))
+        kernel = _as_kernel(given)
+        kernel_features(kernel)
     except _MALFORMED:
         return None
+    return kernel

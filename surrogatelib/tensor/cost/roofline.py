@@ -2,7 +2,7 @@
 
 `work.py` counts the cycles of a *kernel*, a compiled piece of a tensor program. This module fits
 the factors that turn those counts into measured time. It is the baseline with which the book
-compares the learned cost models.
+compares the learned cost models, and ours falls back on it (`fallback.py`).
 """
 
 from collections.abc import Sequence
@@ -40,12 +40,16 @@ class Roofline:
     log_cycle_microseconds: np.ndarray
 
     @classmethod
-    def fit(cls, kernels: Sequence[Kernel], microseconds: np.ndarray) -> "Roofline":
+    def fit(
+        cls, kernels: Sequence[Kernel], microseconds: np.ndarray, by_cause: bool = True
+    ) -> "Roofline":
         """Calibrate the constants by robust least squares on the logarithm of the time.
 
         Args:
             kernels: Kernels that have been timed.
             microseconds: Their times, of shape (n_kernels,).
+            by_cause: Give each cause its own constant. Otherwise a kind of kernel has only one, as
+                in Kaufman et al. (2020).
         """
         cycles = _cycles_by_cause(kernels)
         kinds = _kind_numbers(kernels)
@@ -53,10 +57,8 @@ class Roofline:
         constants = []
         for kind in range(len(KERNEL_KINDS)):
             is_of_kind = kinds == kind
-            if is_of_kind.sum() >= _MIN_KERNELS_OF_A_KIND:
-                constants.append(_calibrate(cycles[is_of_kind], microseconds[is_of_kind]))
-            else:
-                constants.append(_calibrate(cycles, microseconds))
+            chosen = is_of_kind if is_of_kind.sum() >= _MIN_KERNELS_OF_A_KIND else slice(None)
+            constants.append(_calibrate(cycles[chosen], microseconds[chosen], by_cause))
         return cls(np.array(constants))
 
     def predict(self, kernels: Sequence[Kernel]) -> np.ndarray:
@@ -85,16 +87,16 @@ def _microseconds(cycles: np.ndarray, log_constants: np.ndarray) -> np.ndarray:
     return call + loops + np.hypot(arithmetic + gathering, memory)
 
 
-def _calibrate(cycles: np.ndarray, microseconds: np.ndarray) -> np.ndarray:
-    """Fit the logarithm of each cause's constant to these kernels."""
+def _calibrate(cycles: np.ndarray, microseconds: np.ndarray, by_cause: bool) -> np.ndarray:
+    """Fit the logarithm of each cause's constant to these kernels, or of one for all causes."""
     from scipy.optimize import least_squares
 
     def log_errors(log_constants: np.ndarray) -> np.ndarray:
         return np.log(_microseconds(cycles, log_constants) / microseconds)
 
-    first_guess = np.log(np.full(_CAUSES, _FIRST_MICROSECONDS_PER_CYCLE))
+    first_guess = np.log(np.full(_CAUSES if by_cause else 1, _FIRST_MICROSECONDS_PER_CYCLE))
     bounds = (first_guess - _MAX_LOG_CHANGE, first_guess + _MAX_LOG_CHANGE)
     fit = least_squares(
         log_errors, first_guess, bounds=bounds, loss="soft_l1", f_scale=_OUTLIER_LOG_ERROR
     )
-    return fit.x
+    return np.resize(fit.x, _CAUSES)

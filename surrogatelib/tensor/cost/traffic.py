@@ -50,6 +50,9 @@ def memory_cycles(
     scratch = [node_id for node_id in stage_ids if node_id != result_id]
 
     tile_lines = {node_id: _lines_in(regions[node_id], nodes[node_id].shape) for node_id in stored}
+    for node in nodes:
+        if node.has_packed_weights:  # Their panels are read from end to end, with no waste.
+            tile_lines[node.operands[1]] = prod(regions[node.operands[1]]) / _LINE_FLOATS
     for node_id in scratch:
         # The factor 2 is because each line of a scratch buffer is written, and then read.
         tile_lines[node_id] = prod(regions[node_id]) / _LINE_FLOATS * 2

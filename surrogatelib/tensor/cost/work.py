@@ -14,19 +14,21 @@ Counts are in rough cycles of a core that does one vector operation a cycle. The
 3. Count the traffic between the caches (`traffic.py`).
 4. Combine computing and traffic as the roofline model does (Williams et al., 2009).
 
-The default configuration and the shipped cost model both rest on these counts, so none may change.
+Stored cost models were trained on these counts, so those of an existing kernel must not change.
 """
 
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
 from surrogatelib.tensor.cost.loop_bodies import BodyNode, loop_bodies
 from surrogatelib.tensor.cost.traffic import memory_cycles
-from surrogatelib.tensor.ir.graph import POOLINGS, PRODUCTS, REDUCTIONS, Node, Nodes
+from surrogatelib.tensor.ir.graph import POOLINGS, PRODUCTS, REDUCTIONS, Node
 from surrogatelib.tensor.ir.kernels import Kernel
 from surrogatelib.tensor.ir.regions import regions
 from surrogatelib.tensor.ir.shapes import Shape, ceil_div
 from surrogatelib.tensor.ir.vectorising import (
+    ADD_LATENCY,
     LANES,
     lanes_across_terms,
     register_block,
@@ -38,8 +40,6 @@ KERNEL_KINDS = ("elementwise", "reduction", "pooling", "matmul", "convolution", 
 # This is the cost of calling a kernel from Python.
 CALL_CYCLES = 3000.0
 
-# An addition waits this many cycles for the previous addition to the same accumulator.
-_ADD_LATENCY = 4
 # A vector that is at most half full costs this fraction of a full vector.
 _HALF_VECTOR_COST = 0.6
 # This is the cost of adding up the lanes (the elements) of one vector.
@@ -111,6 +111,7 @@ class KernelWork(NamedTuple):
         return self.overhead + (computing**2 + self.memory**2) ** 0.5
 
 
+@lru_cache(2**8)  # The features and the formula ask for a batch of kernels in turn.
 def count_work(kernel: Kernel) -> KernelWork:
     """Count the cycles of one call of a kernel, by an analytical model of a core and its caches.
 
@@ -140,7 +141,7 @@ def count_work(kernel: Kernel) -> KernelWork:
 
     for stage_id, body in loop_bodies(nodes).items():
         stage = nodes[stage_id]
-        loop = _stage_loop(nodes, stage, node_regions[stage_id], tiles)
+        loop = _stage_loop(kernel, stage, node_regions[stage_id], tiles)
         if stage.op in PRODUCTS:
             computing, gathered = _product_step(stage, loop, body)
         else:
@@ -191,8 +192,9 @@ def kernel_kind(kernel: Kernel) -> str:
     return "elementwise"
 
 
-def _stage_loop(nodes: Nodes, stage: Node, region: Shape, tiles: int) -> StageLoop:
+def _stage_loop(kernel: Kernel, stage: Node, region: Shape, tiles: int) -> StageLoop:
     """Describe the loop of a stage that computes a region of this size for each tile."""
+    nodes = kernel.nodes
     terms = prod(term_loops(nodes, stage))
     elements = prod(region)
     lanes = lanes_across_terms(nodes, stage)
@@ -207,10 +209,13 @@ def _stage_loop(nodes: Nodes, stage: Node, region: Shape, tiles: int) -> StageLo
             overhead=_LANE_SUM_CYCLES * tiles * elements,
         )
 
-    block = register_block(stage, region)
+    block = register_block(stage, region, kernel.block)
     # Along the vector axis, and then along the unrolled axis, count blocks in place of elements.
     length = region[block.axis]
-    blocks_per_tile = elements // length * ceil_div(length, block.width)
+    blocks_per_row = ceil_div(length, block.width)
+    if stage.has_packed_weights and length < stage.shape[block.axis] and length % block.width:
+        blocks_per_row += 1  # A tile may start in the middle of a panel.
+    blocks_per_tile = elements // length * blocks_per_row
     if block.rows > 1:
         height = region[block.row_axis]
         blocks_per_tile = blocks_per_tile // height * ceil_div(height, block.rows)
@@ -238,12 +243,16 @@ def _product_step(
         loaded_rows = 1
         # Each row loads only one number to broadcast, which counts as half a load.
         loads = loop.vectors + loop.rows / 2
+    elif stage.has_channels_last:
+        # Neighbouring windows share most of their pixels, which stay in registers.
+        loaded_rows = loop.rows
+        loads = loop.vectors * (1 + loop.rows * stage.strides[1] / 2)
     else:
         loaded_rows = loop.rows
         loads = loop.vectors * loop.rows + 1
     computing = [0.0] * len(body)
     # All the computing is charged to the product's own node, which is first in the body.
-    computing[0] = max(multiply_adds, loads, _ADD_LATENCY)
+    computing[0] = max(multiply_adds, loads, ADD_LATENCY)
     gathered = [member.gathered_share * loop.width * loaded_rows for member in body]
     return computing, gathered
 
@@ -257,7 +266,7 @@ def _other_step(loop: StageLoop, body: list[BodyNode]) -> tuple[list[float], lis
     vector_cost = _vector_cost(loop)
     computing = [member.cycles * vectors * loop.rows * vector_cost for member in body]
     accumulates = loop.steps_per_block > 1
-    fewest_cycles = _ADD_LATENCY if accumulates else 1
+    fewest_cycles = ADD_LATENCY if accumulates else 1
     # A step takes at least `fewest_cycles`. Any shortfall is charged to the stage's own node.
     computing[0] += max(fewest_cycles - sum(computing), 0)
     gathered = [member.gathered_share * loop.width * loop.rows for member in body]

@@ -11,7 +11,7 @@ Carlo arithmetic (`noise.py`) distinguishes such a rounding error from a fault:
 4. Repeat with other noise. An element that is accepted in no run is an error.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ from torch.utils._pytree import tree_leaves, tree_unflatten
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.tensor.frontend.noise import NoisyInterpreter
+from surrogatelib.tensor.ir.graph import TensorProgram
 from surrogatelib.tensor.ir.shapes import Shape
 
 # This is the relative error that needs no explanation.
@@ -141,26 +142,26 @@ class PyTorchReference:
 
 
 def run_reference(
-    exported: ExportedProgram, decomposed: ExportedProgram, shapes: Sequence[Shape]
+    exported: ExportedProgram, decomposed: ExportedProgram, program: TensorProgram
 ) -> PyTorchReference:
     """Run PyTorch on the example that the model was exported with, and on random arguments.
 
     Args:
         exported: The model as the user exported it.
         decomposed: The same model after `decompose`.
-        shapes: The shape of each argument.
+        program: Its translation, which gives the shape and the type of each argument.
     """
     module = exported.module()
-    example = _as_arrays(exported.example_inputs or ())
+    example = [tensor.detach().numpy() for tensor in tree_leaves(exported.example_inputs or ())]
     cases = []
-    for name, arguments in _argument_sets(example, shapes):
+    for name, arguments in _argument_sets(example, program):
         tensors = [torch.tensor(argument) for argument in arguments]
         positional, keywords = tree_unflatten(tensors, exported.call_spec.in_spec)
         try:
             with torch.no_grad():
                 expected = _as_arrays(module(*positional, **keywords))
         # A model may assert something of its arguments that a random set fails. Skip that set.
-        except (RuntimeError, AssertionError):
+        except (RuntimeError, AssertionError, IndexError):
             continue
         cases.append(ReferenceCase(name, arguments, expected))
     if not cases or _has_result_that_is_always_nan(cases):
@@ -178,15 +179,25 @@ def _has_result_that_is_always_nan(cases: list[ReferenceCase]) -> bool:
     )
 
 
-def _argument_sets(example: Arrays, shapes: Sequence[Shape]) -> Iterator[tuple[str, Arrays]]:
+def _argument_sets(example: Arrays, program: TensorProgram) -> Iterator[tuple[str, Arrays]]:
     """Yield each set of arguments to check on, with its name.
 
-    The example may be all zeros or all ones, and so hide a fault. The other sets are random.
+    The example may be all zeros or all ones, and so hide a fault. The other sets are random. Their
+    integers, such as token ids, keep to the example's range, widened to hold 0 and 1.
     """
     rng = np.random.default_rng(0)
 
-    def random_arguments(draw: Callable[[Shape], Any]) -> Arrays:
-        return [np.asarray(draw(shape), np.float32) for shape in shapes]
+    def random_arguments(draw_floats: Callable[[Shape], Any]) -> Arrays:
+        arguments = []
+        for position, shape in enumerate(program.arguments.values()):
+            dtype = program.argument_types[position]
+            if dtype == "float32":
+                values = draw_floats(shape)
+            else:
+                seen = np.append(example[position] if example else 0, [0, 1])
+                values = rng.integers(seen.min(), seen.max(), shape, endpoint=True)
+            arguments.append(np.asarray(values, dtype))
+        return arguments
 
     if example:
         yield "its example", example
@@ -203,11 +214,11 @@ def _resampled(example: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     is_constant = (example == example.flat[0]).all()
     if is_mask:
         values = rng.integers(0, 2, example.shape)
-    elif is_constant:
+    elif is_constant and example.dtype == np.float32:
         values = example * rng.uniform(0.5, 1, example.shape)
     else:
         values = rng.choice(example.ravel(), example.shape)
-    return np.asarray(values, np.float32)
+    return np.asarray(values, example.dtype)
 
 
 def _as_arrays(tensors: Any) -> Arrays:

@@ -61,7 +61,7 @@ def _read_file(path: Path) -> ExportedProgram:
     if not zipfile.is_zipfile(path):
         raise UserError(f"{path}: not an exported program, or cut short; {_HOW_TO_EXPORT}")
     try:
-        with _silenced(), path.open("rb") as file:
+        with silenced(), path.open("rb") as file:
             return torch.export.load(file)
     except Exception as error:
         first_line = str(error).partition("\n")[0]
@@ -70,7 +70,7 @@ def _read_file(path: Path) -> ExportedProgram:
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Hide warnings and logs, since PyTorch logs a traceback before it raises."""
     previous_level = logging.root.manager.disable
     logging.disable(logging.ERROR)

@@ -17,7 +17,7 @@ _RELATIVE_NOISE = 2.0**-18
 # Our code may add these operators' terms in another order, or with fused multiply-adds.
 _SUMS = """sum mean var linalg_vector_norm linear matmul mm bmm addmm convolution avg_pool2d
     _adaptive_avg_pool2d native_layer_norm native_group_norm _native_batch_norm_legit
-    _native_batch_norm_legit_no_training"""
+    _native_batch_norm_legit_no_training upsample_bilinear2d"""
 # Operators whose last digits depend on the library that computes them.
 _FUNCTIONS = """exp expm1 log log1p tanh sigmoid erf sin cos pow sqrt rsqrt elu _softmax
     _safe_softmax"""

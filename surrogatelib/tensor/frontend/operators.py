@@ -1,8 +1,9 @@
-"""Translate one call of a PyTorch operator into nodes of our graph.
+"""Translate each call of a PyTorch operator into nodes of our graph.
 
-`importing.py` passes each call of an exported model to `translate_call`. A call whose arguments
-depend on the weights alone is simply run, once (constant folding), so it may be of any operator.
-Any other call needs a *rule*: a function in `rules/` that adds the nodes for that operator.
+`importing.py` passes the calls of an exported model to a `Translator`, in order. A call whose
+arguments depend on the weights alone is simply run, once (constant folding), so it may be of any
+operator. Any other call needs a *rule*: a function in `rules/` that adds the nodes for that
+operator.
 """
 
 import operator
@@ -10,72 +11,157 @@ from typing import Any
 
 import torch
 from torch._ops import OpOverload
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
-from surrogatelib.core.errors import UserError
-from surrogatelib.tensor.frontend.rules import elementwise, reductions, views, windowed
+from surrogatelib.tensor.frontend.obstacles import Obstacles, written_name, written_place
+from surrogatelib.tensor.frontend.recurrent import unrolled_operations
+from surrogatelib.tensor.frontend.rules import (
+    elementwise,
+    indexing,
+    integers,
+    reductions,
+    views,
+    windowed,
+)
 from surrogatelib.tensor.frontend.rules.shared import Rule, UnsupportedUseError
 from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
-from surrogatelib.tensor.ir.shapes import Shape
+from surrogatelib.tensor.ir.graph import MAX_INTEGER, MAX_NODES
 
-# Our graph holds a boolean as the float 1 or 0.
-SUPPORTED_DTYPES = (torch.float32, torch.bool)
+# Our graph holds an integer as the float that equals it, and a boolean as the float 1 or 0.
+_INTEGER_DTYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+SUPPORTED_DTYPES = (torch.float32, torch.bool, *_INTEGER_DTYPES)
 
-RULES: dict[str, Rule] = elementwise.RULES | views.RULES | reductions.RULES | windowed.RULES
+RULES: dict[str, Rule] = (
+    elementwise.RULES | views.RULES | indexing.RULES | reductions.RULES | windowed.RULES
+)
 
-# Given only ones and zeros, these operators return only ones and zeros. So their rules for floats
-# work for torch.bool too.
-_BOOLEAN_SAFE = """view _unsafe_view squeeze unsqueeze clone alias detach lt gt le ge eq ne
-    logical_not bitwise_not logical_and bitwise_and logical_or bitwise_or mul maximum minimum
-    amax amin max min where expand repeat permute slice select split_with_sizes cat"""
+# These operators only move or choose elements. So their rules work for any type.
+_MOVING = """view _unsafe_view squeeze unsqueeze clone alias detach expand repeat permute slice
+    select split_with_sizes cat embedding index index_select gather flip where maximum minimum amax
+    amin max min"""
+# These give only ones and zeros, if they are given those.
+_LOGICAL = """lt gt le ge eq ne logical_not bitwise_not logical_and bitwise_and logical_or
+    bitwise_or mul any"""
+# These give only integers that they were given, or positions.
+_CHOOSING = "clamp hardtanh relu full_like constant_pad_nd argmax argmin"
 
 # The rules for an operator whose result is torch.bool.
-_BOOLEAN_RULES: dict[str, Rule] = {name: RULES[name] for name in _BOOLEAN_SAFE.split()} | {
+_BOOLEAN_RULES: dict[str, Rule] = {name: RULES[name] for name in f"{_MOVING} {_LOGICAL}".split()}
+_BOOLEAN_RULES |= {
     "add": elementwise.add_truths,
+    "_to_copy": elementwise.to_truth,
     "full_like": views.full_like_truth,
     "constant_pad_nd": views.pad_truth,
 }
+# Some of the rules for an operator whose result is an integer. `integers.py` has the arithmetic.
+_INTEGER_RULES: dict[str, Rule] = {name: RULES[name] for name in f"{_MOVING} {_CHOOSING}".split()}
 
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-
-# What each of PyTorch's nodes has become. A node that depends on the model's inputs is a
-# `TensorValue`, which is a value in our graph. One that depends on the weights alone is a constant
-# tensor. An operator with several results gives a list of either.
-Translated = dict[torch.fx.Node, Any]
+# A large number is harmless as one of these operators' bounds.
+_BOUNDED = ("slice", "clamp")
 
 
-def translate_call(builder: ProgramBuilder, call: torch.fx.Node, translated: Translated) -> Any:
-    """Add the nodes for one call of PyTorch's graph.
+class _ObstacleError(Exception):
+    """A call cannot be translated. The message goes on from the name of its function."""
+
+
+class _OtherFloatError(Exception):
+    """A call works in a type of float that is not float32. The message is that type."""
+
+
+class Translator:
+    """Translates the nodes of PyTorch's graph, one by one.
 
     Args:
+        obstacles: Where to note each call that cannot be translated.
+
+    Attributes:
         builder: Our graph so far.
-        call: The node of PyTorch's graph.
-        translated: What each earlier node has become.
-
-    Returns:
-        What this node becomes. An assertion becomes None.
+        translated: What each of PyTorch's nodes has become. One that depends on the model's inputs
+            is a `TensorValue`, which is a value in our graph. One that depends on the weights alone
+            is a constant tensor. An operator with several results gives a list of either.
     """
-    arguments: Any = torch.fx.node.map_arg(call.args, translated.get)
-    keywords: Any = torch.fx.node.map_arg(call.kwargs, translated.get)
-    target = call.target
-    if target is operator.getitem:  # The call picks one result of an operator that has several.
-        results, index = arguments
-        result = _one_of_several_results(call, results, index)
-    elif not isinstance(target, OpOverload):
-        raise UserError(f"{_describe(call)} is not supported")
-    elif operator_name(target).startswith("_assert"):
-        return None
-    elif any(_depends_on_inputs(translated[operand]) for operand in call.all_input_nodes):
-        result = _apply_rule(builder, call, _in_schema_order(target, arguments, keywords))
-    elif torch.Tag.nondeterministic_seeded in target.tags:
-        raise UserError(f"the operator {target} is random; export after model.eval()")
-    else:
-        return target(*arguments, **keywords)  # It depends on the weights alone, so run it now.
 
-    # A rule need only get the order of the elements right. The exact shape is set here.
-    if isinstance(result, TensorValue):
-        return builder.reshape(result, static_shape(call))
-    return result
+    def __init__(self, obstacles: Obstacles) -> None:
+        self.builder = ProgramBuilder()
+        self.translated: dict[torch.fx.Node, Any] = {}
+        self._obstacles = obstacles
+
+    def add_argument(self, node: torch.fx.Node) -> None:
+        """Add one of the model's inputs."""
+        example = example_of(node)
+        if example is None or is_dynamic(node):
+            self.translated[node] = self._stand_in(node)
+        else:
+            self.translated[node] = self.builder.argument(tuple(example.shape), dtype_name(example))
+
+    def add_call(self, call: torch.fx.Node) -> None:
+        """Add the nodes for one call. If that cannot be done, note why, and add a stand-in."""
+        try:
+            self.translated[call] = self._translate(call)
+            return
+        except _OtherFloatError as error:
+            # Each later call in that type has the same obstacle, so no function is named.
+            reason = f"it works in {error}; floats must be torch.float32"
+            self._obstacles.add(reason, written_place(call))
+        except _ObstacleError as error:
+            if str(error):  # Otherwise it only follows from an obstacle that has been noted.
+                culprit = call.all_input_nodes[0] if call.target is operator.getitem else call
+                self._obstacles.add(f"`{written_name(culprit)}` {error}", written_place(culprit))
+        self.translated[call] = self._stand_in(call)
+
+    def _stand_in(self, node: torch.fx.Node) -> Any:
+        """Make values of the shapes that a node has, so that the later calls can be tried too."""
+
+        def value_like(example: Any) -> TensorValue:
+            sizes = example.shape if isinstance(example, torch.Tensor) else ()
+            shape = tuple(size if isinstance(size, int) else 1 for size in sizes)
+            return self.builder.argument(shape)
+
+        example = node.meta.get("val")
+        return tree_map(value_like, list(example) if isinstance(example, tuple) else example)
+
+    def _translate(self, call: torch.fx.Node) -> Any:
+        """Return what a call becomes. An assertion becomes None."""
+        arguments: Any = torch.fx.node.map_arg(call.args, self.translated.get)
+        keywords: Any = torch.fx.node.map_arg(call.kwargs, self.translated.get)
+        target = call.target
+        if target is operator.getitem:  # The call picks one result of an operator that has several.
+            results, index = arguments
+            if index >= len(results):
+                raise _ObstacleError("is supported only for its first result")
+            result = results[index]
+        elif not isinstance(target, OpOverload):
+            # Arithmetic on a dynamic size follows from that size, and a subgraph from its caller.
+            gives_tensors = bool(_examples(call))
+            raise _ObstacleError("is not supported" if gives_tensors else "")
+        elif operator_name(target).startswith(("_assert", "sym_")):
+            return self._stand_in(call) if is_dynamic(call) else None
+        elif any(_depends_on_inputs(self.translated[node]) for node in call.all_input_nodes):
+            result = self._apply_rule(call, _in_schema_order(target, arguments, keywords))
+        elif torch.Tag.nondeterministic_seeded in target.tags:
+            raise _ObstacleError("is random; export after model.eval()")
+        else:
+            return target(*arguments, **keywords)  # It depends on the weights alone, so run it now.
+
+        # A rule need only get the order of the elements right. The exact shape is set here.
+        example = example_of(call)
+        if isinstance(result, TensorValue) and example is not None and not is_dynamic(call):
+            return self.builder.reshape(result, tuple(example.shape))
+        return result
+
+    def _apply_rule(self, call: torch.fx.Node, arguments: list[Any]) -> Any:
+        rule = _rule_for(call)
+        if _examples(call)[0].dtype in _INTEGER_DTYPES:
+            _check_integers_are_exact(call, arguments)
+        place = written_place(call)
+        self.builder.origin = f"`{written_name(call)}`" + (f" (at {place})" if place else "")
+        try:
+            return rule(self.builder, *tensors_to_numpy(arguments))
+        except UnsupportedUseError as error:
+            raise _ObstacleError(f"is not supported with {error}") from None
+        except ZeroDivisionError:  # a rule divided by a count of elements, which was 0
+            raise _ObstacleError("has too few elements to work on") from None
 
 
 def operator_name(target: Any) -> str:
@@ -86,18 +172,21 @@ def operator_name(target: Any) -> str:
     return without_overload.removeprefix("aten::")
 
 
-def static_shape(node: torch.fx.Node) -> Shape:
-    """The shape of a node's result, which must be fixed. It is () for what is not a tensor."""
-    example = node.meta.get("val")
-    if not isinstance(example, torch.Tensor):
-        return ()
-    for axis, size in enumerate(example.shape):
-        if not isinstance(size, int):
-            raise UserError(
-                f"axis {axis} of {node.name} has the dynamic size {size}; every shape must be "
-                "fixed, so export without dynamic_shapes and select nothing by its value"
-            )
-    return tuple(example.shape)
+def example_of(node: Any) -> Any:
+    """A tensor without values that has a node's shape and type, or None if it gives no tensor."""
+    example = node.meta.get("val") if isinstance(node, torch.fx.Node) else None
+    return example if isinstance(example, torch.Tensor) else None
+
+
+def dtype_name(tensor: torch.Tensor) -> str:
+    """The name of a tensor's type, as NumPy has it."""
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def is_dynamic(node: torch.fx.Node) -> bool:
+    """Whether a node is a size that is known only as the model runs, or has such a size."""
+    sizes = [size for example in _examples(node) for size in example.shape]
+    return any(isinstance(size, torch.SymInt) for size in [node.meta.get("val"), *sizes])
 
 
 def tensors_to_numpy(argument: Any) -> Any:
@@ -109,10 +198,9 @@ def tensors_to_numpy(argument: Any) -> Any:
     return argument
 
 
-def _one_of_several_results(call: Any, results: list[Any], index: int) -> Any:
-    if index >= len(results):  # some rules return only the first of the operator's results
-        raise UserError(f"only the first result of {call.args[0].target} is supported")
-    return results[index]
+def _examples(node: torch.fx.Node) -> list[torch.Tensor]:
+    """The example of each tensor that a node gives."""
+    return [leaf for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, torch.Tensor)]
 
 
 def _depends_on_inputs(translation: Any) -> bool:
@@ -129,47 +217,61 @@ def _in_schema_order(target: OpOverload, arguments: tuple, keywords: dict[str, A
     return [*arguments, *filled_in]
 
 
-def _apply_rule(builder: ProgramBuilder, call: torch.fx.Node, arguments: list[Any]) -> Any:
-    rule = _rule_for(call)
-    try:
-        return rule(builder, *tensors_to_numpy(arguments))
-    except UnsupportedUseError as error:
-        raise UserError(f"{_describe(call)} is not supported with {error}") from None
-    except ZeroDivisionError:  # a rule divided by a count of elements, which was 0
-        raise UserError(f"{_describe(call)} has too few elements to work on") from None
-
-
 def _rule_for(call: torch.fx.Node) -> Rule:
-    """Find the operator's rule for the type of its result, which must be float32 or bool."""
+    """Find the operator's rule for the type of its result."""
     name = operator_name(call.target)
-    if name not in RULES:
-        raise UserError(f"{_describe(call)} is not supported")
-    dtype = tree_leaves(call.meta["val"])[0].dtype
-    rules = _BOOLEAN_RULES if dtype == torch.bool else RULES
+    if operations := unrolled_operations(call):
+        raise _ObstacleError(
+            f"unrolls to about {operations:,} operations, and a whole program may have "
+            f"{MAX_NODES:,}; export a shorter sequence"
+        )
+    reads_dynamic_size = any(map(is_dynamic, call.all_input_nodes))
+    if is_dynamic(call) and not reads_dynamic_size:
+        raise _ObstacleError("gives a dynamic size, which depends on values; shapes must be fixed")
+    if reads_dynamic_size and not any(map(_examples, call.all_input_nodes)):
+        raise _ObstacleError
+    if name not in RULES and name not in integers.NAMES:
+        raise _ObstacleError("is not supported")
+    if reads_dynamic_size:
+        raise _ObstacleError
     if call.target is torch.ops.aten.view.dtype:
-        raise UserError(f"{_describe(call)} reinterprets bits, which is not supported")
-    if dtype not in SUPPORTED_DTYPES or name not in rules:
-        raise UserError(f"the operator {call.target} gives {dtype}; only float32 is supported")
-    if name in _COMPARISONS or name.startswith("logical_"):
-        _check_compared_dtype(call)
+        raise _ObstacleError("reinterprets bits, which is not supported")
+    if name == "index" and _has_mask_for_index(call):
+        raise _ObstacleError("is not supported with a mask")
+    _check_floats_are_float32(call, name)
+
+    example = _examples(call)[0]
+    if example.dtype == torch.bool:
+        rules = _BOOLEAN_RULES
+    elif example.dtype in _INTEGER_DTYPES:
+        rules = _INTEGER_RULES | integers.rules_for(dtype_name(example))
+    else:
+        rules = RULES
+    if name not in rules:
+        raise _ObstacleError(f"is not supported where it gives {example.dtype}")
     return rules[name]
 
 
-def _check_compared_dtype(call: torch.fx.Node) -> None:
-    """Refuse a comparison of doubles or complex numbers, which its bool result would hide."""
-    operands: Any = torch.fx.node.map_arg(call.args, lambda operand: operand.meta["val"])
-    dtype = torch.result_type(operands[0], operands[-1])
-    if dtype == torch.float64 or dtype.is_complex:
-        raise UserError(f"{_describe(call)} works in {dtype}; only float32 is supported")
+def _has_mask_for_index(call: Any) -> bool:
+    indices = [example_of(index) for index in call.args[1] if index is not None]
+    return any(index.dtype in (torch.bool, torch.uint8) for index in indices)
 
 
-def _describe(call: torch.fx.Node) -> str:
-    """Name the operator, and the innermost module that it came from, for a message."""
-    origin = call.name
-    modules = list(call.meta.get("nn_module_stack", {}).values())
-    if modules:
-        path, qualified_class = modules[-1]
-        if path:
-            class_name = qualified_class.rpartition(".")[2]
-            origin = f"{class_name} {path}"
-    return f"the operator {call.target} (at {origin})"
+def _check_floats_are_float32(call: torch.fx.Node, name: str) -> None:
+    """Refuse a call that works in another type of float, even if a bool result hides that."""
+    dtype = _examples(call)[0].dtype
+    if name in _COMPARISONS or name.startswith("logical_"):
+        operands: Any = torch.fx.node.map_arg(call.args, lambda operand: operand.meta["val"])
+        dtype = torch.result_type(operands[0], operands[-1])
+    if dtype not in SUPPORTED_DTYPES:
+        raise _OtherFloatError(dtype)
+
+
+def _check_integers_are_exact(call: torch.fx.Node, arguments: list[Any]) -> None:
+    """Refuse integer arithmetic on a constant that no float32 equals."""
+    if operator_name(call.target) in _BOUNDED:
+        return
+    for constant in tree_leaves(arguments, is_leaf=lambda item: isinstance(item, TensorValue)):
+        is_number = isinstance(constant, int | torch.Tensor)
+        if is_number and (torch.as_tensor(constant).double().abs() > MAX_INTEGER).any():
+            raise _ObstacleError(f"is not supported with an integer beyond {MAX_INTEGER:,}")

@@ -6,7 +6,7 @@ dead code. `graph.py` lists the operations and their attributes.
 """
 
 from collections.abc import Sequence
-from math import prod
+from math import inf, prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +25,16 @@ class TensorValue(NamedTuple):
 # What the builder computes on: a node's result, a weight, or a number.
 Operand = TensorValue | np.ndarray | float
 
+_LOWEST_FLOAT = float(np.finfo(np.float32).min)
+
 
 class ProgramBuilder:
     """Collects the nodes of a graph. Each method adds one operation, and returns its `TensorValue`.
 
     A node that equals an earlier one is not added again (common subexpression elimination).
+
+    Attributes:
+        origin: What the user calls the operator that is being translated. Checks quote it.
 
     Example:
         >>> builder = ProgramBuilder()
@@ -40,31 +45,39 @@ class ProgramBuilder:
     """
 
     def __init__(self) -> None:
+        self.origin = "the program"
         self._nodes: list[Node] = []
         self._node_ids: dict[Node, int] = {}
         self._arguments: dict[int, Shape] = {}
+        self._argument_types: list[str] = []
         self._weights: dict[int, np.ndarray] = {}
+        self._weights_by_memory: dict[tuple, TensorValue] = {}
+        self._checks: dict[int, str] = {}
 
-    def argument(self, shape: Shape) -> TensorValue:
-        """Add an input that the program's caller supplies."""
+    def argument(self, shape: Shape, dtype: str = "float32") -> TensorValue:
+        """Add an input that the program's caller supplies, as an array of this NumPy type."""
         value = self._input(shape)
         self._arguments[value.node_id] = shape
+        self._argument_types.append(dtype)
         return value
 
     def as_value(self, operand: Operand) -> TensorValue:
         """Give an operand a node, unless it is already a `TensorValue`.
 
         A single number becomes a `constant` node. A larger array becomes an `input` node, and is
-        recorded as a weight.
+        recorded as a weight. A weight that is used again, as in an LSTM's steps, keeps its node.
         """
         if isinstance(operand, TensorValue):
             return operand
         array = _as_float32(operand)
         if array.size == 1:
             return self.node("constant", [], array.shape, [number_as_attribute(array.item())])
-        value = self._input(array.shape)
-        self._weights[value.node_id] = np.ascontiguousarray(array)
-        return value
+        memory = (array.ctypes.data, array.shape, array.strides)
+        if memory not in self._weights_by_memory:
+            value = self._input(array.shape)
+            self._weights[value.node_id] = array
+            self._weights_by_memory[memory] = value
+        return self._weights_by_memory[memory]
 
     def node(
         self,
@@ -198,10 +211,45 @@ class ProgramBuilder:
         batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
         return self.node("matmul", [left, right], (*batch, left.shape[-2], right.shape[-1]))
 
-    def finish(self, results: Sequence[Operand]) -> TensorProgram:
-        """Return the program with these results, after dropping the nodes that none needs."""
+    def gather(self, x: Operand, axis: int, positions: Operand) -> TensorValue:
+        """Read `x` at these positions along one axis. The other axes of the two broadcast."""
+        x = self.as_value(x)
+        positions = self.as_value(positions)
+        axis %= len(x.shape)
+        shape = np.broadcast_shapes(replace_axis(x.shape, axis, 1), positions.shape)
+        return self.node("gather", [x, positions], shape, [axis])
+
+    def require_within(self, x: TensorValue, low: int, high: int, what: str) -> None:
+        """Add a check, made in every run, that each element of `x` is from `low` to `high`.
+
+        Args:
+            x: The numbers to check.
+            low: The least that is allowed.
+            high: The greatest that is allowed.
+            what: What a message calls one of the numbers, such as "an index".
+        """
+        is_high_enough = self.elementwise("less_equal", low, x)
+        is_low_enough = self.elementwise("less_equal", x, high)
+        is_allowed = self.elementwise("mul", is_high_enough, is_low_enough)
+        # The result -inf means that all is well, so an `x` of -inf must be reported as finite.
+        offenders = self.elementwise(
+            "where", is_allowed, -inf, self.elementwise("maximum", x, _LOWEST_FLOAT)
+        )
+        worst = self.reduce("max", offenders, axes=None)
+        rule = f"{what} in {self.origin} must be from {low:,} to {high:,}"
+        self._checks.setdefault(worst.node_id, rule)
+
+    def finish(
+        self, results: Sequence[Operand], types: Sequence[str] | None = None
+    ) -> TensorProgram:
+        """Return the program with these results, after dropping the nodes that none needs.
+
+        Args:
+            results: What the program returns.
+            types: The NumPy type of each result; by default float32.
+        """
         values = [self.as_value(result) for result in results]
-        outputs = [self._computed(value).node_id for value in values]
+        outputs = [self._computed(value).node_id for value in values] + list(self._checks)
         live = self._needed_by(outputs) | set(self._arguments)
         new_ids = {old_id: new_id for new_id, old_id in enumerate(sorted(live))}
 
@@ -214,9 +262,14 @@ class ProgramBuilder:
             graph=Graph(tuple(nodes), tuple(new_ids[output] for output in outputs)),
             arguments={new_ids[old_id]: shape for old_id, shape in self._arguments.items()},
             weights={
-                new_ids[old_id]: array for old_id, array in self._weights.items() if old_id in live
+                new_ids[old_id]: np.ascontiguousarray(array)
+                for old_id, array in self._weights.items()
+                if old_id in live
             },
             results=tuple(value.shape for value in values),
+            argument_types=tuple(self._argument_types),
+            result_types=tuple(types or ["float32"] * len(values)),
+            checks=tuple(self._checks.values()),
         )
 
     def _computed(self, value: TensorValue) -> TensorValue:

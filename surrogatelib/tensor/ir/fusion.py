@@ -10,9 +10,12 @@ but may repeat work. A `Configuration` holds that choice for every node, and eac
 """
 
 from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
+from math import prod
 from typing import Any, NamedTuple
 
 from surrogatelib.tensor.ir.graph import LEAVES, Graph, Node, Nodes
+from surrogatelib.tensor.ir.images import result_order
 from surrogatelib.tensor.ir.kernels import Kernel, needs_stage
 from surrogatelib.tensor.ir.shapes import Shape, reshape_groups
 
@@ -21,16 +24,23 @@ MAX_OPERATIONS = 24
 MAX_STAGES = 4
 
 
+class Source(NamedTuple):
+    """Where an input of a kernel lies: in a stored node's buffer, from some element on."""
+
+    node_id: int
+    offset: int = 0
+
+
 class Subgraph(NamedTuple):
     """The part of a program that one kernel computes.
 
     Fields:
         nodes: The kernel's graph, numbered from 0.
-        sources: For each of its `input` nodes in turn, the number of the program's node to read.
+        sources: For each of its `input` nodes in turn, where to read it.
     """
 
     nodes: Nodes
-    sources: tuple[int, ...]
+    sources: tuple[Source, ...]
 
 
 class Configuration(NamedTuple):
@@ -39,24 +49,38 @@ class Configuration(NamedTuple):
     Fields:
         fused: The numbers of the nodes that are fused into their consumers.
         tiles: The tile of each kernel, by the number of the node that the kernel stores.
+        blocks: Likewise, the register block of each kernel for which no rule is to choose one.
     """
 
     fused: frozenset[int]
     tiles: Mapping[int, Shape]
+    blocks: Mapping[int, Shape] = {}
 
-    def with_tile(self, root: int, tile: Shape) -> "Configuration":
-        """Copy the configuration, with another tile for the kernel that stores `root`."""
-        return Configuration(self.fused, {**self.tiles, root: tile})
+    @classmethod
+    def of_kernels(cls, fused: frozenset[int], kernels: Mapping[int, Kernel]) -> "Configuration":
+        """Make the configuration that has these kernels, each by the node that it stores."""
+        tiles = {root: kernel.tile for root, kernel in kernels.items()}
+        blocks = {root: kernel.block for root, kernel in kernels.items() if kernel.block}
+        return cls(fused, tiles, blocks)
+
+    def kernel(self, root: int, nodes: Nodes) -> Kernel:
+        """Give the graph of the kernel that stores `root` its tile and its block."""
+        return Kernel(nodes, self.tiles[root], self.blocks.get(root, ()))
 
     def to_json(self) -> dict[str, Any]:
         """Return the configuration in a form that JSON can hold."""
-        return {"fused": sorted(self.fused), "tiles": sorted(self.tiles.items())}
+        return {
+            "fused": sorted(self.fused),
+            "tiles": sorted(self.tiles.items()),
+            "blocks": sorted(self.blocks.items()),
+        }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Configuration":
         """Rebuild a configuration from the result of `to_json`."""
         tiles = {root: tuple(tile) for root, tile in stored["tiles"]}
-        return cls(frozenset(stored["fused"]), tiles)
+        blocks = {root: tuple(block) for root, block in stored.get("blocks", ())}
+        return cls(frozenset(stored["fused"]), tiles, blocks)
 
 
 def legal_fusions(graph: Graph, wanted: Collection[int]) -> frozenset[int]:
@@ -64,8 +88,9 @@ def legal_fusions(graph: Graph, wanted: Collection[int]) -> frozenset[int]:
 
     The choice is greedy, from the results back to the inputs. A kernel may have at most 24
     operations and 4 nests of loops. And a node that needs loops of its own, such as a sum, cannot
-    be fused through padding, concatenation, upsampling, some grouped convolutions, or a reshape
-    that merges axes. Through those, equal tiles would need unequal parts of the node.
+    be fused through concatenation, upsampling, a gather, padding of the last axis, some grouped
+    convolutions, or a reshape that merges axes. Through those, equal tiles would need unequal parts
+    of the node.
 
     Args:
         graph: The program's graph.
@@ -127,10 +152,13 @@ def _is_irregular(nodes: Nodes, node: Node) -> bool:
         groups = reshape_groups(nodes[node.operands[0]].shape, node.shape)
         return any(len(group.source_axes) > 1 for group in groups)
     if node.op == "conv":
-        output_channels = node.shape[1]
+        output_channels = result_order(node).read(node.shape)[1]
         # Otherwise a tile may cover more or fewer groups, depending on the channel it starts at.
         return node.groups not in (1, output_channels)
-    return node.op in ("pad", "concat", "upsample")
+    if node.op == "pad":
+        # A region shrinks at a border. That is harmless, except along the axis of the vectors.
+        return node.shape[-1] > nodes[node.operands[0]].shape[-1]
+    return node.op in ("concat", "upsample", "gather")
 
 
 def partition(graph: Graph, fused: Collection[int]) -> dict[int, Subgraph]:
@@ -144,6 +172,11 @@ def partition(graph: Graph, fused: Collection[int]) -> dict[int, Subgraph]:
         Each kernel's `Subgraph`, by the number of the node that the kernel stores, in an order in
         which the kernels can run.
     """
+    return _partition(graph, frozenset(fused))
+
+
+@lru_cache(2**9)  # A search asks again for each tile that it tries.
+def _partition(graph: Graph, fused: frozenset[int]) -> dict[int, Subgraph]:
     return {
         node_id: _subgraph(graph, fused, node_id)
         for node_id, node in enumerate(graph.nodes)
@@ -158,33 +191,31 @@ def _subgraph(graph: Graph, fused: Collection[int], root: int) -> Subgraph:
     equal numbers.
     """
     nodes: list[Node] = []
-    sources: list[int] = []
+    sources: list[Source] = []
     new_ids: dict[int, int] = {}
 
-    def is_stored(node_id: int) -> bool:
-        return node_id not in fused and graph.nodes[node_id].op != "constant"
+    def read_from_memory(source: Source, shape: Shape) -> int:
+        sources.append(source)
+        nodes.append(Node("input", (), shape))
+        return len(nodes) - 1
 
-    def buffer_of(node_id: int) -> int | None:
-        """The stored node whose buffer holds this node's elements, if there is one."""
-        if is_stored(node_id):
-            return node_id
-        node = graph.nodes[node_id]
-        if node.op == "reshape" and is_stored(node.operands[0]):
-            return node.operands[0]
-        return None
+    def copy_operands(node: Node) -> tuple[int, ...]:
+        if not node.has_packed_weights:
+            return tuple(map(copy_into_kernel, node.operands))
+        # Packed weights get an input of their own, since no other reader shares their panels.
+        left, weights = node.operands
+        return copy_into_kernel(left), read_from_memory(Source(weights), graph.nodes[weights].shape)
 
     def copy_into_kernel(node_id: int) -> int:
         """Copy the node after its operands, and return its number in the kernel."""
         if node_id in new_ids:
             return new_ids[node_id]
         node = graph.nodes[node_id]
-        source = None if node_id == root else buffer_of(node_id)
+        source = None if node_id == root else _source_of(graph, fused, node_id)
         if source is None:  # The kernel computes this node itself.
-            operands = tuple(map(copy_into_kernel, node.operands))
-            nodes.append(Node(node.op, operands, node.shape, node.attributes))
-        else:  # The kernel reads this node from memory.
-            sources.append(source)
-            nodes.append(Node("input", (), node.shape))
+            nodes.append(node._replace(operands=copy_operands(node)))
+        else:
+            read_from_memory(source, node.shape)
         new_ids[node_id] = len(nodes) - 1
         return new_ids[node_id]
 
@@ -192,13 +223,35 @@ def _subgraph(graph: Graph, fused: Collection[int], root: int) -> Subgraph:
     return Subgraph(tuple(nodes), tuple(sources))
 
 
-def with_tiles(
-    graph: Graph, fused: frozenset[int], choose_tile: Callable[[Nodes], Shape]
+def _source_of(graph: Graph, fused: Collection[int], node_id: int) -> Source | None:
+    """Find where a node's elements already lie in memory, in their order, if they do anywhere.
+
+    A reshape of a stored node only renames its buffer, and a slice along its first long axis names
+    a part of it. So the steps of a recurrent network, which read such slices, share one kernel.
+    """
+    node = graph.nodes[node_id]
+    if node_id not in fused:
+        return None if node.op == "constant" else Source(node_id)
+    if node.op == "reshape":
+        offset = 0
+    elif node.op == "slice":
+        axis, start, step = node.attributes
+        if step != 1 or prod(node.shape[:axis]) > 1:
+            return None
+        offset = start * prod(node.shape[axis + 1 :])
+    else:
+        return None
+    source = _source_of(graph, fused, node.operands[0])
+    return None if source is None else Source(source.node_id, source.offset + offset)
+
+
+def with_kernels(
+    graph: Graph, fused: frozenset[int], choose_kernel: Callable[[Nodes], Kernel]
 ) -> Configuration:
-    """Make a configuration from these fusions, asking `choose_tile` for each kernel's tile."""
+    """Make a configuration from these fusions. `choose_kernel` gives each its tile and block."""
     subgraphs = partition(graph, fused)
-    tiles = {root: choose_tile(subgraph.nodes) for root, subgraph in subgraphs.items()}
-    return Configuration(fused, tiles)
+    kernels = {root: choose_kernel(subgraph.nodes) for root, subgraph in subgraphs.items()}
+    return Configuration.of_kernels(fused, kernels)
 
 
 def kernels_of(graph: Graph, configuration: Configuration) -> dict[int, Kernel]:
@@ -206,13 +259,12 @@ def kernels_of(graph: Graph, configuration: Configuration) -> dict[int, Kernel]:
 
     Args:
         graph: The program's graph.
-        configuration: Its fusions and tiles.
+        configuration: Its fusions, tiles and blocks.
 
     Returns:
         Each kernel, by the number of the node that it stores, in the order in which they run.
     """
     subgraphs = partition(graph, configuration.fused)
     return {
-        root: Kernel(subgraph.nodes, configuration.tiles[root])
-        for root, subgraph in subgraphs.items()
+        root: configuration.kernel(root, subgraph.nodes) for root, subgraph in subgraphs.items()
     }

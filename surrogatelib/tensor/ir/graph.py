@@ -10,24 +10,36 @@ A graph is a tuple of nodes. A node's place in the tuple is its number, `node_id
 | `input` | none; an argument or a weight |
 | `constant` | the value, as `number_as_attribute` writes it |
 | elementwise | none; operands broadcast as in NumPy; true is 1 and false is 0 |
-| `reshape`, `matmul` | none |
+| `reshape` | none |
 | `permute` | for each axis of the result, the operand's axis that it comes from |
 | `slice` | axis, start, step |
 | `pad` | the value, then how much is added before each axis |
 | `concat` | the axis |
 | `upsample` | the factor of each axis |
+| `gather` | the axis; as `np.take_along_axis`, with each position clamped to the axis |
 | `sum`, `max` | the axes, which stay with length 1 |
-| `sum_pool`, `max_pool` | the window's height and width, and the two strides |
-| `conv` | two strides, two dilations, and the number of groups |
+| `argmax` | one axis, which stays with length 1 |
+| `sum_pool`, `max_pool` | the window's height and width, the two strides, and perhaps a layout |
+| `conv` | two strides, two dilations, the number of groups, and perhaps a layout |
+| `matmul` | perhaps the layout `PACKED` |
 
 Two elementwise operations are not NumPy's. `average(total, count)` divides a sum by its number of
-terms. `keep(x, condition)` is `x` where the condition is true, and 0 elsewhere.
+terms. `keep(x, condition)` is `x` where the condition is true, and 0 elsewhere. An integer is held
+as the float that equals it.
+
+A node with no layout has PyTorch's order of axes. `layouts.py` gives nodes the others:
+
+| Layout | Image | Weights | Result |
+|---|---|---|---|
+| none | batch, channel, row, column | output, input, down, across | as the image |
+| `CHANNELS_LAST` | batch, row, column, channel | down, across, input, output | as the image |
+| `TO_CHANNELS_LAST` | batch, channel, row, column | input, down, across, output | channels last |
 """
 
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from math import prod
 from typing import Any, NamedTuple
 
@@ -45,8 +57,8 @@ _COSTLY = ("div", "sqrt", "rsqrt", "exp", "log", "tanh", "sigmoid", "erf", "pow"
 _VARIANTS = ("expm1", "log1p", "less_equal", "unequal", "average", "keep")
 ELEMENTWISE = _ARITHMETIC + _CONDITIONS + _COSTLY + _VARIANTS
 # These only move or repeat elements, and do no arithmetic.
-VIEWS = ("reshape", "permute", "slice", "pad", "concat", "upsample")
-REDUCTIONS = ("sum", "max")
+VIEWS = ("reshape", "permute", "slice", "pad", "concat", "upsample", "gather")
+REDUCTIONS = ("sum", "max", "argmax")
 PRODUCTS = ("matmul", "conv")
 POOLINGS = ("sum_pool", "max_pool")
 # These read each element of an operand many times.
@@ -56,6 +68,16 @@ ACCUMULATING = REDUCTIONS + WINDOWED
 
 # The cost model numbers its opcodes in this order, so the order must not change.
 OPERATIONS = LEAVES + ELEMENTWISE + VIEWS + REDUCTIONS + WINDOWED
+
+# The layouts that a product or a pooling may have.
+CHANNELS_LAST = "channels last"
+TO_CHANNELS_LAST = "to channels last"
+PACKED = "packed"
+
+# Every integer up to this size is exactly a float32, and so is the next.
+MAX_INTEGER = 2**24 - 1
+# The search for fusions would take too long on a larger graph.
+MAX_NODES = 2000
 
 
 class Node(NamedTuple):
@@ -97,7 +119,7 @@ class Node(NamedTuple):
     @property
     def strides(self) -> Shape:
         """How far the window of a convolution or a pooling moves, down and across."""
-        return self.attributes[:2] if self.op == "conv" else self.attributes[2:]
+        return self.attributes[:2] if self.op == "conv" else self.attributes[2:4]
 
     @property
     def dilations(self) -> Shape:
@@ -109,6 +131,25 @@ class Node(NamedTuple):
         """The number of groups into which a convolution splits its channels."""
         return self.attributes[4]
 
+    @property
+    def layout(self) -> str | None:
+        """The layout of a product or a pooling, or None if it is PyTorch's."""
+        if self.op in WINDOWED and self.attributes and isinstance(self.attributes[-1], str):
+            return self.attributes[-1]
+        return None
+
+    @property
+    def has_channels_last(self) -> bool:
+        """Whether it is a convolution or a pooling whose result has the channels last."""
+        return self.layout in (CHANNELS_LAST, TO_CHANNELS_LAST)
+
+    @property
+    def has_packed_weights(self) -> bool:
+        """Whether it is a product whose second operand is cut into panels (see `packing.py`)."""
+        if self.op == "conv":
+            return self.has_channels_last and self.groups == 1
+        return self.layout == PACKED
+
 
 Nodes = tuple[Node, ...]
 
@@ -119,7 +160,8 @@ class Graph:
 
     Fields:
         nodes: The nodes, in an order in which they can run.
-        outputs: The numbers of the nodes that are the program's results.
+        outputs: The numbers of the nodes that are read after a run: the program's results, and
+            then its checks.
     """
 
     nodes: Nodes
@@ -165,6 +207,10 @@ class TensorProgram:
         arguments: The shape of each argument in turn, by the number of its `input` node.
         weights: The array of every other `input` node, by the node's number.
         results: The shape of each result.
+        argument_types: The NumPy type of each argument, such as "float32", "int64" or "bool".
+        result_types: The NumPy type of each result.
+        checks: What each range check requires, in words, such as that an index is under 1,000. A
+            check's node holds the greatest number that breaks its rule, or -inf if none does.
         tied: Pairs of arguments, counted from 0, that the graph takes to be equal.
     """
 
@@ -172,7 +218,29 @@ class TensorProgram:
     arguments: dict[int, Shape]
     weights: dict[int, np.ndarray]
     results: tuple[Shape, ...]
+    argument_types: tuple[str, ...]
+    result_types: tuple[str, ...]
+    checks: tuple[str, ...] = ()
     tied: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def result_nodes(self) -> tuple[int, ...]:
+        """The number of each result's node."""
+        return self.graph.outputs[: len(self.results)]
+
+    @property
+    def check_nodes(self) -> tuple[int, ...]:
+        """The number of each check's node."""
+        return self.graph.outputs[len(self.results) :]
+
+
+@cache
+def integer_range(dtype: str) -> tuple[int, int]:
+    """The least and the greatest value that a graph can hold of an integer type, or of "bool"."""
+    if dtype == "bool":
+        return 0, 1
+    limits = np.iinfo(dtype)
+    return max(limits.min, -MAX_INTEGER), min(limits.max, MAX_INTEGER)
 
 
 def number_as_attribute(number: float) -> float | str:

@@ -36,6 +36,8 @@ class Kernel(NamedTuple):
     Fields:
         nodes: The graph. Its `input` nodes are read from memory, and its last node is its result.
         tile: The shape of the pieces in which the result is computed.
+        block: The most rows, and the most vectors in a row, that a product computes at once in
+            registers. If it is empty, a rule chooses (see `vectorising.py`).
 
     Example:
         >>> matrix = Node("input", (), (512, 512))
@@ -48,6 +50,7 @@ class Kernel(NamedTuple):
 
     nodes: Nodes
     tile: Shape
+    block: Shape = ()
 
     @property
     def shape(self) -> Shape:
@@ -62,19 +65,29 @@ class Kernel(NamedTuple):
     @property
     def text(self) -> str:
         """The kernel as JSON."""
-        return compact_json(self)
+        return compact_json(self if self.block else [self.nodes, self.tile])
 
     @classmethod
     def parse(cls, text: str) -> "Kernel":
         """Rebuild a kernel from its `text`."""
-        nodes, tile = json.loads(text)
-        return cls(nodes_from_json(nodes), tuple(tile))
+        nodes, *shapes = json.loads(text)
+        return cls(nodes_from_json(nodes), *map(tuple, shapes))
 
 
 def stored_nodes(nodes: Nodes) -> list[Node]:
     """The nodes of a kernel that lie in memory: its inputs in order, and last its result."""
     inputs = [node for node in nodes if node.op == "input"]
     return [*inputs, nodes[-1]]
+
+
+def canonical_node(node: Node) -> Node:
+    """Strip from a node what does not affect its time: a constant's value, or a slice's start."""
+    if node.op == "constant":
+        return node._replace(attributes=())
+    if node.op == "slice":
+        axis, _start, step = node.attributes
+        return node._replace(attributes=(axis, step))
+    return node
 
 
 def needs_stage(nodes: Nodes, node_id: int, consumers: list[int]) -> bool:

@@ -11,18 +11,19 @@ The compiler uses the regions to vectorise its loops, and the cost model to coun
 from math import prod
 
 from surrogatelib.tensor.ir.graph import POOLINGS, REDUCTIONS, Node, Nodes, operand_shapes
+from surrogatelib.tensor.ir.images import filter_order, image_order, result_order
 from surrogatelib.tensor.ir.kernels import Kernel
 from surrogatelib.tensor.ir.shapes import Shape, ceil_div, replace_axis, reshape_groups
 
 
-def regions(kernel: Kernel, cover_slice_offsets: bool = True) -> list[Shape]:
+def regions(kernel: Kernel, smallest: bool = False) -> list[Shape]:
     """Infer the size of each node's region, for one tile.
 
     Args:
         kernel: The kernel, with its tile.
-        cover_slice_offsets: Widen the region of a node that several slices read, so that it covers
-            the distance between their starts. Without this, the sizes are lower bounds: no
-            region that the compiled kernel computes is smaller.
+        smallest: Give lower bounds, so that no region that the compiled kernel computes is smaller.
+            A region is then not widened to cover the distance between the starts of several slices,
+            and it loses the borders that padding may supply.
 
     Returns:
         A size for each of the kernel's nodes in turn.
@@ -32,16 +33,24 @@ def regions(kernel: Kernel, cover_slice_offsets: bool = True) -> list[Shape]:
     slices_of: dict[int, list[Node]] = {}  # for each node, the slices that read it
     for node_id in reversed(range(len(nodes))):
         node = nodes[node_id]
-        if cover_slice_offsets and node_id in slices_of:
+        if not smallest and node_id in slices_of:
             sizes[node_id] = _widened(sizes[node_id], node.shape, slices_of[node_id])
         if node.op == "slice":
             slices_of.setdefault(node.operands[0], []).append(node)
         needed = operand_regions(nodes, node, sizes[node_id])
+        if smallest and node.op == "pad":
+            needed = [_without_borders(sizes[node_id], node.shape, nodes[node.operands[0]].shape)]
         for operand, size in zip(node.operands, needed, strict=True):
             if operand in sizes:  # another consumer reads it too, so cover both regions
                 size = tuple(map(max, size, sizes[operand]))
             sizes[operand] = size
     return [sizes[node_id] for node_id in range(len(nodes))]
+
+
+def _without_borders(region: Shape, padded_shape: Shape, shape: Shape) -> Shape:
+    """The least of an operand of this `shape` that a region of the padded operand can hold."""
+    lengths = zip(region, padded_shape, shape, strict=True)
+    return tuple(max(size - (padded - length), 1) for size, padded, length in lengths)
 
 
 def _widened(region: Shape, shape: Shape, slices: list[Node]) -> Shape:
@@ -88,9 +97,10 @@ def _unclipped_regions(node: Node, shapes: list[Shape], region: Shape) -> list[S
     if node.op == "conv":
         return _convolution_regions(node, shapes[1], region)
     if node.op in POOLINGS:
-        height = _span(region[-2], node.strides[0], node.window[0])
-        width = _span(region[-1], node.strides[1], node.window[1])
-        return [(*region[:-2], height, width)]
+        *leading, rows, columns = result_order(node).read(region)
+        height = _span(rows, node.strides[0], node.window[0])
+        width = _span(columns, node.strides[1], node.window[1])
+        return [image_order(node).write((*leading, height, width))]
     if node.op in REDUCTIONS:
         for axis in node.attributes:
             region = replace_axis(region, axis, shapes[0][axis])
@@ -116,8 +126,9 @@ def _span(count: int, stride: int, window: int = 1) -> int:
 
 def _convolution_regions(node: Node, weight_shape: Shape, region: Shape) -> list[Shape]:
     """The regions of the image and of the weights."""
-    batch, channels, height, width = region
-    all_channels, inputs_per_group, weights_down, weights_across = weight_shape
+    batch, channels, height, width = result_order(node).read(region)
+    weight_lengths = filter_order(node).read(weight_shape)
+    all_channels, inputs_per_group, weights_down, weights_across = weight_lengths
     # Each group of output channels reads its own input channels, so count the groups in the region.
     groups = ceil_div(channels * node.groups, all_channels)
     filter_height = _span(weights_down, node.dilations[0])
@@ -129,7 +140,7 @@ def _convolution_regions(node: Node, weight_shape: Shape, region: Shape) -> list
         _span(width, node.strides[1], filter_width),
     )
     weights = (channels, inputs_per_group, weights_down, weights_across)
-    return [image, weights]
+    return [image_order(node).write(image), filter_order(node).write(weights)]
 
 
 def _region_before_reshape(source: Shape, target: Shape, region: Shape) -> Shape:

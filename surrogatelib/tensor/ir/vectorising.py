@@ -13,6 +13,7 @@ that is contiguous in memory puts different terms of one element in the lanes: s
 `lanes_across_terms`.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from surrogatelib.tensor.ir.graph import ACCUMULATING, POOLINGS, PRODUCTS, REDUCTIONS, Node, Nodes
@@ -20,6 +21,8 @@ from surrogatelib.tensor.ir.shapes import Shape, ceil_div, inner_axis
 
 # One of our vectors holds this many floats. A CPU with narrower vectors uses several for each.
 LANES = 16
+# An addition waits this many cycles for the previous addition to the same accumulator.
+ADD_LATENCY = 4
 
 # A reduction of at least this many terms keeps several vectors of partial results.
 _LONG_REDUCTION = 256
@@ -27,6 +30,11 @@ _LONG_REDUCTION_VECTORS = 4
 # A block of a product may have more rows than others, since its rows share the vectors they load.
 _MAX_PRODUCT_ROWS = 8
 _MAX_OTHER_ROWS = 2
+_MAX_PACKED_ROWS = 14
+# A depthwise convolution keeps pixels in registers too, so it has half as many for its block.
+_DEPTHWISE_REGISTER_SHARE = 2
+# Loading one register costs a step of a packed product about this fraction of a multiply-add.
+_LOAD_COST = 0.2
 
 
 class RegisterBudget(NamedTuple):
@@ -68,7 +76,7 @@ def term_loops(nodes: Nodes, node: Node) -> Shape:
         return left_shape[-1:]
     if node.op == "conv":
         weight_shape = nodes[node.operands[1]].shape
-        return weight_shape[1:]
+        return weight_shape[:-1] if node.has_channels_last else weight_shape[1:]
     if node.op in REDUCTIONS:
         operand_shape = nodes[node.operands[0]].shape
         return tuple(operand_shape[axis] for axis in node.attributes)
@@ -98,7 +106,7 @@ def lanes_across_terms(nodes: Nodes, node: Node) -> int:
 
 
 def register_block(
-    node: Node, region: Shape, budget: RegisterBudget = WIDE_REGISTERS
+    node: Node, region: Shape, chosen: Shape = (), budget: RegisterBudget = WIDE_REGISTERS
 ) -> RegisterBlock:
     """Choose a stage's block, by register blocking as in a fast matrix product.
 
@@ -108,28 +116,56 @@ def register_block(
     Args:
         node: The stage's node.
         region: The size of the region that the stage computes for one tile.
+        chosen: The kernel's `block`, which a product takes as far as the region allows.
         budget: The limits that the processor's registers set.
     """
     axis = inner_axis(node.shape)
     length = region[axis]
-    lanes = min(LANES, _power_of_two_within(length))
+    # Packed weights are padded with zeros, so that their product can always fill a vector.
+    lanes = LANES if node.has_packed_weights else min(LANES, _power_of_two_within(length))
     if node.op not in ACCUMULATING:
         return RegisterBlock(axis, width=lanes, row_axis=axis, rows=1)
 
-    max_vectors = min(budget.vectors_per_row, length // lanes)
-    vectors = _best_step(ceil_div(length, lanes), max_vectors)
     row_axis = _row_axis(node, axis)
-    rows = 1
-    if row_axis != axis:
+    height = 1 if row_axis == axis else region[row_axis]
+    needed_vectors = ceil_div(length, lanes)
+    max_vectors = needed_vectors if node.has_packed_weights else length // lanes
+    if chosen and node.op in PRODUCTS:
+        rows = min(chosen[0], height)
+        vectors = min(chosen[1], max_vectors)
+    elif node.has_packed_weights:
+        rows, vectors = _packed_block(height, needed_vectors, budget)
+    else:
+        if node.op == "conv" and node.has_channels_last:
+            budget = RegisterBudget(*(max(n // _DEPTHWISE_REGISTER_SHARE, 1) for n in budget))
+        vectors = _best_step(needed_vectors, min(budget.vectors_per_row, max_vectors))
         max_rows = _MAX_PRODUCT_ROWS if node.op in PRODUCTS else _MAX_OTHER_ROWS
-        rows = _best_step(region[row_axis], min(max_rows, budget.accumulators // vectors))
+        rows = _best_step(height, min(max_rows, budget.accumulators // vectors))
     return RegisterBlock(axis, width=vectors * lanes, row_axis=row_axis, rows=rows)
+
+
+@lru_cache(2**12)
+def _packed_block(height: int, needed_vectors: int, budget: RegisterBudget) -> tuple[int, int]:
+    """Choose the rows and the vectors of a packed product's block, by the cycles for one term."""
+
+    def cycles(block: tuple[int, int]) -> float:
+        rows, vectors = block
+        step = max(rows * vectors, ADD_LATENCY) + _LOAD_COST * (rows + vectors)
+        return ceil_div(height, rows) * ceil_div(needed_vectors, vectors) * step
+
+    blocks = [
+        (rows, vectors)
+        for vectors in range(1, min(budget.vectors_per_row, needed_vectors) + 1)
+        for rows in range(1, min(budget.accumulators // vectors, height, _MAX_PACKED_ROWS) + 1)
+    ]
+    return min(blocks, key=cycles)
 
 
 def _row_axis(node: Node, vector_axis: int) -> int:
     """Choose the axis to unroll. It is `vector_axis` itself if there is no earlier axis."""
     channel_axis = 1
-    if node.op == "conv" and node.groups == 1 and vector_axis > channel_axis:
+    is_planar_and_dense = node.op == "conv" and node.groups == 1 and not node.has_channels_last
+    if is_planar_and_dense and vector_axis > channel_axis:
         return channel_axis  # all output channels read the same pixels, so they share the loads
     if vector_axis == 0:
         return 0

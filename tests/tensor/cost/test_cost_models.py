@@ -10,6 +10,8 @@ from surrogatelib.core.errors import UserError
 from surrogatelib.core.machine import cpu_name
 from surrogatelib.tensor import (
     Corrector,
+    Kernel,
+    Node,
     Roofline,
     count_work,
     kernel_examples,
@@ -75,3 +77,21 @@ def test_the_candidate_learns_without_validation_rows_and_names_this_processor(r
     model = Corrector(width=8, epochs=60).fit(kernel_examples(kernels, microseconds), None, seed=0)
     assert (model.cpu, model.width) == (cpu_name(), 8)
     np.testing.assert_allclose(model.predict(kernels), microseconds, rtol=0.15)
+
+
+def test_a_kernel_like_none_that_it_learned_gets_nearly_the_formulas_answer(rows):
+    products = [kernel for kernel in rows.kernel[:400] if "matmul" in kernel.name][:32]
+    microseconds = np.array([count_work(kernel).cycles / 2000 for kernel in products])
+    model = Corrector(width=8, epochs=1).fit(kernel_examples(products, microseconds), None, seed=0)
+    image = Node("input", (), (3, 200, 200))
+    unlike = Kernel((image, Node("sin", (0,), image.shape)), (1, 2, 4))
+    opinions = model.opinions([products[0], unlike])
+    familiar_weight, unfamiliar_weight = opinions.network_weights(model.reach)
+    assert (familiar_weight > 0.99, unfamiliar_weight < 0.1) == (True, True)
+    np.testing.assert_allclose(model.predict([products[0], unlike]), opinions.blend(model.reach))
+
+
+def test_the_papers_formula_has_one_constant_for_each_kind(rows):
+    sample = rows[::100]
+    constants = Roofline.fit(sample.kernel, sample.microseconds, by_cause=False)
+    assert not np.ptp(constants.log_cycle_microseconds, axis=1).any()

@@ -32,8 +32,8 @@ def kinds(result):
 
 
 @pytest.fixture(autouse=True)
-def searched(monkeypatch):
-    """The graphs that were searched. Nothing is timed, and the unfused configuration wins."""
+def searched(monkeypatch, fix_times):
+    """The graphs that were searched. The times are made up, and the unfused configuration wins."""
     graphs = []
 
     def search(hardware, *_):
@@ -42,7 +42,7 @@ def searched(monkeypatch):
 
     torch.manual_seed(0)
     monkeypatch.setattr(tuning, "search_with_model", search)
-    monkeypatch.setattr(tuning, "time_configurations", lambda *_: np.array([2.0, 1.0]))
+    fix_times(default=2, tuned=1)
     return graphs
 
 
@@ -115,6 +115,21 @@ def test_one_tensor_given_twice_is_named_and_then_required(tmp_path):
     assert tuned(np.ones(5), np.ones(5)).tolist() == [-1] * 5
     with pytest.raises(UserError, match="arguments 1 and 2 differ"):
         tuned(np.ones(5), np.zeros(5))
+
+
+def test_token_ids_that_were_all_zero_in_the_example_are_tuned_saved_and_checked(tmp_path):
+    table = torch.randn(50, 4)
+
+    def likeliest(ids, keep):
+        return (table[ids] * keep[:, None]).argmax(1)
+
+    example = torch.zeros(6, dtype=torch.int32), torch.ones(6, dtype=torch.bool)
+    tensor.tune(export(likeliest, *example)).save(tmp_path / "out")
+    tuned = tensor.load_tuned(tmp_path / "out")
+    ids, keep = torch.randint(50, (6,)), torch.randn(6) > 0
+    np.testing.assert_array_equal(tuned(ids, keep), likeliest(ids, keep).numpy(), strict=True)
+    with pytest.raises(UserError, match="must be from -50 to 49; got 50"):
+        tuned([0, 1, 2, 3, 50, 5], keep)
 
 
 def test_predict_names_an_argument_that_is_never_read(caplog):

@@ -122,7 +122,9 @@ def reductions(x):
         "amin": x.amin((1, 2)),
         "max and min": x.max(1).values + x.min(1).values + x[0].max(),
         "max of the lowest": torch.stack([(row * 0 - inf).amax(1), (row * 0 + LOWEST).amax(1)]),
-        "any": (x > 2).amax(2),
+        "any": (x > 2).amax(2) + x.any(1).any(1, keepdim=True),
+        "argmax": torch.cat([x.argmax(2), x.floor().argmin(1), (x * 0).argmax(2)], 1),
+        "position of the max": x.max(2).indices + x.min(2).indices + x[0].argmax(),
         "softmax": x.softmax(2),
         "log_softmax": x.log_softmax(1),
         "layer_norm": functional.layer_norm(x, x.shape[2:]),
@@ -156,11 +158,16 @@ def products(x):
 
 def views(x):
     first, rest = x.split([1, 3], 1)
+    order = torch.tensor([2, 0, 2])
     return {
         "moved": torch.cat([rest, first], 1).permute(2, 0, 1).reshape(-1)[::2],
         "repeated": first.squeeze(1).repeat(1, 2).unsqueeze(0).expand(2, -1, -1).clone(),
         "upsampled": functional.interpolate(x[None], scale_factor=2),
         "alias": torch.ops.aten.alias(x),
+        "reflected": functional.pad(x, (2, 1), mode="reflect").flip(0),
+        "selected": x.index_select(1, order).gather(0, order.expand(2, 5, 3).mT),
+        "embedded": functional.embedding(order, x[2]),
+        "halved": functional.interpolate(x[None, :1], size=(2, 3), mode="bilinear") > -inf,
     }
 
 
@@ -225,14 +232,14 @@ def test_a_power_that_is_a_whole_number_is_exact():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: x.sum(dtype=torch.bool), "sum.* gives torch.bool"),
-        (lambda x: (x > 0).sum(), "gives torch.int64"),
-        (lambda x: x.int().float(), "gives torch.int32"),
-        (lambda x: x.half().float(), "gives torch.float16"),
+        (lambda x: x.sum(dtype=torch.bool), "`sum`.* gives torch.bool"),
+        (lambda x: x.int() & 3, "gives torch.int32"),
+        (lambda x: x.long() * 2**30, "an integer beyond"),
+        (lambda x: x.half().float(), "works in torch.float16"),
         (lambda x: x.view(torch.bool), "reinterprets bits"),
         (lambda x: x < torch.full((4,), 0.1, dtype=torch.float64), "works in torch.float64"),
         (lambda x: torch.add(x > 0, x > 1, alpha=-1), "an alpha"),
-        (lambda x: torch.arange(4) + 2**30, "result .* is torch.int64"),
+        (lambda x: torch.arange(4) + 2**30, "a result has an integer beyond"),
     ],
 )
 def test_what_float32_cannot_stand_for_is_refused(function, message):

@@ -6,9 +6,13 @@ of different kernels. The task "tile" is to rank a *sweep*, which is one kernel 
 tiles (shapes of the pieces in which it is computed). The rows of one kernel share a `group`.
 """
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
+from surrogatebook.studies.tensor.families import errors_by_reach, family_folds
 from surrogatebook.studies.tensor.paper_networks import (
     PAPER_LAYOUT,
     GraphSage,
@@ -18,13 +22,15 @@ from surrogatebook.studies.tensor.paper_networks import (
 )
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.nn.training import EncodedExamples
+from surrogatelib.tensor.cost.fallback import Opinions
 from surrogatelib.tensor.cost.features import stack_tables
 from surrogatelib.tensor.cost.model import Corrector, CostModel, kernel_examples
 from surrogatelib.tensor.cost.roofline import Roofline
 
 # The paper's methods for each task. A network's loss follows its name, and is "mse" by default.
+# Our formula has five constants for each kind of kernel, and the paper's has one.
 METHODS = {
-    "fusion": ("analytical", "LSTM", "GraphSAGE"),
+    "fusion": ("analytical", "analytical, one constant", "LSTM", "GraphSAGE"),
     "tile": ("analytical", "GraphSAGE, mse", "GraphSAGE, hinge", "GraphSAGE, logistic"),
 }
 
@@ -32,8 +38,17 @@ METHODS = {
 _TYPICAL_LOG_MICROSECONDS = 4.0
 
 
-def train_ours(rows: pd.DataFrame, cpu: str, epochs: int, seed: int = 0) -> CostModel:
-    """Train our cost model on the rows of both tasks together.
+class OurModel(NamedTuple):
+    """Our cost model, with the error of each `reach` in the trials that chose its own."""
+
+    model: CostModel
+    errors_by_reach: pd.Series
+
+
+def train_ours(rows: pd.DataFrame, cpu: str, epochs: int, seed: int = 0) -> OurModel:
+    """Train our cost model, and choose its `reach` on families that it has not learned.
+
+    The trials are the folds of `families.py` and, for the finished model, the validation rows.
 
     Args:
         rows: The rows of a split. The training rows are learned, and the validation rows choose
@@ -42,6 +57,21 @@ def train_ours(rows: pd.DataFrame, cpu: str, epochs: int, seed: int = 0) -> Cost
         epochs: The number of passes over the training rows.
         seed: Fixes the initial weights and the order of the batches.
     """
+    model = train_corrector(rows, cpu, epochs, seed)
+    trials = [_trial(model, rows, "validation")]
+    for fold in family_folds(rows):
+        trials.append(_trial(train_corrector(fold, cpu, epochs, seed), fold, "test"))
+    errors = errors_by_reach(trials)
+    return OurModel(replace(model, reach=float(errors.idxmin())), errors)
+
+
+def _trial(model: CostModel, rows: pd.DataFrame, subset: str) -> tuple[pd.DataFrame, Opinions]:
+    chosen = rows[(rows["task"] == "fusion") & (rows["subset"] == subset)]
+    return chosen, model.opinions(list(chosen["kernel"]))
+
+
+def train_corrector(rows: pd.DataFrame, cpu: str, epochs: int, seed: int = 0) -> CostModel:
+    """Train our network and its formula on both tasks together. The arguments are as above."""
     rows = rows.assign(microseconds=_steady_microseconds(rows))
 
     def examples_of(subset: str) -> Examples:
@@ -87,8 +117,10 @@ def train_and_predict(
     training = rows[rows["subset"] == "train"]
     validation = rows[rows["subset"] == "validation"]
     test = rows[rows["subset"] == "test"]
-    if method == "analytical":
-        return Roofline.fit(training["kernel"], training["microseconds"]).predict(test["kernel"])
+    if method.startswith("analytical"):
+        by_cause = method == "analytical"
+        formula = Roofline.fit(training["kernel"], training["microseconds"], by_cause)
+        return formula.predict(test["kernel"])
 
     network_name, _, loss = method.partition(", ")
     # Every kernel has equally many rows: 1 in the task "fusion", and a sweep's in the task "tile".

@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from surrogatelib.tensor.autotune.default import default_configuration, default_tile
 from surrogatelib.tensor.cost.work import count_work
 from surrogatelib.tensor.ir.fusion import legal_fusions, partition
-from surrogatelib.tensor.ir.graph import Graph, Node, Nodes
-from surrogatelib.tensor.ir.kernels import Kernel, neighbouring_tiles, tile_sizes
+from surrogatelib.tensor.ir.graph import Graph, Nodes
+from surrogatelib.tensor.ir.kernels import Kernel, canonical_node, neighbouring_tiles, tile_sizes
 from surrogatelib.tensor.ir.shapes import Shape
 
 # This is about 10 ms. A slower kernel would take longer to time than to compile.
@@ -52,16 +52,7 @@ def canonical_form(nodes: Nodes) -> Nodes:
 
     Those are taken not to affect its time, so two kernels with one canonical form are duplicates.
     """
-    return tuple(_canonical_node(node) for node in nodes)
-
-
-def _canonical_node(node: Node) -> Node:
-    if node.op == "constant":
-        return node._replace(attributes=())
-    if node.op == "slice":
-        axis, _start, step = node.attributes
-        return node._replace(attributes=(axis, step))
-    return node
+    return tuple(canonical_node(node) for node in nodes)
 
 
 def distinct_kernels(graph: Graph, rng: random.Random) -> list[Nodes]:

@@ -6,12 +6,14 @@ shapes of the pieces in which the kernel may compute its result. The test rows c
 `KernelTimings.split`, and the rows of one kernel share a `group`.
 """
 
-from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from surrogatelib.core.metrics import kendall_tau, mape
+from surrogatelib.tensor.ir.kernels import Kernel
 
 # A kernel that takes this long is "large". The paper reports quicker kernels separately.
 _LARGE_MICROSECONDS = 5
@@ -19,7 +21,7 @@ _LARGE_MICROSECONDS = 5
 _MIN_KERNELS = 5
 
 
-def fusion_scores(test: pd.DataFrame, predicted: Sequence[float]) -> pd.DataFrame:
+def fusion_scores(test: pd.DataFrame, predicted: ArrayLike) -> pd.DataFrame:
     """Score predictions of the times of different kernels.
 
     Args:
@@ -42,7 +44,7 @@ def fusion_scores(test: pd.DataFrame, predicted: Sequence[float]) -> pd.DataFram
     return pd.DataFrame(scores, columns=["program", "large", "kernels", "mape", "tau"])
 
 
-def tile_scores(test: pd.DataFrame, predicted: Sequence[float]) -> pd.DataFrame:
+def tile_scores(test: pd.DataFrame, predicted: ArrayLike) -> pd.DataFrame:
     """Score rankings of tiles.
 
     Args:
@@ -76,5 +78,14 @@ def ranking_scores(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
     }
 
 
-def _with_predictions(test: pd.DataFrame, predicted: Sequence[float]) -> pd.DataFrame:
+def _with_predictions(test: pd.DataFrame, predicted: ArrayLike) -> pd.DataFrame:
     return test.assign(predicted=np.asarray(predicted)).dropna(subset="predicted")
+
+
+def is_chain(kernel: Kernel) -> bool:
+    """Whether each of a kernel's operations reads no other operation than the one before it."""
+    operations = [node_id for node_id, node in enumerate(kernel.nodes) if node.operands]
+    return all(
+        set(kernel.nodes[node_id].operands).intersection(operations) == {previous}
+        for previous, node_id in pairwise(operations)
+    )

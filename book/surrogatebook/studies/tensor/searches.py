@@ -19,19 +19,23 @@ from surrogatelib.tensor.autotune.annealing import anneal
 from surrogatelib.tensor.autotune.cached_model import CachedCostModel
 from surrogatelib.tensor.autotune.default import (
     default_configuration,
-    default_tile,
+    default_kernel,
     with_default_tiles,
 )
-from surrogatelib.tensor.autotune.moves import flip_random_fusion, with_other_fusions
+from surrogatelib.tensor.autotune.moves import (
+    flip_random_fusion,
+    neighbouring_kernels,
+    with_other_fusions,
+    with_other_kernel,
+)
 from surrogatelib.tensor.autotune.search import Improvements, search_with_model
 from surrogatelib.tensor.backend.hardware import HardwareEvaluator, open_hardware
 from surrogatelib.tensor.cost.dataset import read_splits
 from surrogatelib.tensor.ir.fusion import Configuration, kernels_of
 from surrogatelib.tensor.ir.graph import Graph, compact_json
-from surrogatelib.tensor.ir.kernels import neighbouring_tiles
 
 # Raise this when a search changes, so that its cached results are not reused.
-_SEARCH_VERSION = 2
+_SEARCH_VERSION = 3
 # At the start of annealing, a slowdown by this fraction is accepted 37% of the time.
 _TEMPERATURE = 0.003
 # A move is idle if all its kernels have been timed, so that it spends none of the budget. After
@@ -128,7 +132,7 @@ def search_on_hardware(
 def _random_move(
     configuration: Configuration, hardware: HardwareEvaluator, rng: random.Random
 ) -> Configuration:
-    """Change a fusion half of the time, and otherwise the tile of one kernel.
+    """Change a fusion half of the time, and otherwise the tile or the block of one kernel.
 
     That kernel is drawn in proportion to its time, since a slow kernel has more to gain.
     """
@@ -136,9 +140,8 @@ def _random_move(
     kernels = kernels_of(graph, configuration)
     if graph.fusible and rng.random() < 0.5:
         fused = flip_random_fusion(graph, configuration.fused, rng)
-        return with_other_fusions(graph, fused, kernels.values(), default_tile)
+        return with_other_fusions(graph, fused, kernels.values(), default_kernel)
     microseconds = [hardware.kernel_microseconds(kernel) for kernel in kernels.values()]
-    (root,) = rng.choices(list(kernels), weights=microseconds)
-    kernel = kernels[root]
-    tiles = list(neighbouring_tiles(kernel.shape, kernel.tile)) or [kernel.tile]
-    return configuration.with_tile(root, rng.choice(tiles))
+    (kernel,) = rng.choices(list(kernels.values()), weights=microseconds)
+    neighbour = rng.choice(neighbouring_kernels(kernel) or [kernel])
+    return with_other_kernel(configuration, kernels, neighbour)

@@ -33,7 +33,7 @@ def make(name: str) -> tuple[nn.Module, tuple[Tensor, ...]]:
     with torch.random.fork_rng():
         torch.manual_seed(rng.getrandbits(31))
         module, shapes = FAMILIES[family](rng)
-        _randomise_batch_statistics(module)
+        randomise_batch_statistics(module)
         arguments = tuple(torch.randn(shape) for shape in shapes)
     return module.eval(), arguments
 
@@ -44,7 +44,7 @@ def export(name: str) -> torch.export.ExportedProgram:
     return torch.export.export(module, arguments)
 
 
-def _randomise_batch_statistics(module: nn.Module) -> None:
+def randomise_batch_statistics(module: nn.Module) -> None:
     """Give each batch normalisation random running statistics, as if it had been trained.
 
     An untrained one has the mean 0 and the variance 1, and so changes almost nothing.

@@ -143,6 +143,11 @@ def _or(builder: ProgramBuilder, x: Operand, y: Operand) -> TensorValue:
     return _not(builder, both_are_false)
 
 
+def to_truth(builder: ProgramBuilder, x: Operand, *_options: Any) -> TensorValue:
+    """The rule for a conversion to torch.bool."""
+    return builder.elementwise("unequal", x, 0)
+
+
 def add_truths(builder: ProgramBuilder, x: Operand, y: Operand, alpha: Any = 1) -> TensorValue:
     """The rule for `add` on torch.bool, where true plus true is true."""
     if alpha != 1:

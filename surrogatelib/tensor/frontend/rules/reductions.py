@@ -2,7 +2,7 @@
 
 Each function in `RULES` is the *rule* for one operator. It takes the builder of our graph and then
 the operator's own arguments, as `__init__.py` describes. `_options` collects arguments that a rule
-can ignore, such as `keepdim`. An operator with several results gets a list of only the first.
+can ignore, such as `keepdim`. A normalisation gives a list of only its first result.
 """
 
 import math
@@ -14,6 +14,7 @@ import numpy as np
 from surrogatelib.tensor.frontend.rules.elementwise import square
 from surrogatelib.tensor.frontend.rules.shared import Array, Rule, UnsupportedUseError, per_channel
 from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
+from surrogatelib.tensor.ir.graph import MAX_INTEGER
 
 # None stands for all the axes.
 Axes = Sequence[int] | None
@@ -59,13 +60,33 @@ def _minimum(builder: ProgramBuilder, x: TensorValue, axes: Axes, *_options: Any
     return builder.elementwise("neg", builder.reduce("max", negated, axes))
 
 
-# Along an axis, `max` and `min` have a second result, the indices, which is not supported.
+def _argmax(
+    builder: ProgramBuilder, x: TensorValue, axis: int | None = None, *_options: Any
+) -> TensorValue:
+    """Find the position of the first maximum along an axis, or in the flattened array."""
+    if axis is None or not x.shape:
+        x = builder.reshape(x, [math.prod(x.shape)])
+        axis = 0
+    if x.shape[axis] > MAX_INTEGER:
+        raise UnsupportedUseError(f"more than {MAX_INTEGER:,} elements")
+    if x.shape[axis] == 1:
+        return builder.node("copy", [builder.as_value(0)], x.shape)
+    return builder.reduce("argmax", x, [axis])
+
+
+def _argmin(
+    builder: ProgramBuilder, x: TensorValue, axis: int | None = None, *_options: Any
+) -> TensorValue:
+    return _argmax(builder, builder.elementwise("neg", x), axis)
+
+
+# Along an axis, `max` and `min` have a second result, the positions.
 def _max(
     builder: ProgramBuilder, x: TensorValue, axis: int | None = None, *_options: Any
 ) -> TensorValue | list[TensorValue]:
     if axis is None:
         return _maximum(builder, x, None)
-    return [_maximum(builder, x, [axis])]
+    return [_maximum(builder, x, [axis]), _argmax(builder, x, axis)]
 
 
 def _min(
@@ -73,7 +94,14 @@ def _min(
 ) -> TensorValue | list[TensorValue]:
     if axis is None:
         return _minimum(builder, x, None)
-    return [_minimum(builder, x, [axis])]
+    return [_minimum(builder, x, [axis]), _argmin(builder, x, axis)]
+
+
+def _any(
+    builder: ProgramBuilder, x: TensorValue, axes: Axes | int = None, *_options: Any
+) -> TensorValue:
+    is_true = builder.elementwise("unequal", x, 0)
+    return builder.reduce("max", is_true, [axes] if isinstance(axes, int) else axes)
 
 
 def _minus_its_maximum(builder: ProgramBuilder, x: TensorValue, axis: int) -> TensorValue:
@@ -203,6 +231,9 @@ RULES: dict[str, Rule] = {
     "amin": _minimum,
     "max": _max,
     "min": _min,
+    "argmax": _argmax,
+    "argmin": _argmin,
+    "any": _any,
     "_softmax": _softmax,
     "_safe_softmax": _masked_softmax,
     "_log_softmax": _log_softmax,

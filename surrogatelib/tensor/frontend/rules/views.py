@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from surrogatelib.tensor.frontend.rules.shared import Array, Rule, UnsupportedUseError
+from surrogatelib.tensor.frontend.rules.indexing import resize_nearest
+from surrogatelib.tensor.frontend.rules.shared import Array, Rule
 from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
 
 
@@ -119,10 +120,10 @@ def _upsample(
     output_size: Sequence[int],
     scale_factors: Sequence[float] | None,
 ) -> TensorValue:
-    """Nearest-neighbour upsampling of an image of shape (batch, channels, height, width)."""
+    """Nearest-neighbour resizing of an image of shape (batch, channels, height, width)."""
     spatial_factors = scale_factors or np.divide(output_size, x.shape[2:]).tolist()
     if any(factor % 1 for factor in spatial_factors):
-        raise UnsupportedUseError("a factor that is not a whole number")
+        return resize_nearest(builder, x, output_size, scale_factors)
     # The batch and the channels are not upsampled.
     factors = [1, 1] + [int(factor) for factor in spatial_factors]
     shape = np.multiply(x.shape, factors).tolist()

@@ -8,6 +8,7 @@ Images have the shape (batch, channels, height, width).
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,15 @@ from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
 
 # PyTorch takes an option of a window as one number for both axes, or as a list of up to two.
 WindowOption = int | Sequence[int]
+
+
+class _Window(NamedTuple):
+    """The options of a convolution. Each list has a value for the height and one for the width."""
+
+    strides: list[int]
+    padding: list[int]
+    dilations: list[int]
+    groups: int
 
 
 def _linear(builder: ProgramBuilder, x: Array, weight: Array, bias: Array | None) -> TensorValue:
@@ -63,14 +73,6 @@ def _pair(option: WindowOption, default: int = 1) -> list[int]:
     return list(option[:2])
 
 
-def _padded(
-    builder: ProgramBuilder, x: TensorValue, padding: WindowOption, fill: float = 0.0
-) -> TensorValue:
-    """Pad an image equally on both sides of each of its last two axes."""
-    widths = [(width, width) for width in _pair(padding, default=0)]
-    return builder.pad(x, widths, fill)
-
-
 def _output_length(length: int, window: int, stride: int, dilation: int = 1) -> int:
     """Count the places in which a window fits along an axis of this length."""
     reach = (window - 1) * dilation + 1
@@ -92,7 +94,7 @@ def _convolution(
     padding: Sequence[int],
     dilation: Sequence[int],
     transposed: bool,
-    _output_padding: Sequence[int],
+    output_padding: Sequence[int],
     groups: int,
 ) -> TensorValue:
     """Translate a convolution in one or two dimensions.
@@ -101,8 +103,6 @@ def _convolution(
     and the bias are nodes of their own.
     """
     image = builder.as_value(x)
-    if transposed:
-        raise UnsupportedUseError("transposed=True")
     dimensions = len(image.shape) - 2
     if dimensions > 2:
         raise UnsupportedUseError("three dimensions")
@@ -112,27 +112,119 @@ def _convolution(
         stride = [1, *stride]
         padding = [0, *padding]
         dilation = [1, *dilation]
+        output_padding = [0, output_padding[0]]
 
-    strides = _pair(stride)
-    dilations = _pair(dilation)
-    filters = builder.as_value(weight)
-    image = _padded(builder, image, padding)
-    height = _output_length(image.shape[2], filters.shape[2], strides[0], dilations[0])
-    width = _output_length(image.shape[3], filters.shape[3], strides[1], dilations[1])
-    shape = (image.shape[0], filters.shape[0], height, width)
-    result = builder.node("conv", [image, filters], shape, [*strides, *dilations, groups])
+    window = _Window(_pair(stride), _pair(padding, default=0), _pair(dilation), groups)
+    if transposed:
+        result = _transposed_convolution(builder, image, weight, window, _pair(output_padding, 0))
+    else:
+        padded = builder.pad(image, [(width, width) for width in window.padding])
+        result = _convolve(builder, padded, weight, window)
     return per_channel(builder, "add", result, bias)
 
 
+def _convolve(
+    builder: ProgramBuilder, image: TensorValue, weight: Array, window: _Window
+) -> TensorValue:
+    """Add the `conv` node for an image that is already padded."""
+    filters = builder.as_value(weight)
+    strides, _padding, dilations, groups = window
+    height = _output_length(image.shape[2], filters.shape[2], strides[0], dilations[0])
+    width = _output_length(image.shape[3], filters.shape[3], strides[1], dilations[1])
+    shape = (image.shape[0], filters.shape[0], height, width)
+    return builder.node("conv", [image, filters], shape, [*strides, *dilations, groups])
+
+
+def _transposed_convolution(
+    builder: ProgramBuilder,
+    image: TensorValue,
+    weight: Array,
+    window: _Window,
+    output_padding: list[int],
+) -> TensorValue:
+    """Translate a transposed convolution as a sub-pixel convolution (Shi et al., 2016).
+
+    With a stride of s, the pixels of the result fall into s² *phases*, by the remainders of their
+    coordinates. Each phase is an ordinary convolution, with every s-th weight. One convolution
+    computes all the phases as its channels, and a pixel shuffle interleaves them.
+    """
+    if isinstance(weight, TensorValue):
+        raise UnsupportedUseError("weights that are computed from the inputs")
+    filters = _filters_of_phases(weight, window)
+    overlaps = [(taps - 1, taps - 1) for taps in filters.shape[2:]]
+    unstrided = _Window(strides=[1, 1], padding=[0, 0], dilations=[1, 1], groups=window.groups)
+    phases = _convolve(builder, builder.pad(image, overlaps), filters, unstrided)
+    shuffled = _pixel_shuffle(builder, phases, window)
+
+    # The padding of a transposed convolution crops its result.
+    widths = []
+    for axis in range(2):
+        reach = (weight.shape[2 + axis] - 1) * window.dilations[axis] + 1
+        length = (image.shape[2 + axis] - 1) * window.strides[axis] + reach + output_padding[axis]
+        crop = window.padding[axis]
+        widths.append((-crop, length - crop - shuffled.shape[2 + axis]))
+    return builder.pad(shuffled, widths)
+
+
+def _filters_of_phases(weight: np.ndarray, window: _Window) -> np.ndarray:
+    """Deal out a transposed convolution's weights, of shape (inputs, outputs, down, across).
+
+    Returns:
+        The weights of an ordinary convolution. Its output channels are ordered by group, then by
+        phase, and then by the channel within the group. A phase that lacks a weight gets a zero.
+    """
+    inputs, outputs, down, across = weight.shape
+    stride_down, stride_across = window.strides
+    step_down, step_across = window.dilations
+    taps_down = (down - 1) * step_down // stride_down + 1
+    taps_across = (across - 1) * step_across // stride_across + 1
+    dilated = np.zeros((inputs, outputs, taps_down * stride_down, taps_across * stride_across))
+    dilated[:, :, ::step_down, ::step_across][:, :, :down, :across] = weight
+
+    split = dilated.reshape(
+        window.groups, -1, outputs, taps_down, stride_down, taps_across, stride_across
+    )
+    # The order becomes: group, the two phases, output, input, and the two taps, which are reversed.
+    by_phase = split.transpose(0, 4, 6, 2, 1, 3, 5)[..., ::-1, ::-1]
+    return by_phase.reshape(-1, inputs // window.groups, taps_down, taps_across)
+
+
+def _pixel_shuffle(builder: ProgramBuilder, phases: TensorValue, window: _Window) -> TensorValue:
+    """Turn the channels of `_filters_of_phases` into an image that is larger by the strides.
+
+    It works with the channels last, so that in that layout it moves whole vectors.
+    """
+    batch, channels, height, width = phases.shape
+    down, across = window.strides
+    outputs = channels // (down * across)
+    pixels = builder.permute(phases, (0, 2, 3, 1))
+    split_shape = (batch * height, width, window.groups, down, across, outputs // window.groups)
+    interleaved = builder.permute(builder.reshape(pixels, split_shape), (0, 3, 1, 4, 2, 5))
+    merged = builder.reshape(interleaved, (batch, height * down, width * across, outputs))
+    return builder.permute(merged, (0, 3, 1, 2))
+
+
 def _pool(
-    builder: ProgramBuilder, op: str, image: TensorValue, window: WindowOption, stride: WindowOption
+    builder: ProgramBuilder, op: str, image: TensorValue, window: list[int], strides: list[int]
 ) -> TensorValue:
     """A "max_pool" or a "sum_pool" of an image that is already padded."""
-    window = _pair(window)
-    strides = _pair(stride or window)  # with no stride, the windows lie side by side
     height = _output_length(image.shape[-2], window[0], strides[0])
     width = _output_length(image.shape[-1], window[1], strides[1])
     return builder.node(op, [image], (*image.shape[:-2], height, width), [*window, *strides])
+
+
+def _pooling_borders(
+    x: TensorValue, window: list[int], strides: list[int], padding: list[int], ceil_mode: bool
+) -> list[tuple[int, int]]:
+    """The padding before and after each axis. With `ceil_mode`, a last window may overhang it."""
+    borders = []
+    for length, size, stride, width in zip(x.shape[-2:], window, strides, padding, strict=True):
+        overhang = -(length + 2 * width - size) % stride if ceil_mode else 0
+        last_start = length + 2 * width + overhang - size
+        if last_start >= width + length:  # PyTorch drops a window that starts past the image.
+            overhang = 0
+        borders.append((width, width + overhang))
+    return borders
 
 
 def _max_pool(
@@ -144,10 +236,12 @@ def _max_pool(
     dilation: WindowOption,
     ceil_mode: bool,
 ) -> list[TensorValue]:
-    if max(_pair(dilation)) > 1 or ceil_mode:
-        raise UnsupportedUseError("dilation or ceil_mode")
-    image = _padded(builder, x, padding, fill=-math.inf)
-    return [_pool(builder, "max_pool", image, window, stride)]
+    if max(_pair(dilation)) > 1:
+        raise UnsupportedUseError("dilation")
+    sizes = _pair(window)
+    strides = _pair(stride or window)  # with no stride, the windows lie side by side
+    borders = _pooling_borders(x, sizes, strides, _pair(padding, default=0), ceil_mode)
+    return [_pool(builder, "max_pool", builder.pad(x, borders, -math.inf), sizes, strides)]
 
 
 def _average_pool(
@@ -160,11 +254,23 @@ def _average_pool(
     count_include_pad: bool = True,
     divisor: int | None = None,
 ) -> TensorValue:
-    is_padded = any(_pair(padding, default=0))
-    if ceil_mode or (is_padded and not count_include_pad):
-        raise UnsupportedUseError("ceil_mode=True or count_include_pad=False")
-    total = _pool(builder, "sum_pool", _padded(builder, x, padding), window, stride)
-    return builder.elementwise("average", total, divisor or math.prod(_pair(window)))
+    sizes = _pair(window)
+    strides = _pair(stride or window)
+    borders = _pooling_borders(x, sizes, strides, _pair(padding, default=0), ceil_mode)
+    total = _pool(builder, "sum_pool", builder.pad(x, borders), sizes, strides)
+    if divisor:
+        return builder.elementwise("average", total, divisor)
+
+    # A window at an edge may have fewer terms that count. An overhang never counts.
+    counts_by_axis = []
+    for axis, (width, _after) in zip((-2, -1), borders, strict=True):
+        starts = np.arange(total.shape[axis]) * strides[axis] - width
+        margin = width if count_include_pad else 0
+        ends = np.minimum(starts + sizes[axis], x.shape[axis] + margin)
+        counts_by_axis.append(ends - np.maximum(starts, -margin))
+    counts = np.outer(*counts_by_axis)
+    all_are_equal = counts.min() == counts.max()
+    return builder.elementwise("average", total, counts[0, 0] if all_are_equal else counts)
 
 
 def _adaptive_average_pool(

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from surrogatebook.studies.tensor.comparison import train_and_predict
+from surrogatebook.studies.tensor.families import family_folds, family_of
 from surrogatebook.studies.tensor.paper_networks import (
     LOSSES,
     PAPER_LAYOUT,
@@ -70,3 +71,15 @@ def test_each_network_can_fit_a_few_kernels(method, rows):
 def test_rankings_by_hand():
     scores = ranking_scores(np.arange(6.0), np.array([15.0, 12, 20, 30, 40, 10]))
     assert scores == pytest.approx({"tau": 3 / 15, "top1": 0.5, "top5": 0.2})
+
+
+def test_each_training_family_is_held_out_once_and_no_test_program_takes_part(rows):
+    test_programs = set(rows.program[rows.subset == "test"])
+    held_out = []
+    for fold in family_folds(rows):
+        families = fold.program.map(family_of)
+        unseen = set(families[fold.subset == "test"])
+        assert unseen.isdisjoint(families[fold.subset != "test"])
+        assert test_programs.isdisjoint(fold.program)
+        held_out += unseen
+    assert sorted(held_out) == sorted(set(rows.program.map(family_of)))

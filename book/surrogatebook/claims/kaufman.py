@@ -24,9 +24,19 @@ def _median_error() -> Estimate:
     return bootstrap(np.median, _errors("random")["GraphSAGE"], unit="test programs")
 
 
-def _error_over_graphsage(method: str, split: str) -> Estimate:
+def _lstm_over_graphsage() -> Estimate:
+    """On the random split, with each program's error averaged over the paired seeds."""
+    runs = read_record("cost-model")["shapes"].loc["all"]
+    return _over_graphsage(runs.pivot_table("mape", "program", "method"), "LSTM")
+
+
+def _formula_over_graphsage(split: str) -> Estimate:
+    """With the paper's formula, which has one constant for each kind of kernel."""
+    return _over_graphsage(_errors(split), "analytical, one constant")
+
+
+def _over_graphsage(errors: pd.DataFrame, method: str) -> Estimate:
     """The ratio of two medians over programs, as the paper takes it."""
-    errors = _errors(split)
     return bootstrap(
         lambda rival, graphsage: np.median(rival) / np.median(graphsage),
         errors[method],
@@ -67,7 +77,10 @@ _cost_model_claim = partial(
     Claim,
     paper=KAUFMAN,
     chapter="cost-model",
-    differences="Halide on one CPU thread; 20,000 timings a task; one seed, and no tuning.",
+    differences=(
+        "Halide on one CPU thread; 20,000 timings a task; no tuning; one seed, or three for the "
+        "LSTM's claim."
+    ),
 )
 _autotuning_claim = partial(
     Claim,
@@ -98,7 +111,7 @@ CLAIMS = (
         statement="The LSTM's error over GraphSAGE's",
         published="1.91×",
         expectation=Ratio(1.91),
-        measure=partial(_error_over_graphsage, "LSTM", "random"),
+        measure=_lstm_over_graphsage,
         form="{:.2f}×",
         remark=(
             "Our kernels are mostly chains, whose order says nearly all that their edges do. A "
@@ -110,7 +123,7 @@ CLAIMS = (
         statement="The analytical model's error over GraphSAGE's",
         published="1.72×",
         expectation=Ratio(1.72),
-        measure=partial(_error_over_graphsage, "analytical", "random"),
+        measure=partial(_formula_over_graphsage, "random"),
         form="{:.2f}×",
         remark=(
             "Our formula has 30 fitted constants, where the paper's has one for each kind of "
@@ -122,7 +135,7 @@ CLAIMS = (
         statement="The analytical model's error over GraphSAGE's, on dissimilar programs",
         published="0.40×",
         expectation=Ratio(0.40),
-        measure=partial(_error_over_graphsage, "analytical", "dissimilar"),
+        measure=partial(_formula_over_graphsage, "dissimilar"),
         form="{:.2f}×",
     ),
     _cost_model_claim(

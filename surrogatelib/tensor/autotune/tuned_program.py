@@ -148,7 +148,10 @@ def _as_argument(array: Any, dtype: str, number: int) -> np.ndarray:
     # A NumPy array is tested for first, since the test for a protocol takes some microseconds.
     if not isinstance(array, np.ndarray) and isinstance(array, _Detachable):
         array = array.detach()
-    floats = np.asarray(array, np.float32)
+    try:
+        floats = np.asarray(array, np.float32)
+    except (TypeError, ValueError):
+        raise UserError(f"argument {number} is no array of numbers") from None
     if dtype == "float32":
         return floats
     low, high = integer_range(dtype)

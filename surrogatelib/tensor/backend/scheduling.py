@@ -130,6 +130,7 @@ def _vectorise(stage: StageFunctions, kernel: Kernel, node: Node, region: Shape)
         return
     block = register_block(node, region, kernel.block, register_budget())
     # Each block must start where a panel does. `lowering.py` has seen to that for the result.
+    # No block passes the last panel, though Halide's own bounds are too loose to prove it.
     if node.has_packed_weights and node is not kernel.nodes[-1]:
         stage.result.align_bounds(loops[block.axis], block.width)
     innermost_loop = _cut_into_blocks(stage.result, loops, block, node.has_packed_weights)

@@ -21,6 +21,10 @@ from surrogatelib.tensor.backend.memory import plan_memory
 from surrogatelib.tensor.exporting.driver import Driver
 
 _SUFFIXES = (".o", ".h")
+# The header is for C++ too, whose likeliest keywords these are.
+_TAKEN_NAMES = re.compile(
+    r"class|new|delete|template|this|try|public|private|export|halide_.*|.*_t"
+)
 
 
 def export(program: TunedProgram | str | Path, name: str | Path) -> tuple[Path, Path]:
@@ -41,6 +45,8 @@ def export(program: TunedProgram | str | Path, name: str | Path) -> tuple[Path, 
     stem = re.sub(r"\.[oh]$", "", Path(name).name)
     function_name = re.sub(r"[-. ]", "_", stem)
     check_c_name(function_name)
+    if _TAKEN_NAMES.fullmatch(function_name):
+        raise UserError(f"{function_name!r} already has a meaning in C++, or in the exported code")
     object_path, header_path = (Path(name).with_name(stem + suffix) for suffix in _SUFFIXES)
     for path in (object_path, header_path):
         check_sealed(path, c_checksum, "`tensor export`, or has been edited")

@@ -83,7 +83,13 @@ class PyTorchReference:
         largest_values = []
         unstable_cases = []
         for case in self.cases:
-            results = tree_leaves(program(*case.arguments))
+            try:
+                results = tree_leaves(program(*case.arguments))
+            except UserError:
+                # A range check may refuse random inputs, as when they turn NaN into an integer.
+                if case is self.cases[0]:
+                    raise
+                continue
             differences = _differences(results, case.expected)
             self._check_elements(case, results, differences)
             if any(map(_differs_widely, differences, case.expected)):
@@ -154,16 +160,26 @@ def run_reference(
     module = exported.module()
     example = [tensor.detach().numpy() for tensor in tree_leaves(exported.example_inputs or ())]
     cases = []
-    for name, arguments in _argument_sets(example, program):
+
+    def run(arguments: Arrays) -> Arrays | None:
         tensors = [torch.tensor(argument) for argument in arguments]
         positional, keywords = tree_unflatten(tensors, exported.call_spec.in_spec)
         try:
             with torch.no_grad():
-                expected = _as_arrays(module(*positional, **keywords))
-        # A model may assert something of its arguments that a random set fails. Skip that set.
+                return _as_arrays(module(*positional, **keywords))
+        # A model may require something of its arguments that a random set fails.
         except (RuntimeError, AssertionError, IndexError):
-            continue
-        cases.append(ReferenceCase(name, arguments, expected))
+            return None
+
+    for name, arguments in _argument_sets(example, program):
+        expected = run(arguments)
+        if expected is None and example:
+            # Each index may have a range of its own, so try again with the example's integers.
+            pairs = zip(arguments, example, strict=True)
+            arguments = [drawn if drawn.dtype == np.float32 else seen for drawn, seen in pairs]
+            expected = run(arguments)
+        if expected is not None:
+            cases.append(ReferenceCase(name, arguments, expected))
     if not cases or _has_result_that_is_always_nan(cases):
         raise UserError(
             "it cannot be checked, since PyTorch gives no number on its example or on random "

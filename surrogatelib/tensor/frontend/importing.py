@@ -9,7 +9,6 @@ This is the first step of both `predict` and `tune`. It has two parts:
 Translation goes on past what it cannot handle, so that one refusal names every obstacle.
 """
 
-import warnings
 from typing import Any
 
 import torch
@@ -17,7 +16,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
 from surrogatelib.core.errors import UserError
-from surrogatelib.tensor.frontend.loading import UNNAMED, prefix_errors
+from surrogatelib.tensor.frontend.loading import UNNAMED, cause_of, prefix_errors, silenced
 from surrogatelib.tensor.frontend.obstacles import Obstacles
 from surrogatelib.tensor.frontend.operators import (
     SUPPORTED_DTYPES,
@@ -28,11 +27,10 @@ from surrogatelib.tensor.frontend.operators import (
     tensors_to_numpy,
 )
 from surrogatelib.tensor.frontend.recurrent import RECURRENT_OPERATORS, unrolled_operations
-from surrogatelib.tensor.ir.graph import MAX_INTEGER, MAX_NODES, Graph, TensorProgram
+from surrogatelib.tensor.ir.graph import MAX_AXES, MAX_INTEGER, MAX_NODES, Graph, TensorProgram
 
 # This limit is on all of a program's tensors together, and amounts to 1 GB of float32.
 MAX_ELEMENTS = 2**28
-MAX_AXES = 6
 # PyTorch would take too long to decompose a program with more calls than this.
 _MAX_CALLS = 2 * MAX_NODES
 
@@ -74,8 +72,13 @@ def decompose(exported: ExportedProgram) -> ExportedProgram:
     decompositions = torch.export.default_decompositions()
     for operator in kept_whole:
         decompositions.pop(operator, None)
-    with warnings.catch_warnings(action="ignore"):
-        return exported.run_decompositions(decompositions)
+    try:
+        with silenced():
+            return exported.run_decompositions(decompositions)
+    except Exception as error:
+        raise UserError(
+            f"PyTorch cannot rewrite it in its core operators ({cause_of(error)})"
+        ) from None
 
 
 def translate(decomposed: ExportedProgram) -> TensorProgram:
@@ -132,6 +135,8 @@ def _check_argument(node: torch.fx.Node, obstacles: Obstacles) -> None:
         obstacles.add(f"the input {node.name} is no tensor; make it one, or fix it in the model")
     elif example.dtype not in SUPPORTED_DTYPES:
         obstacles.add(f"the input {node.name} is {example.dtype}; floats must be torch.float32")
+    elif not is_dynamic(node) and example.numel() == 0:
+        obstacles.add(f"the input {node.name} is empty; export the model without it")
     if example is not None and is_dynamic(node):
         axis = next(axis for axis, size in enumerate(example.shape) if not isinstance(size, int))
         obstacles.add(
@@ -168,5 +173,7 @@ def _check_size(graph: Graph, obstacles: Obstacles) -> None:
             f"all its tensors; the limits are {MAX_NODES:,} and {MAX_ELEMENTS:,}"
         )
     for node in graph.nodes:
-        if node.size == 0 or len(node.shape) > MAX_AXES:
-            obstacles.add(f"a tensor is empty or has more than {MAX_AXES} axes", str(node.shape))
+        if node.size == 0:
+            obstacles.add(f"it computes with an empty tensor, of shape {node.shape}")
+        elif len(node.shape) > MAX_AXES:
+            obstacles.add(f"a tensor of shape {node.shape} has more than {MAX_AXES} axes")

@@ -52,6 +52,12 @@ def prefix_errors(name: str) -> Iterator[None]:
         raise type(error)(f"{name}: {error}") from None
 
 
+def cause_of(error: Exception) -> str:
+    """The beginning of one of PyTorch's errors, to quote in a message."""
+    first_line = str(error).partition("\n")[0]
+    return first_line[:_MAX_CAUSE_CHARACTERS]
+
+
 def _read_file(path: Path) -> ExportedProgram:
     """Open a file that `torch.export.save` wrote. PyTorch may run code that the file holds."""
     if path.is_dir():
@@ -64,8 +70,7 @@ def _read_file(path: Path) -> ExportedProgram:
         with silenced(), path.open("rb") as file:
             return torch.export.load(file)
     except Exception as error:
-        first_line = str(error).partition("\n")[0]
-        cause = first_line[:_MAX_CAUSE_CHARACTERS]
+        cause = cause_of(error)
         raise UserError(f"{path}: PyTorch cannot load it ({cause}); {_HOW_TO_EXPORT}") from None
 
 

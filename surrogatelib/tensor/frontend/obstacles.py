@@ -14,7 +14,14 @@ from surrogatelib.core.errors import UserError
 # A message names at most this many of the places that share an obstacle.
 _MAX_PLACES = 3
 _FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+)')
-_PYTHON_OPERATORS = {"__getitem__": "indexing", "__setitem__": "assignment to an index"}
+_PYTHON_OPERATORS = {
+    "__getitem__": "indexing",
+    "__setitem__": "assignment to an index",
+    "__floordiv__": "//",
+    "__and__": "&",
+    "__or__": "|",
+    "__xor__": "^",
+}
 # PyTorch writes `torch.fft.rfft` as "fft_rfft".
 _SUBMODULE = re.compile(r"^(fft|linalg|special)_")
 
@@ -57,7 +64,8 @@ def written_place(call: torch.fx.Node) -> str:
         parts.append(f"{qualified_class.rpartition('.')[2]} {path}".strip())
     for frame in reversed(list(_FRAME.finditer(call.meta.get("stack_trace") or ""))):
         file = Path(frame["file"])
-        if "torch" not in file.parts:
+        is_generated = file.name.startswith("<eval_with_key>")
+        if "torch" not in file.parts and not is_generated:
             parts.append(f"{file.name} line {frame['line']}")
             break
     return ", ".join(parts)

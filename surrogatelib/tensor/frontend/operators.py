@@ -25,7 +25,7 @@ from surrogatelib.tensor.frontend.rules import (
 )
 from surrogatelib.tensor.frontend.rules.shared import Rule, UnsupportedUseError
 from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
-from surrogatelib.tensor.ir.graph import MAX_INTEGER, MAX_NODES
+from surrogatelib.tensor.ir.graph import MAX_AXES, MAX_INTEGER, MAX_NODES
 
 # Our graph holds an integer as the float that equals it, and a boolean as the float 1 or 0.
 _INTEGER_DTYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
@@ -38,18 +38,19 @@ RULES: dict[str, Rule] = (
 # These operators only move or choose elements. So their rules work for any type.
 _MOVING = """view _unsafe_view squeeze unsqueeze clone alias detach expand repeat permute slice
     select split_with_sizes cat embedding index index_select gather flip where maximum minimum amax
-    amin max min"""
+    amin max min slice_scatter"""
 # These give only ones and zeros, if they are given those.
 _LOGICAL = """lt gt le ge eq ne logical_not bitwise_not logical_and bitwise_and logical_or
-    bitwise_or mul any"""
+    bitwise_or logical_xor bitwise_xor mul any"""
 # These give only integers that they were given, or positions.
-_CHOOSING = "clamp hardtanh relu full_like constant_pad_nd argmax argmin"
+_CHOOSING = "relu argmax argmin"
 
 # The rules for an operator whose result is torch.bool.
 _BOOLEAN_RULES: dict[str, Rule] = {name: RULES[name] for name in f"{_MOVING} {_LOGICAL}".split()}
 _BOOLEAN_RULES |= {
     "add": elementwise.add_truths,
     "_to_copy": elementwise.to_truth,
+    "copy": elementwise.assign_truth,
     "full_like": views.full_like_truth,
     "constant_pad_nd": views.pad_truth,
 }
@@ -57,12 +58,16 @@ _BOOLEAN_RULES |= {
 _INTEGER_RULES: dict[str, Rule] = {name: RULES[name] for name in f"{_MOVING} {_CHOOSING}".split()}
 
 _COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-# A large number is harmless as one of these operators' bounds.
-_BOUNDED = ("slice", "clamp")
+# A large number is harmless as one of these operators' bounds. What `clamp` gives is checked.
+_BOUNDED = ("slice", "slice_scatter", "clamp")
 
 
 class _ObstacleError(Exception):
     """A call cannot be translated. The message goes on from the name of its function."""
+
+
+class _FollowsFromObstacleError(Exception):
+    """A call cannot be translated only because of an obstacle that has been noted already."""
 
 
 class _OtherFloatError(Exception):
@@ -105,9 +110,10 @@ class Translator:
             reason = f"it works in {error}; floats must be torch.float32"
             self._obstacles.add(reason, written_place(call))
         except _ObstacleError as error:
-            if str(error):  # Otherwise it only follows from an obstacle that has been noted.
-                culprit = call.all_input_nodes[0] if call.target is operator.getitem else call
-                self._obstacles.add(f"`{written_name(culprit)}` {error}", written_place(culprit))
+            culprit = call.all_input_nodes[0] if call.target is operator.getitem else call
+            self._obstacles.add(f"`{written_name(culprit)}` {error}", written_place(culprit))
+        except _FollowsFromObstacleError:
+            pass
         self.translated[call] = self._stand_in(call)
 
     def _stand_in(self, node: torch.fx.Node) -> Any:
@@ -133,10 +139,13 @@ class Translator:
             result = results[index]
         elif not isinstance(target, OpOverload):
             # Arithmetic on a dynamic size follows from that size, and a subgraph from its caller.
-            gives_tensors = bool(_examples(call))
-            raise _ObstacleError("is not supported" if gives_tensors else "")
+            raise (
+                _ObstacleError("is not supported") if _examples(call) else _FollowsFromObstacleError
+            )
         elif operator_name(target).startswith(("_assert", "sym_")):
             return self._stand_in(call) if is_dynamic(call) else None
+        elif _is_empty(call):  # It has no values that could depend on the inputs.
+            return torch.empty(example_of(call).shape, dtype=example_of(call).dtype)
         elif any(_depends_on_inputs(self.translated[node]) for node in call.all_input_nodes):
             result = self._apply_rule(call, _in_schema_order(target, arguments, keywords))
         elif torch.Tag.nondeterministic_seeded in target.tags:
@@ -152,6 +161,8 @@ class Translator:
 
     def _apply_rule(self, call: torch.fx.Node, arguments: list[Any]) -> Any:
         rule = _rule_for(call)
+        if operator_name(call.target) in _COMPARISONS:
+            arguments = [_as_compared(argument, _working_dtype(call)) for argument in arguments]
         if _examples(call)[0].dtype in _INTEGER_DTYPES:
             _check_integers_are_exact(call, arguments)
         place = written_place(call)
@@ -203,6 +214,10 @@ def _examples(node: torch.fx.Node) -> list[torch.Tensor]:
     return [leaf for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, torch.Tensor)]
 
 
+def _is_empty(node: torch.fx.Node) -> bool:
+    return example_of(node) is not None and not is_dynamic(node) and 0 in example_of(node).shape
+
+
 def _depends_on_inputs(translation: Any) -> bool:
     if isinstance(translation, list):
         return any(_depends_on_inputs(item) for item in translation)
@@ -226,21 +241,26 @@ def _rule_for(call: torch.fx.Node) -> Rule:
             f"{MAX_NODES:,}; export a shorter sequence"
         )
     reads_dynamic_size = any(map(is_dynamic, call.all_input_nodes))
+    if name == "_local_scalar_dense":
+        raise _ObstacleError("makes a Python number of a tensor; keep it a tensor, with an axis")
     if is_dynamic(call) and not reads_dynamic_size:
-        raise _ObstacleError("gives a dynamic size, which depends on values; shapes must be fixed")
+        raise _ObstacleError("gives a dynamic size, as a mask does; every shape must be fixed")
     if reads_dynamic_size and not any(map(_examples, call.all_input_nodes)):
-        raise _ObstacleError
+        raise _FollowsFromObstacleError
     if name not in RULES and name not in integers.NAMES:
         raise _ObstacleError("is not supported")
     if reads_dynamic_size:
-        raise _ObstacleError
+        raise _FollowsFromObstacleError
     if call.target is torch.ops.aten.view.dtype:
         raise _ObstacleError("reinterprets bits, which is not supported")
     if name == "index" and _has_mask_for_index(call):
         raise _ObstacleError("is not supported with a mask")
-    _check_floats_are_float32(call, name)
+    if _working_dtype(call) not in SUPPORTED_DTYPES:
+        raise _OtherFloatError(_working_dtype(call))
 
     example = _examples(call)[0]
+    if example.dim() > MAX_AXES:
+        raise _ObstacleError(f"gives a tensor of more than {MAX_AXES} axes")
     if example.dtype == torch.bool:
         rules = _BOOLEAN_RULES
     elif example.dtype in _INTEGER_DTYPES:
@@ -257,14 +277,20 @@ def _has_mask_for_index(call: Any) -> bool:
     return any(index.dtype in (torch.bool, torch.uint8) for index in indices)
 
 
-def _check_floats_are_float32(call: torch.fx.Node, name: str) -> None:
-    """Refuse a call that works in another type of float, even if a bool result hides that."""
-    dtype = _examples(call)[0].dtype
+def _working_dtype(call: torch.fx.Node) -> torch.dtype:
+    """The type that a call works in. That is its result's, unless the result is a truth value."""
+    name = operator_name(call.target)
     if name in _COMPARISONS or name.startswith("logical_"):
         operands: Any = torch.fx.node.map_arg(call.args, lambda operand: operand.meta["val"])
-        dtype = torch.result_type(operands[0], operands[-1])
-    if dtype not in SUPPORTED_DTYPES:
-        raise _OtherFloatError(dtype)
+        return torch.result_type(operands[0], operands[-1])
+    return _examples(call)[0].dtype
+
+
+def _as_compared(operand: Any, dtype: torch.dtype) -> Any:
+    """Convert a constant to the integer type of a comparison, in which -1 may become 255."""
+    if dtype in _INTEGER_DTYPES and not isinstance(operand, TensorValue):
+        return torch.as_tensor(operand).to(dtype)
+    return operand
 
 
 def _check_integers_are_exact(call: torch.fx.Node, arguments: list[Any]) -> None:

@@ -78,6 +78,7 @@ PACKED = "packed"
 MAX_INTEGER = 2**24 - 1
 # The search for fusions would take too long on a larger graph.
 MAX_NODES = 2000
+MAX_AXES = 6
 
 
 class Node(NamedTuple):

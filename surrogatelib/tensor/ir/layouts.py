@@ -13,6 +13,7 @@ convolution to the next, through every operation that allows it.
 from dataclasses import replace
 from typing import NamedTuple
 
+from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
 from surrogatelib.tensor.ir.graph import (
     CHANNELS_LAST,
@@ -61,6 +62,8 @@ def laid_out(program: TensorProgram, layout: str) -> TensorProgram:
         A program with the same arguments and results. Its graph equals that of an earlier layout
         if the program has nothing that this layout would change.
     """
+    if layout not in LAYOUTS:
+        raise UserError(f"there is no layout {layout!r}; {suggest(layout, LAYOUTS)}")
     return _Rewriter(program, layout).rewrite()
 
 

@@ -132,6 +132,20 @@ def test_token_ids_that_were_all_zero_in_the_example_are_tuned_saved_and_checked
         tuned([0, 1, 2, 3, 50, 5], keep)
 
 
+def test_a_model_that_takes_only_some_inputs_is_still_checked_on_random_ones(monkeypatch):
+    tables = torch.randn(100), torch.randn(3)
+
+    def priced(categories, x):
+        bucket = x.log().long().clamp(0, 2)  # a negative x has no integer logarithm
+        return tables[0][categories[0]] + tables[1][categories[1]] + tables[1][bucket] + x.expm1()
+
+    exported = export(priced, torch.tensor([[99] * 8, [2] * 8]), torch.ones(8))
+    assert tensor.tune(exported).difference < 1e-6
+    monkeypatch.setitem(operators.RULES, "expm1", lambda b, x: b.elementwise("mul", x, np.e - 1))
+    with pytest.raises(MismatchError):
+        tensor.tune(exported)
+
+
 def test_predict_names_an_argument_that_is_never_read(caplog):
     tensor.predict(export(lambda a, b: a + 1, torch.ones(5), torch.ones(5)))
     warnings = [record.args[0] for record in caplog.records if record.name == "surrogatelib"]

@@ -132,7 +132,7 @@ def resizing(x):
         resize(x, size=(9, 4), mode="bilinear", align_corners=True),
         resize(x, size=(3, 20), mode="bilinear"),
         resize(x, size=(7, 5)),
-        resize(x, scale_factor=1.5),
+        resize(x, scale_factor=2.1),
         functional.pad(x, (2, 1, 0, 3), mode="reflect").flip(1, 3),
         functional.pad(x, (1, 4, 2, 0), mode="replicate").roll(2, -1),
     )
@@ -191,6 +191,8 @@ def test_the_zoo_is_what_was_shipped():
         (Function(lambda x: x + 1), torch.ones(4).double(), "torch.float64"),
         (nn.Sequential(nn.Conv3d(1, 1, 1)), torch.ones(1, 1, 2, 2, 2), "`conv3d`.*at Conv3d 0"),
         (nn.LSTM(2, 2), torch.ones(150, 1, 2), "`lstm` unrolls to about 2,550 operations"),
+        (Function(lambda x: x[x.argmax()]), torch.ones(4), "makes a Python number"),
+        (Function(lambda x: x.sum()), torch.ones(0, 4), "the input .* is empty"),
         (nn.ReLU(inplace=True), torch.ones(4), "an input in place"),
         (nn.BatchNorm1d(4), torch.ones(2, 4), r"model\.eval"),
         (Function(lambda x: x + torch.rand(4)), torch.ones(4), "is random"),

@@ -36,6 +36,7 @@ def integers(n, keep, x):
         1 / (x * 0.3).int().float(),
         torch.where(keep & n.bool(), n, -n).amax(1),
         functional.one_hot(n.abs(), 9),
+        torch.full_like(n, 2.5) * 1.0 + (n.abs().to(torch.uint8) > -252),
         TABLE[n] * n.float().mean(),
         TABLE[n, :, keep.long()],
         x[torch.arange(2)[:, None], n % 4],

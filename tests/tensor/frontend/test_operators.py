@@ -85,6 +85,7 @@ def exact(x, y):
         "tests": (x == inf) + 2.0 * y.isfinite() + 4.0 * (x >= -inf),
         "nan constant": torch.where(x > y, nan, x).masked_fill(y == 1, -inf),
         "logic": x.logical_and(y) + 2.0 * x.logical_or(y) + 4.0 * x.logical_not(),
+        "xor": ((x > 0) ^ (y > 0)) + 2.0 * x.logical_xor(y),
         "bitwise": ~(x > 0) & (y > 0) | (x < -1),
         "sum of truths": ((x > 0) + (y > 0)).float(),
         "filled truth": torch.full_like(x, 5, dtype=torch.bool) * y,
@@ -135,6 +136,7 @@ def reductions(x):
         "max_pool of the lowest": functional.max_pool2d(x * 0 + LOWEST, 3, 2, 1),
         "avg_pool": functional.avg_pool2d(x, 3, 2, 1),
         "adaptive_pool": functional.adaptive_avg_pool2d(x, (2, 1)),
+        "adaptive_max_pool": functional.adaptive_max_pool2d(x, (2, 1)),
         "gelu": functional.gelu(x.clamp(-50, 50)) + functional.gelu(x, approximate="tanh"),
     }
 
@@ -159,11 +161,16 @@ def products(x):
 def views(x):
     first, rest = x.split([1, 3], 1)
     order = torch.tensor([2, 0, 2])
+    assigned = x.clone()
+    assigned[:, 1:3] = first
+    assigned[..., -1] = 7
     return {
         "moved": torch.cat([rest, first], 1).permute(2, 0, 1).reshape(-1)[::2],
         "repeated": first.squeeze(1).repeat(1, 2).unsqueeze(0).expand(2, -1, -1).clone(),
         "upsampled": functional.interpolate(x[None], scale_factor=2),
         "alias": torch.ops.aten.alias(x),
+        "assigned": assigned,
+        "with nothing": torch.cat([x[:0], x[:1].expand(0, 4, 5).sum(0) + x, x.repeat(0, 1, 1)]),
         "reflected": functional.pad(x, (2, 1), mode="reflect").flip(0),
         "selected": x.index_select(1, order).gather(0, order.expand(2, 5, 3).mT),
         "embedded": functional.embedding(order, x[2]),

@@ -19,7 +19,7 @@ _SAME_NAME = """neg abs floor mul maximum minimum sqrt rsqrt exp expm1 log log1p
     sin cos where"""
 
 
-def _one_node(op: str) -> Rule:
+def one_node(op: str) -> Rule:
     """Make the rule for an operator that is one node, with the same operands."""
     return lambda builder, *operands: builder.elementwise(op, *operands)
 
@@ -41,7 +41,7 @@ def _divide(
     builder: ProgramBuilder, x: Operand, y: Operand, rounding_mode: str | None = None
 ) -> TensorValue:
     if rounding_mode:
-        raise UnsupportedUseError("a rounding_mode")
+        raise UnsupportedUseError("floats whose quotient is rounded")
     return builder.elementwise("div", x, y)
 
 
@@ -114,7 +114,7 @@ def _elu(
     return builder.as_value(scaled(builder, unscaled, scale))
 
 
-def _clamp(
+def clamp(
     builder: ProgramBuilder, x: TensorValue, low: Operand | None, high: Operand | None
 ) -> TensorValue:
     if low is not None:
@@ -143,6 +143,15 @@ def _or(builder: ProgramBuilder, x: Operand, y: Operand) -> TensorValue:
     return _not(builder, both_are_false)
 
 
+def _xor(builder: ProgramBuilder, x: Operand, y: Operand) -> TensorValue:
+    return builder.elementwise("unequal", _not(builder, x), _not(builder, y))
+
+
+def assign_truth(builder: ProgramBuilder, target: Any, x: Operand, *_options: Any) -> TensorValue:
+    """The rule for a `copy` into torch.bool."""
+    return builder.node("copy", [to_truth(builder, x)], target.shape)
+
+
 def to_truth(builder: ProgramBuilder, x: Operand, *_options: Any) -> TensorValue:
     """The rule for a conversion to torch.bool."""
     return builder.elementwise("unequal", x, 0)
@@ -155,7 +164,7 @@ def add_truths(builder: ProgramBuilder, x: Operand, y: Operand, alpha: Any = 1) 
     return builder.elementwise("minimum", builder.elementwise("add", x, y), 1)
 
 
-RULES: dict[str, Rule] = {name: _one_node(name) for name in _SAME_NAME.split()} | {
+RULES: dict[str, Rule] = {name: one_node(name) for name in _SAME_NAME.split()} | {
     "add": _add,
     "sub": _subtract,
     "div": _divide,
@@ -165,13 +174,13 @@ RULES: dict[str, Rule] = {name: _one_node(name) for name in _SAME_NAME.split()} 
     "leaky_relu": _leaky_relu,
     "gelu": _gelu,
     "elu": _elu,
-    "clamp": _clamp,
-    "hardtanh": _clamp,
-    "lt": _one_node("less"),
+    "clamp": clamp,
+    "hardtanh": clamp,
+    "lt": one_node("less"),
     "gt": _swapped("less"),
-    "le": _one_node("less_equal"),
+    "le": one_node("less_equal"),
     "ge": _swapped("less_equal"),
-    "eq": _one_node("equal"),
+    "eq": one_node("equal"),
     "ne": _not_equal,
     "logical_not": _not,
     "bitwise_not": _not,
@@ -179,4 +188,6 @@ RULES: dict[str, Rule] = {name: _one_node(name) for name in _SAME_NAME.split()} 
     "bitwise_and": _and,
     "logical_or": _or,
     "bitwise_or": _or,
+    "logical_xor": _xor,
+    "bitwise_xor": _xor,
 }

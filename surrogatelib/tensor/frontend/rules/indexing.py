@@ -13,13 +13,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import torch
 
 from surrogatelib.tensor.frontend.rules.shared import Array, Rule, UnsupportedUseError, reshaped
 from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
 from surrogatelib.tensor.ir.graph import MAX_INTEGER
 from surrogatelib.tensor.ir.shapes import replace_axis
-
-_IMAGE_AXES = (2, 3)
 
 
 def _checked(builder: ProgramBuilder, index: Array, length: int, from_end: bool = False) -> Array:
@@ -121,34 +120,21 @@ def _flat_index(
     return flat
 
 
-def _resizings(
-    x: TensorValue, output_size: Sequence[int] | None, factors: Sequence[float] | None
-) -> list[tuple[int, int, np.float32]]:
-    """For each axis of an image: the axis, its new length, and the old pixels in a new one."""
-    resizings = []
-    for number, axis in enumerate(_IMAGE_AXES):
-        if factors:
-            length = int(x.shape[axis] * factors[number])
-            step = np.float32(1 / factors[number])
-        else:
-            assert output_size is not None
-            length = output_size[number]
-            step = np.float32(x.shape[axis]) / np.float32(length)
-        resizings.append((axis, length, step))
-    return resizings
-
-
 def resize_nearest(
     builder: ProgramBuilder,
     x: TensorValue,
     output_size: Sequence[int] | None,
     factors: Sequence[float] | None,
 ) -> TensorValue:
-    """Resize an image by any factor. Each pixel is the nearest one above it and to its left."""
-    for axis, length, step in _resizings(x, output_size, factors):
-        sources = np.floor(np.arange(length, dtype=np.float32) * step)
-        x = _take(builder, x, axis, np.minimum(sources, x.shape[axis] - 1))
-    return x
+    """Resize an image by any factor, so that each new pixel is one of the old.
+
+    Which one depends on PyTorch's rounding, and even on the image's size. So PyTorch is asked, by
+    having it resize an image of coordinates.
+    """
+    coordinates = torch.tensor(np.indices(x.shape[2:])[None], dtype=torch.float32)
+    resized = torch.nn.functional.interpolate(coordinates, output_size, factors)
+    rows, columns = resized[0].numpy()
+    return _take(builder, _take(builder, x, 2, rows[:, 0]), 3, columns[0])
 
 
 def _resize_bilinear(
@@ -159,7 +145,15 @@ def _resize_bilinear(
     factors: Sequence[float] | None,
 ) -> TensorValue:
     """Interpolate linearly across the image, and then down it."""
-    for axis, length, step in reversed(_resizings(x, output_size, factors)):
+    for axis in (3, 2):
+        # `step` is the number of old pixels in a new one. PyTorch finds it in float32.
+        if factors:
+            length = int(x.shape[axis] * factors[axis - 2])
+            step = np.float32(1 / factors[axis - 2])
+        else:
+            assert output_size is not None
+            length = output_size[axis - 2]
+            step = np.float32(x.shape[axis]) / np.float32(length)
         last = x.shape[axis] - 1
         if length == x.shape[axis]:
             continue

@@ -13,9 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from surrogatelib.tensor.frontend.rules import elementwise, views
 from surrogatelib.tensor.frontend.rules.shared import Rule, UnsupportedUseError
 from surrogatelib.tensor.ir.building import Operand, ProgramBuilder, TensorValue
 from surrogatelib.tensor.ir.graph import MAX_INTEGER, integer_range
+
+# A running total takes a square matrix of this side.
+_MAX_CUMULATIVE_TERMS = 4096
 
 
 def rules_for(dtype: str) -> dict[str, Rule]:
@@ -36,10 +40,6 @@ def _exact(builder: ProgramBuilder, x: TensorValue) -> TensorValue:
     return x
 
 
-def _one_node(op: str, builder: ProgramBuilder, *operands: Operand) -> TensorValue:
-    return builder.elementwise(op, *operands)
-
-
 def _with_alpha(
     op: str, builder: ProgramBuilder, x: Operand, y: Operand, alpha: int = 1
 ) -> TensorValue:
@@ -53,6 +53,11 @@ def _truncate(builder: ProgramBuilder, x: TensorValue, *_options: Any) -> Tensor
     size = builder.elementwise("floor", builder.elementwise("abs", x))
     is_negative = builder.elementwise("less", x, 0)
     return builder.elementwise("where", is_negative, builder.elementwise("neg", size), size)
+
+
+def _truncated(rule: Any, builder: ProgramBuilder, *arguments: Any) -> TensorValue:
+    """Apply a rule for floats, which may be given a fraction to put among the integers."""
+    return _truncate(builder, rule(builder, *arguments))
 
 
 def _divide(builder: ProgramBuilder, x: Operand, y: Operand, rounding_mode: str) -> TensorValue:
@@ -79,8 +84,8 @@ def _cumulative_sum(
     builder: ProgramBuilder, x: TensorValue, axis: int, *_options: Any
 ) -> TensorValue:
     """Take running totals, as models do to number their tokens, by a triangular matrix of ones."""
-    if not x.shape:
-        raise UnsupportedUseError("a tensor that has no axes")
+    if not x.shape or x.shape[axis] > _MAX_CUMULATIVE_TERMS:
+        raise UnsupportedUseError(f"no axis, or one longer than {_MAX_CUMULATIVE_TERMS:,}")
     x = _truncate(builder, x)
     _exact(builder, builder.reduce("sum", builder.elementwise("abs", x), [axis]))
     # Exchanging two axes is its own inverse.
@@ -93,14 +98,19 @@ def _cumulative_sum(
 _UNCHECKED_RULES: dict[str, Any] = {
     "add": partial(_with_alpha, "add"),
     "sub": partial(_with_alpha, "sub"),
-    "mul": partial(_one_node, "mul"),
-    "neg": partial(_one_node, "neg"),
-    "abs": partial(_one_node, "abs"),
+    "mul": elementwise.one_node("mul"),
+    "neg": elementwise.one_node("neg"),
+    "abs": elementwise.one_node("abs"),
     "div": _divide,
     "remainder": partial(_remainder, "floor"),
     "fmod": partial(_remainder, "trunc"),
     "sum": _sum,
     "cumsum": _cumulative_sum,
+    "clamp": partial(_truncated, elementwise.clamp),
+    "hardtanh": partial(_truncated, elementwise.clamp),
+    "full_like": partial(_truncated, views.full_like),
+    "constant_pad_nd": partial(_truncated, views.pad),
+    "copy": partial(_truncated, views.assign),
     "_to_copy": _truncate,
 }
 NAMES = frozenset(_UNCHECKED_RULES)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.tensor.frontend.rules.indexing import resize_nearest
-from surrogatelib.tensor.frontend.rules.shared import Array, Rule
-from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
+from surrogatelib.tensor.frontend.rules.shared import Array, Rule, UnsupportedUseError
+from surrogatelib.tensor.ir.building import Operand, ProgramBuilder, TensorValue
 
 
 def _unchanged(builder: ProgramBuilder, x: TensorValue, *_options: Any) -> TensorValue:
@@ -21,7 +21,7 @@ def _unchanged(builder: ProgramBuilder, x: TensorValue, *_options: Any) -> Tenso
     return x
 
 
-def _full_like(builder: ProgramBuilder, x: TensorValue, fill: float, *_options: Any) -> TensorValue:
+def full_like(builder: ProgramBuilder, x: TensorValue, fill: float, *_options: Any) -> TensorValue:
     """Fill an array of the shape of `x`, as a `copy` node that broadcasts one constant."""
     return builder.node("copy", [builder.as_value(fill)], x.shape)
 
@@ -30,7 +30,7 @@ def full_like_truth(
     builder: ProgramBuilder, x: TensorValue, fill: float, *_options: Any
 ) -> TensorValue:
     """The rule for `full_like` on torch.bool, for which any `fill` but 0 becomes 1."""
-    return _full_like(builder, x, bool(fill))
+    return full_like(builder, x, bool(fill))
 
 
 def _expand(
@@ -99,9 +99,31 @@ def _concatenate(builder: ProgramBuilder, pieces: Sequence[Array], axis: int) ->
     return builder.node("concat", values, shape, [axis % len(shape)])
 
 
-def _pad(
-    builder: ProgramBuilder, x: TensorValue, widths: Sequence[int], fill: float
+def assign(builder: ProgramBuilder, target: Array, source: Operand, *_options: Any) -> TensorValue:
+    """The rule for `copy`, which broadcasts the source to the shape of the target."""
+    return _expand(builder, builder.as_value(source), target.shape)
+
+
+def _assign_slice(
+    builder: ProgramBuilder,
+    x: Array,
+    piece: Array,
+    axis: int,
+    start: int | None,
+    stop: int | None,
+    step: int,
 ) -> TensorValue:
+    """Translate `x[start:stop] = piece`, by joining the piece to what lies before and after it."""
+    if step != 1:
+        raise UnsupportedUseError("a step")
+    whole = builder.as_value(x)
+    replaced = range(whole.shape[axis])[start:stop]
+    before = builder.slice(whole, axis, slice(replaced.start))
+    after = builder.slice(whole, axis, slice(replaced.start + len(replaced), None))
+    return _concatenate(builder, [before, piece, after], axis)
+
+
+def pad(builder: ProgramBuilder, x: TensorValue, widths: Sequence[int], fill: float) -> TensorValue:
     """Pad with a constant. `widths` has pairs of (before, after), from the last axis backwards."""
     last_axis_first = list(zip(widths[::2], widths[1::2], strict=True))
     return builder.pad(x, last_axis_first[::-1], fill)
@@ -111,7 +133,7 @@ def pad_truth(
     builder: ProgramBuilder, x: TensorValue, widths: Sequence[int], fill: float
 ) -> TensorValue:
     """The rule for padding torch.bool, for which any `fill` but 0 becomes 1."""
-    return _pad(builder, x, widths, bool(fill))
+    return pad(builder, x, widths, bool(fill))
 
 
 def _upsample(
@@ -139,7 +161,7 @@ RULES: dict[str, Rule] = {
     "alias": _unchanged,
     "detach": _unchanged,
     "_to_copy": _unchanged,
-    "full_like": _full_like,
+    "full_like": full_like,
     "expand": _expand,
     "repeat": _repeat,
     "permute": ProgramBuilder.permute,
@@ -147,6 +169,8 @@ RULES: dict[str, Rule] = {
     "select": _select,
     "split_with_sizes": _split,
     "cat": _concatenate,
-    "constant_pad_nd": _pad,
+    "copy": assign,
+    "slice_scatter": _assign_slice,
+    "constant_pad_nd": pad,
     "upsample_nearest2d": _upsample,
 }

@@ -277,10 +277,21 @@ def _adaptive_average_pool(
     builder: ProgramBuilder, x: TensorValue, output_size: Sequence[int]
 ) -> TensorValue:
     """Average over equal windows that lie side by side, and give an image of `output_size`."""
+    return _average_pool(builder, x, _adaptive_window(x, output_size))
+
+
+def _adaptive_max_pool(
+    builder: ProgramBuilder, x: TensorValue, output_size: Sequence[int]
+) -> list[TensorValue]:
+    window = _adaptive_window(x, output_size)
+    return [_pool(builder, "max_pool", x, window, strides=window)]
+
+
+def _adaptive_window(x: TensorValue, output_size: Sequence[int]) -> list[int]:
     window, remainder = np.divmod(x.shape[-2:], output_size)
     if remainder.any():
         raise UnsupportedUseError("an output size that does not divide the input's")
-    return _average_pool(builder, x, window.tolist())
+    return window.tolist()
 
 
 RULES: dict[str, Rule] = {
@@ -292,5 +303,6 @@ RULES: dict[str, Rule] = {
     "convolution": _convolution,
     "max_pool2d_with_indices": _max_pool,
     "avg_pool2d": _average_pool,
+    "adaptive_max_pool2d": _adaptive_max_pool,
     "_adaptive_avg_pool2d": _adaptive_average_pool,
 }

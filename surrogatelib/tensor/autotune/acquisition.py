@@ -2,8 +2,8 @@
 
 The local search in `search.py` has many small changes to its best configuration, and time to try
 only a few. A change replaces some of the program's *kernels*, its compiled pieces. Kernels with the
-same graph differ only in their *tile*, the shape of the pieces in which they compute their result.
-Compiling new kernels is the main cost of trying a change.
+same graph differ only in their *tile*, the shape of the pieces in which they compute their result,
+or in their block of registers. Compiling new kernels is the main cost of trying a change.
 
 The score is an acquisition function, as in Bayesian optimization. A kernel that has been timed
 counts with its measured time. Any other counts with the model's prediction, adjusted in two ways:
@@ -15,12 +15,11 @@ counts with its measured time. Any other counts with the model's prediction, adj
 
 import math
 import statistics
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from surrogatelib.tensor.autotune.cached_model import CachedCostModel
+from surrogatelib.tensor.autotune.moves import Change
 from surrogatelib.tensor.backend.hardware import HardwareEvaluator
 from surrogatelib.tensor.ir.fusion import Configuration, kernels_of
 from surrogatelib.tensor.ir.graph import Nodes
@@ -31,48 +30,32 @@ _OPTIMISM = 0.08
 # The cost of a change is its number of new kernels, but at least this. So a gain that needs nothing
 # compiled is ranked first, and there is no division by zero.
 _MIN_COMPILING_COST = 0.01
-
-
-class _Change(NamedTuple):
-    """A configuration, and how its kernels differ from the best so far. Repeats are all listed."""
-
-    configuration: Configuration
-    dropped: list[Kernel]
-    added: list[Kernel]
+# Only this many changes are kept after the first ranking, so that ranking them again is quick.
+_MAX_CHANGES = 400
 
 
 def by_acquisition(
-    best: Configuration,
-    candidates: list[Configuration],
-    model: CachedCostModel,
-    hardware: HardwareEvaluator,
-) -> Iterator[Configuration]:
-    """Yield the candidates that differ from `best`, the most promising first, while there is time.
+    best: Configuration, changes: list[Change], model: CachedCostModel, hardware: HardwareEvaluator
+) -> Iterator[Change]:
+    """Yield some changes to `best`, the most promising first, while there is time.
 
     The caller times each before it asks for the next. A new timing corrects the estimates for
-    similar kernels, so the remaining candidates are then ranked again.
+    similar kernels, so the remaining changes are then ranked again.
     """
-    best_kernels = Counter(kernels_of(hardware.graph, best).values())
-    changes = []
-    for candidate in candidates:
-        kernels = Counter(kernels_of(hardware.graph, candidate).values())
-        if kernels != best_kernels:
-            dropped = list((best_kernels - kernels).elements())
-            added = list((kernels - best_kernels).elements())
-            changes.append(_Change(candidate, dropped, added))
+    best_kernels = list(kernels_of(hardware.graph, best).values())
     # This call only fills the model's cache, since one large batch is faster than many small ones.
     model.predict([kernel for change in changes for kernel in change.added])
-    predicted_best = sum(model.predict(list(best_kernels)))
-    program_ratio = hardware.total_microseconds(best_kernels) / predicted_best
+    program_ratio = hardware.total_microseconds(best_kernels) / sum(model.predict(best_kernels))
 
     while changes and hardware.has_time_left:
         kernel_ratios = _kernel_ratios(model, hardware)
         acquisition = _Acquisition(model, hardware, program_ratio, kernel_ratios)
-        changes.sort(key=acquisition.score)  # The best is last, where `pop` takes it.
+        # The best is last, where `pop` takes it.
+        changes = sorted(changes, key=acquisition.score)[-_MAX_CHANGES:]
         # A change whose kernels have all been timed is not run, and so leaves the ranking valid.
         spent_at_ranking = hardware.spent_seconds
         while changes and hardware.spent_seconds == spent_at_ranking:
-            yield changes.pop().configuration
+            yield changes.pop()
 
 
 def _kernel_ratios(model: CachedCostModel, hardware: HardwareEvaluator) -> dict[Nodes, list[float]]:
@@ -100,7 +83,7 @@ class _Acquisition:
     program_ratio: float
     kernel_ratios: dict[Nodes, list[float]]
 
-    def score(self, change: _Change) -> float:
+    def score(self, change: Change) -> float:
         """The microseconds that a change may save per kernel to compile. A loss is negative."""
         untimed = [kernel for kernel in change.added if kernel not in self.hardware.samples]
         timed = [kernel for kernel in change.added if kernel in self.hardware.samples]

@@ -1,12 +1,12 @@
-"""Choose the default configuration, as a compiler would without measuring or learning.
+"""Choose the default layout and configuration, as a compiler would without measuring or learning.
 
-A *configuration* says which nodes of a program are *fused* into the kernels that read them, and
-gives each kernel's *tile*, the shape of the pieces in which it computes its result. A kernel is
-known by its *root*, the node that it stores (see `ir/fusion.py`). The autotuner starts from the
-default, and is measured against it.
+A *layout* orders the axes of a program's tensors (see `ir/layouts.py`). A *configuration* says
+which nodes are *fused* into the kernels that read them, and gives each kernel's *tile*, the shape
+of the pieces in which it computes its result. A kernel is known by its *root*, the node that it
+stores (see `ir/fusion.py`). The autotuner starts from the default, and is measured against it.
 
-These choices must not change. The timings in `tensor/data`, and every comparison in the book,
-depend on them.
+The timings in `tensor/data`, and every comparison in the book, depend on these choices. If they
+change, those must be measured again.
 """
 
 from collections.abc import Callable, Sequence

@@ -8,7 +8,9 @@ if it was fused. Each change is made in all of a program's repeated layers at on
 """
 
 import random
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from surrogatelib.tensor.autotune.cached_model import CachedCostModel
 from surrogatelib.tensor.autotune.default import default_kernel
@@ -20,6 +22,37 @@ from surrogatelib.tensor.ir.packing import other_blocks
 from surrogatelib.tensor.ir.twins import decisions, flipped, twins
 
 _CHANCE_OF_A_SECOND_FLIP = 0.4
+
+
+class Change(NamedTuple):
+    """The difference between two configurations, which can be made to a third as well.
+
+    Fields:
+        flips: The nodes that are fused in only one of the two.
+        dropped: The kernels that it removes. One that several layers share is listed for each.
+        added: The kernels that it puts in their place.
+    """
+
+    flips: frozenset[int]
+    dropped: list[Kernel]
+    added: list[Kernel]
+
+    @classmethod
+    def between(cls, graph: Graph, old: Configuration, new: Configuration) -> "Change":
+        """Find the change that turns `old` into `new`."""
+        old_kernels = Counter(kernels_of(graph, old).values())
+        new_kernels = Counter(kernels_of(graph, new).values())
+        dropped = list((old_kernels - new_kernels).elements())
+        added = list((new_kernels - old_kernels).elements())
+        return cls(old.fused ^ new.fused, dropped, added)
+
+    def applied_to(self, graph: Graph, configuration: Configuration) -> Configuration | None:
+        """Make the change, or return None if a kernel that it would remove is already gone."""
+        kernels = list(kernels_of(graph, configuration).values())
+        if not set(self.dropped) <= set(kernels):
+            return None
+        fused = legal_fusions(graph, configuration.fused ^ self.flips)
+        return with_other_fusions(graph, fused, kernels + self.added, default_kernel)
 
 
 def flip_random_fusion(graph: Graph, fused: frozenset[int], rng: random.Random) -> frozenset[int]:
@@ -47,7 +80,8 @@ def with_other_fusions(
     Args:
         graph: The program's graph.
         fused: The new fusions.
-        old_kernels: The kernels of the configuration before the change.
+        old_kernels: The kernels of the configuration before the change. Of two with the same graph,
+            the later is taken.
         choose_kernel: Gives a new kernel's graph its tile and its block.
     """
     kept = {kernel.nodes: kernel for kernel in old_kernels}

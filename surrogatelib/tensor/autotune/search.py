@@ -1,8 +1,9 @@
 """The autotuner's search, in which a cost model proposes configurations and timings judge them.
 
 A *configuration* says which nodes of a program are *fused* into one compiled *kernel*, and gives
-each kernel's *tile*, the shape of the pieces in which it computes its result. `tune.py` calls this
-search with a budget of seconds for the *hardware*, which means compiling and timing.
+each kernel's *tile*, the shape of the pieces in which it computes its result, and its *block* of
+registers. `tune.py` calls this search with a budget of seconds for the *hardware*, which means
+compiling and timing.
 
 Simulated annealing on the model, and then timing its results, is the method of Kaufman et al.
 (2020). The last step, a local search, is ours.
@@ -11,8 +12,8 @@ Simulated annealing on the model, and then timing its results, is the method of 
 2. Anneal the fusions on the cost model alone, three times over.
 3. Time the results, and keep the fastest.
 4. List every small change to the best configuration so far (`moves.py`). Time the changes in order
-   of what they may save (`acquisition.py`), until one is faster. Repeat until the budget is spent,
-   or until no change is faster.
+   of what they may save (`acquisition.py`), and keep each that is faster. After a while list them
+   again, until the budget is spent or no change is faster.
 
 Why this is not `surrogatelib.optimize`, which also searches with a surrogate's help:
 
@@ -38,7 +39,11 @@ from surrogatelib.core.timing import Deadline
 from surrogatelib.tensor.autotune.acquisition import by_acquisition
 from surrogatelib.tensor.autotune.annealing import anneal
 from surrogatelib.tensor.autotune.cached_model import CachedCostModel
-from surrogatelib.tensor.autotune.moves import flip_random_fusion, neighbouring_configurations
+from surrogatelib.tensor.autotune.moves import (
+    Change,
+    flip_random_fusion,
+    neighbouring_configurations,
+)
 from surrogatelib.tensor.backend.hardware import HardwareEvaluator
 from surrogatelib.tensor.ir.fusion import Configuration, kernels_of, with_kernels
 from surrogatelib.tensor.ir.graph import Graph
@@ -50,8 +55,12 @@ Improvements = Iterator[tuple[Configuration, float]]
 _ANNEALING_RUNS = 3
 # One run of annealing makes this many moves for each decision on fusion.
 _STEPS_PER_DECISION = 25
-# At the start of annealing, a slowdown by this fraction is accepted 37% of the time.
-_TEMPERATURE = 0.02
+# At the start of annealing, a slowdown by this fraction of an average decision's share of the time
+# is accepted 37% of the time. For a program with 25 decisions, that is a slowdown of 2%.
+_TEMPERATURE = 0.5
+# Listing the changes to a large program takes seconds. So each list serves for this many times as
+# long as it took to make.
+_HARDWARE_SECONDS_PER_LISTING_SECOND = 2
 # Once this share of the budget is spent, no result of annealing but the first is timed.
 _BUDGET_SHARE_FOR_ANNEALED = 0.3
 
@@ -70,19 +79,18 @@ def search_with_model(
         start: The configuration to start from.
         model: Predicts the times of kernels.
         seed: Fixes the annealing's random choices.
-        model_seconds: About how long annealing and listing changes may take in all. They use none
-            of the hardware's budget.
+        model_seconds: Annealing may take half of this, and so may one listing of changes. They use
+            none of the hardware's budget.
 
     Yields:
         Each configuration that is the best so far, with its microseconds. The first is `start`.
     """
-    deadline = Deadline.after(hardware.budget_seconds + model_seconds)
     best = start
     yield best, hardware.evaluate(best)
     if not hardware.has_time_left:
         return
 
-    annealed = _anneal_several(hardware.graph, start.fused, model, seed, model_seconds)
+    annealed = _anneal_several(hardware.graph, start.fused, model, seed, model_seconds / 2)
     seconds_for_annealed = _BUDGET_SHARE_FOR_ANNEALED * hardware.budget_seconds
     for rank, candidate in enumerate(annealed):
         if rank > 0 and hardware.spent_seconds >= seconds_for_annealed:
@@ -91,23 +99,21 @@ def search_with_model(
             best = candidate
             yield best, hardware.evaluate(best)
 
+    donors = [start, *annealed]  # A change may copy the fusions of a kernel from one of these.
     while hardware.has_time_left:
-        # Stop listing changes early enough for the hardware to use the rest of its budget.
-        listing_deadline = deadline.earlier_by(hardware.seconds_left)
-        donors = [start, *annealed]  # A change may copy the fusions of a kernel from one of these.
-        improved = _first_improvement(best, donors, model, hardware, listing_deadline)
-        if improved is None:
+        centre = best
+        for best in _sweep(centre, donors, model, hardware, Deadline.after(model_seconds / 2)):
+            yield best, hardware.evaluate(best)
+        if best is centre:
             return
-        best = improved
-        yield best, hardware.evaluate(best)
 
 
 def _anneal_several(
-    graph: Graph, start: frozenset[int], model: CachedCostModel, seed: int, model_seconds: float
+    graph: Graph, start: frozenset[int], model: CachedCostModel, seed: int, seconds: float
 ) -> list[Configuration]:
     """Anneal several times, and list the results, with the one predicted fastest first."""
     rng = random.Random(seed)
-    seconds_per_run = model_seconds / (_ANNEALING_RUNS + 1)  # one share is left for listing changes
+    seconds_per_run = seconds / _ANNEALING_RUNS
     results = [
         _anneal_fusions(graph, start, model, rng, seconds_per_run) for _ in range(_ANNEALING_RUNS)
     ]
@@ -122,7 +128,8 @@ def _anneal_fusions(
     graph: Graph, start: frozenset[int], model: CachedCostModel, rng: random.Random, seconds: float
 ) -> Configuration:
     """Anneal on the model, for a number of steps that grows with the graph, or for `seconds`."""
-    total_steps = _STEPS_PER_DECISION * len(decisions(graph))
+    decision_count = len(decisions(graph))
+    total_steps = _STEPS_PER_DECISION * decision_count
     steps = itertools.count()
     started = time.monotonic()
 
@@ -139,30 +146,43 @@ def _anneal_fusions(
         cost=lambda fused: model.program_microseconds(graph, fused),
         propose=lambda fused: flip_random_fusion(graph, fused, rng),
         fraction_done=fraction_done,
-        temperature=_TEMPERATURE,
+        temperature=_TEMPERATURE / max(decision_count, 1),
         rng=rng,
     )
     best_fused, _microseconds = list(improvements)[-1]
     return with_kernels(graph, best_fused, model.best_kernel)
 
 
-def _first_improvement(
-    best: Configuration,
+def _sweep(
+    centre: Configuration,
     donors: list[Configuration],
     model: CachedCostModel,
     hardware: HardwareEvaluator,
     listing_deadline: Deadline,
-) -> Configuration | None:
-    """Take one step of local search: return the first change to `best` that is faster, or None."""
-    candidates = []
-    for candidate in neighbouring_configurations(best, donors, model, hardware):
+) -> Iterator[Configuration]:
+    """List the changes to `centre` once, try the most promising, and yield each improvement.
+
+    Changes to different kernels are independent, so one list serves for several improvements.
+    """
+    started = time.monotonic()
+    changes = []
+    for neighbour in neighbouring_configurations(centre, donors, model, hardware):
+        change = Change.between(hardware.graph, centre, neighbour)
+        if change.added or change.dropped:
+            changes.append(change)
         if listing_deadline.has_passed:
             break
-        candidates.append(candidate)
-    for candidate in by_acquisition(best, candidates, model, hardware):
-        if _is_faster(candidate, best, hardware):
-            return candidate
-    return None
+    listing_seconds = time.monotonic() - started
+    list_again_at = hardware.spent_seconds + _HARDWARE_SECONDS_PER_LISTING_SECOND * listing_seconds
+
+    best = centre
+    for change in by_acquisition(centre, changes, model, hardware):
+        candidate = change.applied_to(hardware.graph, best)
+        if candidate is not None and _is_faster(candidate, best, hardware):
+            best = candidate
+            yield best
+        if best is not centre and hardware.spent_seconds >= list_again_at:
+            return
 
 
 def _is_faster(candidate: Configuration, best: Configuration, hardware: HardwareEvaluator) -> bool:

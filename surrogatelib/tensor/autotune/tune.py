@@ -59,7 +59,7 @@ _MAX_TIME_RATIO = 0.99
 # Once this share of the budget is spent, no further layout is tried.
 _BUDGET_SHARE_FOR_LAYOUTS = 0.15
 _PASSES_PER_LAYOUT = 5
-# Work on the cost model may take twice the budget for compiling and timing, up to this long.
+# The search's `model_seconds` are twice the budget for compiling and timing, up to this many.
 _MAX_MODEL_SECONDS = 30
 
 
@@ -116,8 +116,8 @@ def tune(
 
     Args:
         program: What `torch.export.export` returned, or the path of a `.pt2` file that you trust.
-        seconds: The budget for compiling and timing candidates. Work on the cost model adds up to
-            twice as long, but at most 30 seconds. The checks and the last timing add some more.
+        seconds: The budget for compiling and timing candidates. Work on the cost model may add as
+            long again, or twice that to a short budget. The checks and the last timing add more.
         model: A cost model or its folder; by default the shipped one.
         seed: Fixes the annealing's random choices.
 

@@ -16,16 +16,10 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
 from surrogatelib.core.errors import UserError
+from surrogatelib.tensor.frontend.calls import SUPPORTED_DTYPES, dtype_name, example_of, is_dynamic
 from surrogatelib.tensor.frontend.loading import UNNAMED, cause_of, prefix_errors, silenced
 from surrogatelib.tensor.frontend.obstacles import Obstacles
-from surrogatelib.tensor.frontend.operators import (
-    SUPPORTED_DTYPES,
-    Translator,
-    dtype_name,
-    example_of,
-    is_dynamic,
-    tensors_to_numpy,
-)
+from surrogatelib.tensor.frontend.operators import Translator, tensors_to_numpy
 from surrogatelib.tensor.frontend.recurrent import RECURRENT_OPERATORS, unrolled_operations
 from surrogatelib.tensor.ir.graph import MAX_AXES, MAX_INTEGER, MAX_NODES, Graph, TensorProgram
 

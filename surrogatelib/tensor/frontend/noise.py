@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_map_only
 
-from surrogatelib.tensor.frontend.operators import operator_name
+from surrogatelib.tensor.frontend.calls import operator_name
 
 # This standard deviation is as large as some tens of rounding errors in float32.
 _RELATIVE_NOISE = 2.0**-18

@@ -26,6 +26,18 @@ _PYTHON_OPERATORS = {
 _SUBMODULE = re.compile(r"^(fft|linalg|special)_")
 
 
+class ObstacleError(Exception):
+    """A call cannot be translated. The message goes on from the name of its function."""
+
+
+class FollowsFromObstacleError(Exception):
+    """A call cannot be translated only because of an obstacle that has been noted already."""
+
+
+class OtherFloatError(Exception):
+    """A call works in a type of float that is not float32. The message is that type."""
+
+
 class Obstacles:
     """The reasons for which a model cannot be translated, each with the places that it concerns."""
 

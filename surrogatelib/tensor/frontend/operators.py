@@ -13,65 +13,33 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves, tree_map
 
-from surrogatelib.tensor.frontend.obstacles import Obstacles, written_name, written_place
-from surrogatelib.tensor.frontend.recurrent import unrolled_operations
-from surrogatelib.tensor.frontend.rules import (
-    elementwise,
-    indexing,
-    integers,
-    reductions,
-    views,
-    windowed,
+from surrogatelib.tensor.frontend.calls import (
+    COMPARISONS,
+    INTEGER_DTYPES,
+    dtype_name,
+    example_of,
+    examples_of,
+    is_dynamic,
+    is_empty,
+    operator_name,
+    working_dtype,
 )
-from surrogatelib.tensor.frontend.rules.shared import Rule, UnsupportedUseError
+from surrogatelib.tensor.frontend.choosing import rule_for
+from surrogatelib.tensor.frontend.loading import cause_of
+from surrogatelib.tensor.frontend.obstacles import (
+    FollowsFromObstacleError,
+    ObstacleError,
+    Obstacles,
+    OtherFloatError,
+    written_name,
+    written_place,
+)
+from surrogatelib.tensor.frontend.rules.shared import UnsupportedUseError
 from surrogatelib.tensor.ir.building import ProgramBuilder, TensorValue
-from surrogatelib.tensor.ir.graph import MAX_AXES, MAX_INTEGER, MAX_NODES
+from surrogatelib.tensor.ir.graph import MAX_INTEGER
 
-# Our graph holds an integer as the float that equals it, and a boolean as the float 1 or 0.
-_INTEGER_DTYPES = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
-SUPPORTED_DTYPES = (torch.float32, torch.bool, *_INTEGER_DTYPES)
-
-RULES: dict[str, Rule] = (
-    elementwise.RULES | views.RULES | indexing.RULES | reductions.RULES | windowed.RULES
-)
-
-# These operators only move or choose elements. So their rules work for any type.
-_MOVING = """view _unsafe_view squeeze unsqueeze clone alias detach expand repeat permute slice
-    select split_with_sizes cat embedding index index_select gather flip where maximum minimum amax
-    amin max min slice_scatter"""
-# These give only ones and zeros, if they are given those.
-_LOGICAL = """lt gt le ge eq ne logical_not bitwise_not logical_and bitwise_and logical_or
-    bitwise_or logical_xor bitwise_xor mul any"""
-# These give only integers that they were given, or positions.
-_CHOOSING = "relu argmax argmin"
-
-# The rules for an operator whose result is torch.bool.
-_BOOLEAN_RULES: dict[str, Rule] = {name: RULES[name] for name in f"{_MOVING} {_LOGICAL}".split()}
-_BOOLEAN_RULES |= {
-    "add": elementwise.add_truths,
-    "_to_copy": elementwise.to_truth,
-    "copy": elementwise.assign_truth,
-    "full_like": views.full_like_truth,
-    "constant_pad_nd": views.pad_truth,
-}
-# Some of the rules for an operator whose result is an integer. `integers.py` has the arithmetic.
-_INTEGER_RULES: dict[str, Rule] = {name: RULES[name] for name in f"{_MOVING} {_CHOOSING}".split()}
-
-_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 # A large number is harmless as one of these operators' bounds. What `clamp` gives is checked.
 _BOUNDED = ("slice", "slice_scatter", "clamp")
-
-
-class _ObstacleError(Exception):
-    """A call cannot be translated. The message goes on from the name of its function."""
-
-
-class _FollowsFromObstacleError(Exception):
-    """A call cannot be translated only because of an obstacle that has been noted already."""
-
-
-class _OtherFloatError(Exception):
-    """A call works in a type of float that is not float32. The message is that type."""
 
 
 class Translator:
@@ -105,14 +73,14 @@ class Translator:
         try:
             self.translated[call] = self._translate(call)
             return
-        except _OtherFloatError as error:
+        except OtherFloatError as error:
             # Each later call in that type has the same obstacle, so no function is named.
             reason = f"it works in {error}; floats must be torch.float32"
             self._obstacles.add(reason, written_place(call))
-        except _ObstacleError as error:
+        except ObstacleError as error:
             culprit = call.all_input_nodes[0] if call.target is operator.getitem else call
             self._obstacles.add(f"`{written_name(culprit)}` {error}", written_place(culprit))
-        except _FollowsFromObstacleError:
+        except FollowsFromObstacleError:
             pass
         self.translated[call] = self._stand_in(call)
 
@@ -135,23 +103,23 @@ class Translator:
         if target is operator.getitem:  # The call picks one result of an operator that has several.
             results, index = arguments
             if index >= len(results):
-                raise _ObstacleError("is supported only for its first result")
+                raise ObstacleError("is supported only for its first result")
             result = results[index]
         elif not isinstance(target, OpOverload):
-            # Arithmetic on a dynamic size follows from that size, and a subgraph from its caller.
-            raise (
-                _ObstacleError("is not supported") if _examples(call) else _FollowsFromObstacleError
-            )
+            if examples_of(call):
+                raise ObstacleError("is not supported")
+            # It is arithmetic on a dynamic size, or a subgraph of a call that is noted next.
+            raise FollowsFromObstacleError
         elif operator_name(target).startswith(("_assert", "sym_")):
             return self._stand_in(call) if is_dynamic(call) else None
-        elif _is_empty(call):  # It has no values that could depend on the inputs.
+        elif is_empty(call):  # It has no values that could depend on the inputs.
             return torch.empty(example_of(call).shape, dtype=example_of(call).dtype)
         elif any(_depends_on_inputs(self.translated[node]) for node in call.all_input_nodes):
             result = self._apply_rule(call, _in_schema_order(target, arguments, keywords))
         elif torch.Tag.nondeterministic_seeded in target.tags:
-            raise _ObstacleError("is random; export after model.eval()")
+            raise ObstacleError("is random; export after model.eval()")
         else:
-            return target(*arguments, **keywords)  # It depends on the weights alone, so run it now.
+            return _run_now(target, arguments, keywords)
 
         # A rule need only get the order of the elements right. The exact shape is set here.
         example = example_of(call)
@@ -160,44 +128,19 @@ class Translator:
         return result
 
     def _apply_rule(self, call: torch.fx.Node, arguments: list[Any]) -> Any:
-        rule = _rule_for(call)
-        if operator_name(call.target) in _COMPARISONS:
-            arguments = [_as_compared(argument, _working_dtype(call)) for argument in arguments]
-        if _examples(call)[0].dtype in _INTEGER_DTYPES:
+        rule = rule_for(call)
+        if operator_name(call.target) in COMPARISONS:
+            arguments = [_as_compared(argument, working_dtype(call)) for argument in arguments]
+        if examples_of(call)[0].dtype in INTEGER_DTYPES:
             _check_integers_are_exact(call, arguments)
         place = written_place(call)
         self.builder.origin = f"`{written_name(call)}`" + (f" (at {place})" if place else "")
         try:
             return rule(self.builder, *tensors_to_numpy(arguments))
         except UnsupportedUseError as error:
-            raise _ObstacleError(f"is not supported with {error}") from None
+            raise ObstacleError(f"is not supported with {error}") from None
         except ZeroDivisionError:  # a rule divided by a count of elements, which was 0
-            raise _ObstacleError("has too few elements to work on") from None
-
-
-def operator_name(target: Any) -> str:
-    """The name of the operator that a call runs, such as "add". It is "" for a Python function."""
-    if not isinstance(target, OpOverload):
-        return ""
-    without_overload = target.name().partition(".")[0]
-    return without_overload.removeprefix("aten::")
-
-
-def example_of(node: Any) -> Any:
-    """A tensor without values that has a node's shape and type, or None if it gives no tensor."""
-    example = node.meta.get("val") if isinstance(node, torch.fx.Node) else None
-    return example if isinstance(example, torch.Tensor) else None
-
-
-def dtype_name(tensor: torch.Tensor) -> str:
-    """The name of a tensor's type, as NumPy has it."""
-    return str(tensor.dtype).removeprefix("torch.")
-
-
-def is_dynamic(node: torch.fx.Node) -> bool:
-    """Whether a node is a size that is known only as the model runs, or has such a size."""
-    sizes = [size for example in _examples(node) for size in example.shape]
-    return any(isinstance(size, torch.SymInt) for size in [node.meta.get("val"), *sizes])
+            raise ObstacleError("has too few elements to work on") from None
 
 
 def tensors_to_numpy(argument: Any) -> Any:
@@ -209,13 +152,12 @@ def tensors_to_numpy(argument: Any) -> Any:
     return argument
 
 
-def _examples(node: torch.fx.Node) -> list[torch.Tensor]:
-    """The example of each tensor that a node gives."""
-    return [leaf for leaf in tree_leaves(node.meta.get("val")) if isinstance(leaf, torch.Tensor)]
-
-
-def _is_empty(node: torch.fx.Node) -> bool:
-    return example_of(node) is not None and not is_dynamic(node) and 0 in example_of(node).shape
+def _run_now(target: OpOverload, arguments: tuple, keywords: dict[str, Any]) -> Any:
+    """Run a call that depends on the weights alone. Exporting never ran it, so it may yet fail."""
+    try:
+        return target(*arguments, **keywords)
+    except (RuntimeError, IndexError) as error:
+        raise ObstacleError(f"fails in PyTorch too: {cause_of(error)}") from None
 
 
 def _depends_on_inputs(translation: Any) -> bool:
@@ -232,63 +174,9 @@ def _in_schema_order(target: OpOverload, arguments: tuple, keywords: dict[str, A
     return [*arguments, *filled_in]
 
 
-def _rule_for(call: torch.fx.Node) -> Rule:
-    """Find the operator's rule for the type of its result."""
-    name = operator_name(call.target)
-    if operations := unrolled_operations(call):
-        raise _ObstacleError(
-            f"unrolls to about {operations:,} operations, and a whole program may have "
-            f"{MAX_NODES:,}; export a shorter sequence"
-        )
-    reads_dynamic_size = any(map(is_dynamic, call.all_input_nodes))
-    if name == "_local_scalar_dense":
-        raise _ObstacleError("makes a Python number of a tensor; keep it a tensor, with an axis")
-    if is_dynamic(call) and not reads_dynamic_size:
-        raise _ObstacleError("gives a dynamic size, as a mask does; every shape must be fixed")
-    if reads_dynamic_size and not any(map(_examples, call.all_input_nodes)):
-        raise _FollowsFromObstacleError
-    if name not in RULES and name not in integers.NAMES:
-        raise _ObstacleError("is not supported")
-    if reads_dynamic_size:
-        raise _FollowsFromObstacleError
-    if call.target is torch.ops.aten.view.dtype:
-        raise _ObstacleError("reinterprets bits, which is not supported")
-    if name == "index" and _has_mask_for_index(call):
-        raise _ObstacleError("is not supported with a mask")
-    if _working_dtype(call) not in SUPPORTED_DTYPES:
-        raise _OtherFloatError(_working_dtype(call))
-
-    example = _examples(call)[0]
-    if example.dim() > MAX_AXES:
-        raise _ObstacleError(f"gives a tensor of more than {MAX_AXES} axes")
-    if example.dtype == torch.bool:
-        rules = _BOOLEAN_RULES
-    elif example.dtype in _INTEGER_DTYPES:
-        rules = _INTEGER_RULES | integers.rules_for(dtype_name(example))
-    else:
-        rules = RULES
-    if name not in rules:
-        raise _ObstacleError(f"is not supported where it gives {example.dtype}")
-    return rules[name]
-
-
-def _has_mask_for_index(call: Any) -> bool:
-    indices = [example_of(index) for index in call.args[1] if index is not None]
-    return any(index.dtype in (torch.bool, torch.uint8) for index in indices)
-
-
-def _working_dtype(call: torch.fx.Node) -> torch.dtype:
-    """The type that a call works in. That is its result's, unless the result is a truth value."""
-    name = operator_name(call.target)
-    if name in _COMPARISONS or name.startswith("logical_"):
-        operands: Any = torch.fx.node.map_arg(call.args, lambda operand: operand.meta["val"])
-        return torch.result_type(operands[0], operands[-1])
-    return _examples(call)[0].dtype
-
-
 def _as_compared(operand: Any, dtype: torch.dtype) -> Any:
     """Convert a constant to the integer type of a comparison, in which -1 may become 255."""
-    if dtype in _INTEGER_DTYPES and not isinstance(operand, TensorValue):
+    if dtype in INTEGER_DTYPES and not isinstance(operand, TensorValue):
         return torch.as_tensor(operand).to(dtype)
     return operand
 
@@ -300,4 +188,4 @@ def _check_integers_are_exact(call: torch.fx.Node, arguments: list[Any]) -> None
     for constant in tree_leaves(arguments, is_leaf=lambda item: isinstance(item, TensorValue)):
         is_number = isinstance(constant, int | torch.Tensor)
         if is_number and (torch.as_tensor(constant).double().abs() > MAX_INTEGER).any():
-            raise _ObstacleError(f"is not supported with an integer beyond {MAX_INTEGER:,}")
+            raise ObstacleError(f"is not supported with an integer beyond {MAX_INTEGER:,}")

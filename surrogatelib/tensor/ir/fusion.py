@@ -6,7 +6,8 @@ loops of their own.
 
 A node is either *stored* or *fused*. A stored node is written to memory, and is the *root* of a
 kernel. A fused node is computed inside every kernel that needs it, so it saves a trip to memory
-but may repeat work. A `Configuration` holds that choice for every node, and each kernel's tile.
+but may repeat work. A `Configuration` holds that choice for every node, with each kernel's tile
+and its block of registers.
 """
 
 from collections.abc import Callable, Collection, Mapping

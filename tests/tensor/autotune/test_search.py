@@ -19,6 +19,7 @@ from surrogatelib.tensor import (
     with_default_tiles,
 )
 from surrogatelib.tensor.autotune.annealing import anneal
+from surrogatelib.tensor.autotune.moves import Change, neighbouring_kernels, with_other_kernel
 from surrogatelib.tensor.autotune.search import search_with_model
 from surrogatelib.tensor.backend.hardware import HardwareEvaluator
 
@@ -73,3 +74,21 @@ def test_a_run_that_ends_past_the_budget_does_not_count():
     first = hardware.evaluate(default)
     assert hardware.evaluate(with_default_tiles(GRAPH, frozenset())) == np.inf
     assert hardware.evaluate(default) == first < np.inf
+
+
+def test_changes_to_different_kernels_add_up_and_a_second_to_one_kernel_is_dropped():
+    start = with_default_tiles(GRAPH, frozenset())
+    kernels = kernels_of(GRAPH, start)
+    first, *_, last = dict.fromkeys(kernels.values())
+    new = [*neighbouring_kernels(first)[:2], neighbouring_kernels(last)[0]]
+    one, rival, other = (
+        Change.between(GRAPH, start, with_other_kernel(start, kernels, kernel)) for kernel in new
+    )
+    both = other.applied_to(GRAPH, one.applied_to(GRAPH, start))
+    assert set(kernels_of(GRAPH, both).values()) ^ set(kernels.values()) == {
+        first,
+        last,
+        new[0],
+        new[2],
+    }
+    assert rival.applied_to(GRAPH, both) is None

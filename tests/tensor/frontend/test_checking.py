@@ -10,7 +10,7 @@ from surrogatelib import tensor
 from surrogatelib.core.errors import UserError
 from surrogatelib.tensor.autotune import tune as tuning
 from surrogatelib.tensor.autotune.default import with_default_tiles
-from surrogatelib.tensor.frontend import operators
+from surrogatelib.tensor.frontend import choosing
 from surrogatelib.tensor.frontend.checking import MismatchError
 
 
@@ -66,7 +66,7 @@ def test_masked_attention_exported_on_zeros_is_right_on_fresh_inputs():
     ],
 )
 def test_a_wrong_program_is_neither_searched_nor_saved(cli, tmp_path, monkeypatch, searched, wrong):
-    monkeypatch.setitem(operators.RULES, "expm1", wrong)
+    monkeypatch.setitem(choosing.RULES, "expm1", wrong)
     torch.export.save(export(torch.expm1, torch.zeros(50)), tmp_path / "m.pt2")
     result = cli("tensor", "tune", tmp_path / "m.pt2", "-o", tmp_path / "out")
     assert (result.status, searched, (tmp_path / "out").exists()) == (2, [], False)
@@ -141,7 +141,7 @@ def test_a_model_that_takes_only_some_inputs_is_still_checked_on_random_ones(mon
 
     exported = export(priced, torch.tensor([[99] * 8, [2] * 8]), torch.ones(8))
     assert tensor.tune(exported).difference < 1e-6
-    monkeypatch.setitem(operators.RULES, "expm1", lambda b, x: b.elementwise("mul", x, np.e - 1))
+    monkeypatch.setitem(choosing.RULES, "expm1", lambda b, x: b.elementwise("mul", x, np.e - 1))
     with pytest.raises(MismatchError):
         tensor.tune(exported)
 

@@ -193,6 +193,7 @@ def test_the_zoo_is_what_was_shipped():
         (nn.LSTM(2, 2), torch.ones(150, 1, 2), "`lstm` unrolls to about 2,550 operations"),
         (Function(lambda x: x[x.argmax()]), torch.ones(4), "makes a Python number"),
         (Function(lambda x: x.sum()), torch.ones(0, 4), "the input .* is empty"),
+        (Function(lambda x: x + torch.ones(3)[torch.arange(4)]), torch.ones(4), "fails in PyTorch"),
         (nn.ReLU(inplace=True), torch.ones(4), "an input in place"),
         (nn.BatchNorm1d(4), torch.ones(2, 4), r"model\.eval"),
         (Function(lambda x: x + torch.rand(4)), torch.ones(4), "is random"),

@@ -12,8 +12,8 @@ from torch.nn import functional
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.tensor import TunedProgram, legal_fusions, with_default_tiles
+from surrogatelib.tensor.frontend.choosing import RULES
 from surrogatelib.tensor.frontend.importing import decompose, import_program, translate
-from surrogatelib.tensor.frontend.operators import RULES
 
 LOWEST = torch.finfo(torch.float32).min
 SIZES = [

@@ -1,8 +1,8 @@
 """The *rules*, which are functions that translate each PyTorch operator into nodes of our graph.
 
-Five modules each have a table `RULES`, from the name of an operator in ATen, PyTorch's library of
-tensor operations, to its rule. `frontend/operators.py` looks the rules up and calls them.
-`integers.py` has the rules for operators whose result is an integer.
+Most modules here have a table `RULES`, from the name of an operator in ATen, PyTorch's library of
+tensor operations, to its rule. `integers.py` has the rules for integer arithmetic instead.
+`frontend/choosing.py` looks a rule up, and `frontend/operators.py` calls it.
 
 A rule takes a `ProgramBuilder` and then the operator's arguments, in the order of its signature
 and with the defaults filled in. A tensor argument is a `TensorValue`, or a NumPy array if it

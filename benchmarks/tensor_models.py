@@ -10,9 +10,9 @@ import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 
-import onnxruntime
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -196,7 +196,7 @@ def main() -> None:
         {"models": models, "targets": targets},
         seed=0,
         dataset="Ten models with random weights, at a batch size of 1.",
-        tools={"halide": tensor.halide_version(), "onnxruntime": onnxruntime.__version__},
+        tools={"halide": tensor.halide_version(), "onnxruntime": metadata.version("onnxruntime")},
     )
 
 

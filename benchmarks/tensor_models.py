@@ -1,6 +1,6 @@
 """Tuned models beside PyTorch and ONNX Runtime: `python benchmarks/tensor_models.py [--record]`.
 
-It needs the extras `halide` and `architectures`, and about a quarter of an hour on two cores. The
+It needs the extras `halide` and `architectures`, and about twelve minutes on two cores. The
 models are tuned one to a core. Then each is timed afresh, alone on the machine. A run that was
 stopped resumes. The chapter "Autotuning" shows the result.
 """

@@ -7,8 +7,10 @@ test, in one run. The best rival is always among them, whether it wins or not.
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
+from surrogatebook.claims.kaufman import errors_by_program
 from surrogatebook.estimates import geometric_mean_of_runs
 from surrogatebook.records import read_record
 from surrogatebook.style import ratio_text
@@ -239,7 +241,7 @@ def compiling_c() -> Headline:
 def tensor_kernels() -> Headline:
     """Cost models."""
     record = read_record("cost-model")
-    errors = record["fusion"].query("large").groupby(["split", "method"]).mape.median()
+    errors = {split: errors_by_program(split).median() for split in ("random", "dissimilar")}
     taus = record["tile"].loc["random"].groupby("method").tau.median()
     names = {"GraphSAGE": "The paper's graph network", "analytical": "A calibrated formula"}
     names["ours"] = "Ours"
@@ -253,9 +255,34 @@ def tensor_kernels() -> Headline:
             "Ranking of tiles (τ)": Column(_renamed(taus, names), "{:.2f}".format, max),
         },
         remark=(
-            "Errors are on kernels of 5 µs or more. Tiles are from the familiar families. Each "
-            "network was trained once, on far fewer timings than the paper's."
+            "Errors are on kernels of 5 µs or more. Tiles are from the familiar families. The "
+            "networks had far fewer timings than the paper's. The first figure is over three "
+            "seeds, and the rest have one."
         ),
+    )
+
+
+def tensor_models() -> Headline:
+    """Tuned models beside their rivals."""
+    models = read_record("tensor-models")["models"]
+    names = {"eager PyTorch": "Eager PyTorch", "ONNX Runtime": "ONNX Runtime", "tuned": "Ours"}
+    ratios = models[list(names)].div(models["ONNX Runtime"], axis="index")
+    rows = {
+        "ResNet-18": "resnet18",
+        "MobileNetV2": "mbv2",
+        "A small BERT": "bert",
+        "An LSTM": "lstm",
+    }
+    by_heading = {heading: ratios.loc[model] for heading, model in rows.items()}
+    by_heading["Ten models"] = np.exp(np.log(ratios).mean())
+    return Headline(
+        title="Running a PyTorch model",
+        introduction="Time over ONNX Runtime's, on one thread of a Zen 4, after 60 s of tuning.",
+        columns={
+            heading: Column(_renamed(values, names), "{:.2f}".format)
+            for heading, values in by_heading.items()
+        },
+        remark="The last column is a geometric mean. The batch is one, and the weights are random.",
     )
 
 
@@ -268,5 +295,6 @@ def readme_results() -> str:
         numeric_functions(),
         compiling_c(),
         tensor_kernels(),
+        tensor_models(),
     ]
     return "\n\n".join(comparison.markdown() for comparison in comparisons)

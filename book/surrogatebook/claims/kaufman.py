@@ -11,32 +11,29 @@ from surrogatebook.estimates import Estimate, bootstrap, geometric_mean_of_runs
 from surrogatebook.records import read_record
 
 _RANK_LOSSES = ["GraphSAGE, hinge", "GraphSAGE, logistic"]
+_PAPERS_FORMULA = "analytical, one constant"
 _GUIDED = "model and hardware"
 
 
-def _errors(split: str) -> pd.DataFrame:
-    """The MAPE on kernels of 5 µs or more, with a row for a program and a column for a method."""
-    large = read_record("cost-model")["fusion"].loc[split].query("large")
-    return large.pivot_table("mape", "program", "method")
+def errors_by_program(split: str) -> pd.DataFrame:
+    """The MAPE on kernels of 5 µs or more, with a row for a program and a column for a method.
+
+    On the random split, that of each of the paper's networks is the mean over three seeds.
+    """
+    record = read_record("cost-model")
+    errors = record["fusion"].loc[split].query("large").pivot_table("mape", "program", "method")
+    if split == "random":
+        errors.update(record["shapes"].loc["all"].pivot_table("mape", "program", "method"))
+    return errors
 
 
 def _median_error() -> Estimate:
-    return bootstrap(np.median, _errors("random")["GraphSAGE"], unit="test programs")
+    return bootstrap(np.median, errors_by_program("random")["GraphSAGE"], unit="test programs")
 
 
-def _lstm_over_graphsage() -> Estimate:
-    """On the random split, with each program's error averaged over the paired seeds."""
-    runs = read_record("cost-model")["shapes"].loc["all"]
-    return _over_graphsage(runs.pivot_table("mape", "program", "method"), "LSTM")
-
-
-def _formula_over_graphsage(split: str) -> Estimate:
-    """With the paper's formula, which has one constant for each kind of kernel."""
-    return _over_graphsage(_errors(split), "analytical, one constant")
-
-
-def _over_graphsage(errors: pd.DataFrame, method: str) -> Estimate:
+def _error_over_graphsage(method: str, split: str) -> Estimate:
     """The ratio of two medians over programs, as the paper takes it."""
+    errors = errors_by_program(split)
     return bootstrap(
         lambda rival, graphsage: np.median(rival) / np.median(graphsage),
         errors[method],
@@ -78,8 +75,8 @@ _cost_model_claim = partial(
     paper=KAUFMAN,
     chapter="cost-model",
     differences=(
-        "Halide on one CPU thread; 20,000 timings a task; no tuning; one seed, or three for the "
-        "LSTM's claim."
+        "Halide on one CPU thread; 20,000 timings a task; no tuning. Errors on the random split "
+        "are means over three seeds, and the rest have one."
     ),
 )
 _autotuning_claim = partial(
@@ -111,11 +108,11 @@ CLAIMS = (
         statement="The LSTM's error over GraphSAGE's",
         published="1.91×",
         expectation=Ratio(1.91),
-        measure=_lstm_over_graphsage,
+        measure=partial(_error_over_graphsage, "LSTM", "random"),
         form="{:.2f}×",
         remark=(
-            "Our kernels are mostly chains, whose order says nearly all that their edges do. A "
-            "fairer test would take three paired seeds, and score the other kernels apart."
+            "The LSTM is level with GraphSAGE even on kernels that are not chains. Ours have "
+            "at most 24 operations, and we have a ten-thousandth of the paper's."
         ),
     ),
     _cost_model_claim(
@@ -123,11 +120,11 @@ CLAIMS = (
         statement="The analytical model's error over GraphSAGE's",
         published="1.72×",
         expectation=Ratio(1.72),
-        measure=partial(_formula_over_graphsage, "random"),
+        measure=partial(_error_over_graphsage, _PAPERS_FORMULA, "random"),
         form="{:.2f}×",
         remark=(
-            "Our formula has 30 fitted constants, where the paper's has one for each kind of "
-            "kernel. A fairer test would take that weaker formula, and a curve of training sizes."
+            "The formula has one constant for each kind of kernel, as the paper's has. GraphSAGE "
+            "was still gaining from more kernels, and twelve test programs are few."
         ),
     ),
     _cost_model_claim(
@@ -135,7 +132,7 @@ CLAIMS = (
         statement="The analytical model's error over GraphSAGE's, on dissimilar programs",
         published="0.40×",
         expectation=Ratio(0.40),
-        measure=partial(_formula_over_graphsage, "dissimilar"),
+        measure=partial(_error_over_graphsage, _PAPERS_FORMULA, "dissimilar"),
         form="{:.2f}×",
     ),
     _cost_model_claim(

@@ -80,11 +80,14 @@ def search_with_model(
         model: Predicts the times of kernels.
         seed: Fixes the annealing's random choices.
         model_seconds: Annealing may take half of this, and so may one listing of changes. They use
-            none of the hardware's budget.
+            none of the hardware's budget. The whole search ends at about this plus one and a half
+            times that budget, even if some of the budget is left.
 
     Yields:
         Each configuration that is the best so far, with its microseconds. The first is `start`.
     """
+    relisting_seconds = hardware.budget_seconds / _HARDWARE_SECONDS_PER_LISTING_SECOND
+    deadline = Deadline.after(hardware.budget_seconds + model_seconds + relisting_seconds)
     best = start
     yield best, hardware.evaluate(best)
     if not hardware.has_time_left:
@@ -100,9 +103,10 @@ def search_with_model(
             yield best, hardware.evaluate(best)
 
     donors = [start, *annealed]  # A change may copy the fusions of a kernel from one of these.
-    while hardware.has_time_left:
+    while hardware.has_time_left and not deadline.has_passed:
         centre = best
-        for best in _sweep(centre, donors, model, hardware, Deadline.after(model_seconds / 2)):
+        listing_deadline = Deadline.after(min(model_seconds / 2, deadline.seconds_left))
+        for best in _sweep(centre, donors, model, hardware, listing_deadline):
             yield best, hardware.evaluate(best)
         if best is centre:
             return

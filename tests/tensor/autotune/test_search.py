@@ -2,12 +2,14 @@
 
 import json
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from surrogatebook.studies.tensor.searches import search_on_hardware
 from surrogatelib.core.program import Outputs
+from surrogatelib.core.timing import using_clock
 from surrogatelib.tensor import (
     CachedCostModel,
     Configuration,
@@ -92,3 +94,12 @@ def test_changes_to_different_kernels_add_up_and_a_second_to_one_kernel_is_dropp
         new[2],
     }
     assert rival.applied_to(GRAPH, both) is None
+
+
+def test_a_search_whose_time_is_up_lists_no_changes_though_its_budget_is_left():
+    hardware = HardwareEvaluator(GRAPH, counted, budget_seconds=100)
+    clock = SimpleNamespace(monotonic=lambda: 1000 * hardware.evaluations)
+    start = with_default_tiles(GRAPH, frozenset())
+    with using_clock(clock):
+        list(search_with_model(hardware, start, CachedCostModel(load_cost_model()), 0, 0.01))
+    assert hardware.evaluations <= 4  # the start, and three results of annealing

@@ -41,6 +41,8 @@ _TEMPERATURE = 0.003
 # A move is idle if all its kernels have been timed, so that it spends none of the budget. After
 # this many idle moves in a row the search ends, since it might otherwise never do so.
 _MAX_IDLE_MOVES = 300
+# The model's work is not charged to the budget, but it is limited, as in `tensor.tune`.
+_MODEL_SECONDS = 20
 
 
 class SearchWinner(NamedTuple):
@@ -85,7 +87,7 @@ def run_search(
             if model is None:
                 improvements = search_on_hardware(hardware, start, seed)
             else:
-                improvements = search_with_model(hardware, start, model, seed)
+                improvements = search_with_model(hardware, start, model, seed, _MODEL_SECONDS)
             best, _microseconds = list(improvements)[-1]
         return np.array(compact_json([best.to_json(), hardware.evaluations]))
 

@@ -104,6 +104,8 @@ def test_adapting_follows_a_slower_processor(cli, saved, tmp_path, monkeypatch):
         adapting, "time_kernels", lambda kernels, steady: 3 * shipped.predict(kernels)
     )
     monkeypatch.setattr("surrogatelib.techniques.adaptation.result.Adaptation.report", lambda _: "")
+    curve = "surrogatelib.techniques.adaptation.learning_curve.AdaptationCurve"
+    monkeypatch.setattr(f"{curve}.measure", lambda _: [])  # which would retrain ten times more
     result = cli("tensor", "adapt", "--kernels", 700, "-o", tmp_path / "slow")
     before, after = (float(row["test_mape"]) for row in result.rows)
     assert (before, after < 0.1) == (pytest.approx(2 / 3, abs=0.01), True)

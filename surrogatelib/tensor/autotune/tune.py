@@ -63,7 +63,7 @@ _PASSES_PER_LAYOUT = 5
 _MAX_MODEL_SECONDS = 30
 
 
-class _Candidate(NamedTuple):
+class _CheckedProgram(NamedTuple):
     """A program that has passed its check.
 
     Fields:
@@ -91,7 +91,7 @@ class _Imported(NamedTuple):
 
     exported: "ExportedProgram"
     layouts: dict[str, TensorProgram]
-    default: _Candidate
+    default: _CheckedProgram
     reference: "PyTorchReference"
     tied: tuple[tuple[int, int], ...]
     warnings: list[Notice]
@@ -183,7 +183,7 @@ def _import_and_check(program: Any) -> _Imported:
     return _Imported(
         exported=exported,
         layouts=layouts,
-        default=_Candidate(layout, default, difference),
+        default=_CheckedProgram(layout, default, difference),
         reference=reference,
         tied=arguments.tied_arguments(exported),
         warnings=warnings,
@@ -244,7 +244,7 @@ def _search(
 
 def _checked_winner(
     imported: _Imported, layout: str, found: TunedProgram
-) -> tuple[_Candidate, list[Notice]]:
+) -> tuple[_CheckedProgram, list[Notice]]:
     """Return the search's winner if it agrees with PyTorch, and else the default and a warning."""
     from surrogatelib.tensor.frontend.checking import MismatchError
 
@@ -252,13 +252,13 @@ def _checked_winner(
     if (layout, found.configuration) == (default.layout, default.program.configuration):
         return default, []
     try:
-        return _Candidate(layout, found, imported.reference.check(found)), []
+        return _CheckedProgram(layout, found, imported.reference.check(found)), []
     except MismatchError as error:
         text = f"The fastest configuration failed its check, so the default is kept: {error}."
         return default, [Notice("winner-failed-check", text)]
 
 
-def _time_beside_rivals(imported: _Imported, winner: _Candidate) -> SideBySide:
+def _time_beside_rivals(imported: _Imported, winner: _CheckedProgram) -> SideBySide:
     """Time the default, the winner, eager PyTorch and, if it can run the model, ONNX Runtime."""
     from surrogatelib.tensor.frontend import rivals
 

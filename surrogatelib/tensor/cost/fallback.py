@@ -49,7 +49,7 @@ class Opinions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Fallback:
+class FormulaFallback:
     """The calibrated formula, with the means to tell when it is needed.
 
     Fields:
@@ -65,7 +65,7 @@ class Fallback:
     @classmethod
     def fit(
         cls, kernels: Sequence[Kernel], tables: Sequence[np.ndarray], microseconds: np.ndarray
-    ) -> "Fallback":
+    ) -> "FormulaFallback":
         """Calibrate the formula, and place the landmarks by k-means.
 
         Args:
@@ -101,7 +101,7 @@ class Fallback:
         return {_PREFIX + name: array.astype(np.float32) for name, array in arrays.items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Fallback":
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "FormulaFallback":
         """The inverse of `to_arrays`."""
         formula, spread, landmarks = (
             arrays[_PREFIX + name].astype(float) for name in ("formula", "spread", "landmarks")

@@ -26,7 +26,7 @@ from surrogatelib.core.nn.surrogate import NeuralSurrogate
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.surrogate import Retraining
 from surrogatelib.tensor.cost.dataset import DATA_FOLDER
-from surrogatelib.tensor.cost.fallback import Fallback, Opinions
+from surrogatelib.tensor.cost.fallback import FormulaFallback, Opinions
 from surrogatelib.tensor.cost.features import kernel_features, stack_tables
 from surrogatelib.tensor.cost.roofline import Roofline
 from surrogatelib.tensor.ir.kernels import Kernel
@@ -118,10 +118,10 @@ class CostModel(NeuralSurrogate):
         return Opinions(self._run_network(tables), formula, self._fallback.novelty(tables))
 
     @cached_property
-    def _fallback(self) -> Fallback:
+    def _fallback(self) -> FormulaFallback:
         if self.reach is None:
             raise UserError("this cost model has no formula to fall back on")
-        return Fallback.from_arrays(self.weights)
+        return FormulaFallback.from_arrays(self.weights)
 
     def _run_network(self, unstacked: list[np.ndarray]) -> np.ndarray:
         """Run the network on batches of tables of similar length, which need little padding."""
@@ -215,7 +215,7 @@ class Corrector:
             cpu=self.cpu or cpu_name(),
             width=self.width,
             reach=self.reach,
-            weights=Fallback.fit(kernels, tables, training.labels).to_arrays(),
+            weights=FormulaFallback.fit(kernels, tables, training.labels).to_arrays(),
         )
         schedule = Schedule(
             self.epochs, batch_size=64, learning_rate=_LEARNING_RATE_FROM_SCRATCH, weight_decay=0.02

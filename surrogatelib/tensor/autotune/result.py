@@ -96,7 +96,7 @@ class Tuning(Result):
 
     @property
     def verdict(self) -> str:
-        """The result in a few sentences: against the default, and then against each rival."""
+        """The result in a few sentences, which compare it with the default and each rival."""
         # When `tune` keeps the default, it gives the same measurement for both.
         if self.microseconds == self.default_microseconds:
             sentences = [

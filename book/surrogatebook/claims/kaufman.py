@@ -124,7 +124,7 @@ CLAIMS = (
         form="{:.2f}×",
         remark=(
             "The formula has one constant for each kind of kernel, as the paper's has. GraphSAGE "
-            "was still gaining from more kernels, and twelve test programs are few."
+            "had far fewer kernels than in the paper, and twelve test programs are few."
         ),
     ),
     _cost_model_claim(

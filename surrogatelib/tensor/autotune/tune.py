@@ -27,6 +27,7 @@ import numpy as np
 from surrogatelib.core.errors import Notice, UserError, warn
 from surrogatelib.core.io.progress import progress
 from surrogatelib.core.machine import cpu_name
+from surrogatelib.core.timing import Deadline
 from surrogatelib.tensor.autotune.cached_model import CachedCostModel
 from surrogatelib.tensor.autotune.comparing import (
     DEFAULT,
@@ -196,10 +197,10 @@ def _with_default_configuration(source: TensorProgram) -> TunedProgram:
 
 def _time_layouts(imported: _Imported, seconds: float) -> dict[str, float]:
     """Time the default configuration of as many layouts as these seconds allow (step 2)."""
-    started = time.perf_counter()
+    deadline = Deadline.after(seconds)
     calls: dict[str, Callable[[], object]] = {}
     for layout, source in imported.layouts.items():
-        if time.perf_counter() - started < seconds or not calls:
+        if not calls or not deadline.has_passed:
             calls[layout] = partial(_with_default_configuration(source), *imported.arguments)
             calls[layout]()  # The first call compiles it.
     passes = time_interleaved(list(calls.values()), _PASSES_PER_LAYOUT if len(calls) > 1 else 1)
@@ -227,7 +228,8 @@ def _search(
         try:
             for configuration, microseconds in search:
                 winner = configuration
-                improvements.append((layout_seconds + hardware.spent_seconds, microseconds))
+                spent = layout_seconds + hardware.spent_seconds
+                improvements.append((float(spent), float(microseconds)))
         except KeyboardInterrupt:
             if not improvements:
                 raise
@@ -235,7 +237,7 @@ def _search(
         layouts=by_layout,
         evaluations=hardware.evaluations,
         seconds=float(layout_seconds + hardware.spent_seconds),
-        improvements=[(float(spent), float(microseconds)) for spent, microseconds in improvements],
+        improvements=improvements,
         cpu=cpu_name(),
         halide=halide_version(),
     )

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from torch import nn
 from torch._subclasses import FakeTensorMode
 
 from surrogatelib import tensor
@@ -12,15 +11,7 @@ from surrogatelib.tensor.autotune import tune as tuning
 from surrogatelib.tensor.autotune.default import with_default_tiles
 from surrogatelib.tensor.frontend import choosing
 from surrogatelib.tensor.frontend.checking import MismatchError
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *arguments):
-        return self.function(*arguments)
+from tests.tensor.frontend.modules import Function
 
 
 def export(function, *example):

@@ -17,15 +17,7 @@ from surrogatelib.tensor.ir.fusion import kernels_of, legal_fusions, with_kernel
 from surrogatelib.tensor.ir.kernels import Kernel
 from surrogatelib.tensor.ir.layouts import LAYOUTS, laid_out
 from surrogatelib.tensor.ir.shapes import ceil_div
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *arguments):
-        return self.function(*arguments)
+from tests.tensor.frontend.modules import Function
 
 
 def any_configuration(graph, seed, chance=0.85):
@@ -206,11 +198,12 @@ def test_what_is_not_supported_is_named(module, argument, message):
 
 
 def test_a_refusal_lists_every_obstacle_once_by_the_name_that_was_written():
-    def awkward(x, wide):
-        ranked = x.sort().values + x.topk(2).values.sum() + torch.sort(-x).values
-        return ranked.exp() + torch.fft.rfft(x).abs().sum() + x.median() + (wide * 2).float()
+    class Awkward(nn.Module):
+        def forward(self, x, wide):
+            ranked = x.sort().values + x.topk(2).values.sum() + torch.sort(-x).values
+            return ranked.exp() + torch.fft.rfft(x).abs().sum() + x.median() + (wide * 2).float()
 
-    exported = torch.export.export(Function(awkward), (torch.ones(4), torch.ones(4).double()))
+    exported = torch.export.export(Awkward(), (torch.ones(4), torch.ones(4).double()))
     with pytest.raises(UserError) as refusal:
         import_program(exported)
     message = str(refusal.value)

@@ -10,17 +10,9 @@ from torch.nn import functional
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.tensor import TunedProgram, default_configuration, import_program
+from tests.tensor.frontend.modules import Function
 
 TABLE = torch.randn(9, 5, 3, generator=torch.Generator().manual_seed(0))
-
-
-class Function(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, *arguments):
-        return self.function(*arguments)
 
 
 def compiled(module, *example):

@@ -1,21 +1,25 @@
 """An exercise's check: the cell that a student runs, and the blanks that it asks for."""
 
 import re
+import sys
 import textwrap
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from types import CodeType
+from typing import Any, Literal
 
 from surrogatelib.core.errors import UserError
 
 # In a function, a check's own names cannot replace the student's.
+_FUNCTION = "def _():\n{}"
 _CELL = """\
 # Run this cell to check your answer. Opening it may give the answer away.
 from surrogatebook.exercises import run_check
 
 
-@run_check
-def _():
-{}"""
+@run_check(answers={answers!r}{needs})
+{function}"""
 
 
 @dataclass(frozen=True)
@@ -50,29 +54,84 @@ class Check:
 
     @property
     def code(self) -> str:
-        """The cell that fails until the student has filled in the right answers."""
-        guards = [
-            f'assert {name} is not None, "not solved yet: set {name}"' for name in self.answers
-        ]
-        body = "\n".join([*guards, self.tests, 'print("The check passes.")'])
-        if self.needs:
-            otherwise = f'print("Not checked: this machine has no {self.needs}.")'
-            body = f"if {self.needs}:\n{textwrap.indent(body, '    ')}\nelse:\n    {otherwise}"
-        return _CELL.format(textwrap.indent(body, "    "))
+        """The cell that tells a student whether the answers are right."""
+        needs = f", needs={self.needs!r}" if self.needs else ""
+        return _CELL.format(answers=list(self.answers), needs=needs, function=self._function)
+
+    def judge(self, variables: Mapping[str, Any]) -> "Outcome":
+        """Judge the answers among a notebook's variables."""
+        namespace = dict(variables)
+        exec(compile(self._function, "<check>", "exec"), namespace)
+        return _judge(namespace["_"], list(self.answers), self.needs)
+
+    @property
+    def _function(self) -> str:
+        return _FUNCTION.format(textwrap.indent(self.tests, "    "))
 
 
-def _failure(hint: object) -> AssertionError:
-    failure = AssertionError(str(hint))
-    # IPython shows this in place of a traceback.
-    vars(failure)["_render_traceback_"] = lambda: [f"The check fails: {hint}"]
-    return failure
+@dataclass(frozen=True)
+class Outcome:
+    """What a check found.
+
+    Fields:
+        state: `unchecked` is for an exercise that needs what this machine lacks.
+        reason: Why it did not pass.
+    """
+
+    state: Literal["passed", "failed", "unsolved", "unchecked"]
+    reason: str = ""
 
 
-def run_check(check: Callable[[], None]) -> None:
-    """Run a check. If it fails, Jupyter shows its hint, and not the code that knows the answer."""
+def run_check(answers: list[str], needs: str = "") -> Callable[[Callable[[], None]], None]:
+    """A decorator that runs a check at once, and prints what it found.
+
+    It raises nothing, so that *Run All* goes on to the next exercise.
+    """
+
+    def run(tests: Callable[[], None]) -> None:
+        outcome = _judge(tests, answers, needs)
+        if outcome.state == "passed":
+            print("The check passes.")
+        elif outcome.state == "failed":
+            print(f"The check fails: {outcome.reason}", file=sys.stderr)
+        else:
+            print(f"{outcome.reason[0].upper()}{outcome.reason[1:]}.")
+
+    return run
+
+
+def _judge(tests: Callable[[], None], answers: list[str], needs: str) -> Outcome:
+    variables = tests.__globals__
+    if needs and not variables.get(needs):
+        return Outcome("unchecked", f"not checked: this machine has no {needs}")
+    unset = [name for name in answers if variables.get(name) is None]
+    if unset:
+        return Outcome("unsolved", f"not solved yet: set {' and '.join(unset)}")
     try:
-        check()
-    except AssertionError as failure:
-        raise _failure(failure) from None
+        tests()
     except Exception as error:
-        raise _failure(f"an answer is not of the form asked for ({error!r})") from error
+        return Outcome("failed", _explain(error, tests))
+    return Outcome("passed")
+
+
+def _explain(error: Exception, tests: Callable[[], None]) -> str:
+    """The check's hint, or the line of the student's that failed. Never a line of the check."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    places = [
+        (frame.f_code, line)
+        for frame, line in frames
+        if frame.f_globals.get("__name__") == "__main__"  # the notebook's, and not a library's
+        and frame.f_code.co_filename != tests.__code__.co_filename
+    ]
+    cause = f"{type(error).__name__}: {error}"
+    if places:
+        return f"{cause}, {_describe_line(*places[-1])}"
+    last_frame, _ = frames[-1]
+    if isinstance(error, AssertionError) and last_frame.f_globals is tests.__globals__:
+        return str(error)
+    return f"an answer is not of the form asked for ({cause})"
+
+
+def _describe_line(code: CodeType, line: int) -> str:
+    source = traceback.FrameSummary(code.co_filename, line, code.co_name).line
+    return f"in {code.co_name}, at line {line} of its cell:\n    {source}"

@@ -2,6 +2,7 @@
 
 import html
 import os
+import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from IPython.display import HTML, display
 from matplotlib.axes import Axes
 
+from surrogatebook import figure_checks
 from surrogatebook.records import Record, Recorder, checkout, read_record
 from surrogatebook.style import use_style
 
@@ -27,6 +29,20 @@ class Page:
             self._recorder = Recorder(checkout() / "book" / f"{name}.md")
         self.tables: dict[str, pd.DataFrame] = {}
         use_style()
+        if self._command:
+            plt.rcParams["figure.hooks"] = [f"{figure_checks.__name__}:watch"]
+
+    def check_prose(self, holds: bool, statement: str) -> None:
+        """Fail the build if its results contradict a statement of the text.
+
+        The text is written for the `quick` and `full` profiles as they stand. So nothing is checked
+        in a `smoke` run, in a run with changed parameters, or in a notebook.
+        """
+        if self._command is None or self.profile == "smoke":
+            return
+        has_changed_parameters = "-p" in shlex.split(self._command)
+        if not holds and not has_changed_parameters:
+            raise AssertionError(f"the text says that {statement}, and this run does not show it")
 
     def keep(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jinja2
+import matplotlib.pyplot as plt
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
@@ -41,7 +42,8 @@ def show_slider(
     """
     frames = []
     for value in values:
-        figure = Figure(figsize=(6.4, 3.6))
+        figure = plt.figure(figsize=(6.4, 3.6))
         sentence = draw(figure, value)
         frames.append((data_url(figure, dpi=110), sentence))
+        plt.close(figure)
     display(HTML(_TEMPLATE.render(label=label, frames=frames, start=start)))

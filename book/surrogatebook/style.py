@@ -1,5 +1,9 @@
 """The look of the book's figures and tables, with one colour for each method throughout."""
 
+import re
+
+import numpy as np
+
 from surrogatelib.techniques.reporting.style import COLOURS, STYLE
 
 # The ways to a network's initial weights.
@@ -13,6 +17,10 @@ START_COLOURS = {
     "interpreter": COLOURS["program"],
     "no text": COLOURS["measured"],
 }
+
+# The kinds of numeric model, by the first word of a candidate's name. They have no role, so these
+# are the colours of matplotlib's cycle as `STYLE` sets it.
+_KIND_COLOURS = {"mlp": "C0", "polynomial": "C1", "gaussian": "C2", "trees": "C4"}
 
 # By the first word of a method's name. Any other method is ours.
 _METHOD_ROLES = {"llvm": "program", "BERT": "paper"}
@@ -29,6 +37,20 @@ def method_colour(name: str) -> str:
     """The colour of a model of basic blocks, by the name that reports call it, as `BERT-64`."""
     first_word = name.partition("-")[0]
     return COLOURS[_METHOD_ROLES.get(first_word, "ours")]
+
+
+def kind_colour(name: str) -> str:
+    """The colour of a kind of numeric model, by a candidate's name, as `Polynomial-2`."""
+    first_word = re.split(r"[ -]", name.lower())[0]
+    return _KIND_COLOURS[first_word]
+
+
+def shades(count: int) -> list[str]:
+    """Purples from light to dark, for lines that differ only in an amount, such as a budget."""
+    from matplotlib import colormaps
+    from matplotlib.colors import to_hex
+
+    return [to_hex(colormaps["Purples"](depth)) for depth in np.linspace(0.5, 1, count)]
 
 
 def ratio_text(ratio: float, low: float = 0, high: float = 0) -> str:

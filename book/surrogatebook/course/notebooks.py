@@ -1,6 +1,5 @@
 """Turn one chapter into a notebook that needs none of the book's tools."""
 
-import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from surrogatelib.core.errors import UserError
 
 _FOLDED = {"jupyter": {"source_hidden": True}}
 _HIDING_TAGS = {"hide-input", "remove-input", "remove-cell"}
+_CALL_FOR_PROSE = re.compile(r"\b(glue|check_prose)\(")
 _PREFACE = (
     "> A notebook of the book *Programming with Surrogates*. Run its cells in order, the folded "
     "ones too. The numbers in the text are from the book's own run, so yours may differ. Under "
@@ -43,7 +43,6 @@ class NotebookMaker:
     with_solutions: bool
 
     _cells: list[NotebookNode] = field(default_factory=list, init=False)
-    _has_met_an_exercise: bool = field(default=False, init=False)
     _is_in_solution: bool = field(default=False, init=False)
     _unchecked_exercise: int | None = field(default=None, init=False)
 
@@ -89,7 +88,6 @@ class NotebookMaker:
 
     def _add_exercise(self, exercise: myst.Directive) -> None:
         self._require_check()
-        self._has_met_an_exercise = True
         self._unchecked_exercise = next(self.exercise_numbers)
         heading = f"### Exercise {self._unchecked_exercise}"
         if exercise.argument:
@@ -112,12 +110,10 @@ class NotebookMaker:
 
     def _add_code(self, cell: NotebookNode) -> None:
         tags = tags_of(cell)
-        # Past the exercises, a removed cell serves only the page, and its names may be reused.
-        serves_only_the_page = self._has_met_an_exercise and "remove-cell" in tags
-        if self._is_hidden or serves_only_the_page:
+        if self._is_hidden or _serves_only_the_prose(cell):
             return
 
-        source = _without_glue(cell.source)
+        source = re.sub(r"(surrogatebook\.pages import .*), glue\b", r"\1", cell.source).strip()
         metadata: dict[str, Any] = {}
         if "parameters" in tags:
             source = _with_values(source, self.chapter.parameters(self.profile, {}))
@@ -142,11 +138,6 @@ def _with_values(source: str, parameters: dict[str, Any]) -> str:
     return source
 
 
-def _without_glue(source: str) -> str:
-    """A cell without its calls of `glue`, since a notebook's prose already has its numbers."""
-    lines = source.splitlines()
-    for statement in reversed(ast.parse(source).body):
-        if ast.unparse(statement).startswith("glue("):
-            del lines[statement.lineno - 1 : statement.end_lineno]
-    without_calls = "\n".join(lines)
-    return re.sub(r"(surrogatebook\.pages import .*), glue\b", r"\1", without_calls).strip()
+def _serves_only_the_prose(cell: NotebookNode) -> bool:
+    """Whether a cell gives the text its numbers, or checks the text. A notebook needs neither."""
+    return "remove-cell" in tags_of(cell) and bool(_CALL_FOR_PROSE.search(cell.source))

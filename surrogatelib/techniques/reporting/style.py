@@ -1,4 +1,4 @@
-"""How figures look: Okabe and Ito's colour-blind-safe palette, and matplotlib's settings."""
+"""How figures look: colour-blind-safe colours with fixed meanings, and matplotlib settings."""
 
 import base64
 import io
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# The colour of each role in a figure.
+# The colour of each role in a figure, from Okabe and Ito's palette.
 COLOURS = {
     "program": "#000000",
     "ours": "#0072B2",
@@ -18,8 +18,9 @@ COLOURS = {
     "other": "#E69F00",
 }
 
-# Black is kept for the program, so a line that names no colour never takes it.
-_LINE_COLOURS = [colour for role, colour in COLOURS.items() if role != "program"]
+# A line that names no colour has no role, so it takes one that no role has: indigo, olive, wine,
+# teal, brown or violet.
+_LINE_COLOURS = ["#332288", "#999933", "#882255", "#44AA99", "#8C510A", "#9970D0"]
 
 STYLE: dict[Any, Any] = {
     "figure.figsize": (6.8, 3.6),

@@ -34,7 +34,7 @@ test: env
 	SURROGATELIB_PROGRESS=/dev/null $(PYTEST) --nbval --nbval-current-env _build/stage/*.ipynb
 
 # One file holds most of this time, so its tests are shared out among the workers.
-# A stale record fails nothing, since some take hours to make again.
+# Some records take hours to make again, so a stale one may stay if it says why.
 check-release: env
 	$(PYTEST) --dist worksteal -m release
 	$(RUN) python -m surrogatebook.freshness

@@ -49,6 +49,7 @@ parts:
     chapters:
       - file: installation
       - file: teaching
+      - file: syllabus
       - file: commands
       - file: specs
       - file: api

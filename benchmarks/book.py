@@ -1,7 +1,7 @@
 """Time the `quick` book from an empty cache: `python benchmarks/book.py [--record]`.
 
 It rebuilds `_build/`, and wants an idle machine. The syllabi show the chapters' times, and the
-course's notebooks take the numbers in their text from this build.
+course's notebooks and slides take their numbers and figures from this build.
 """
 
 import argparse
@@ -17,26 +17,28 @@ import pandas as pd
 from surrogatebook.benchmarks import Benchmark
 from surrogatebook.build import build_book
 from surrogatebook.chapters import teaching_chapters
-from surrogatebook.execution import glued_values
+from surrogatebook.execution import output_of
+from surrogatebook.recorded_build import BuildOutput
 from surrogatebook.targets import Target, targets_table
 from surrogatelib.core.timing import time_call
 from surrogatelib.x86.datasets import has_bhive
 from surrogatelib.x86.llvm.tools import find_llvm
 
 ROOT = Path(__file__).resolve().parents[1]
+STAGE = ROOT / "_build" / "stage"
 
 
-def tables_of(build_seconds: float) -> dict[str, pd.DataFrame]:
+def tables_of(output: BuildOutput, build_seconds: float) -> dict[str, pd.DataFrame]:
     """What the build left in `_build/stage`, and its time beside the target."""
-    stage = ROOT / "_build" / "stage"
     chapter_seconds = {}
-    values = []
     for chapter in teaching_chapters(ROOT):
-        path = stage / f"{chapter.name}.ipynb"
-        notebook = nbformat.read(path, as_version=4)
+        notebook = nbformat.read(STAGE / f"{chapter.name}.ipynb", as_version=4)
         chapter_seconds[chapter.name] = round(notebook.metadata.papermill.duration, 1)
-        for name, value in glued_values(path).items():
-            values.append((chapter.name, name, json.dumps(value, ensure_ascii=False)))
+    values = [
+        (page, name, json.dumps(value, ensure_ascii=False))
+        for page, glued in output.values.items()
+        for name, value in glued.items()
+    ]
     in_time = Target(
         "Time to build the quick book",
         "20 minutes or less",
@@ -59,11 +61,18 @@ def main() -> None:
         os.environ["NUMBA_CACHE_DIR"] = f"{empty}/numba"
         benchmark = Benchmark(parser, commands_of=["surrogatelib", "book/surrogatebook", *chapters])
         build = partial(build_book, ROOT, "quick", names=[], overrides={})
-        tables = tables_of(time_call(build))
+        build_seconds = time_call(build)
+    output = output_of(sorted(STAGE.glob("*.ipynb")))
+    tables = tables_of(output, build_seconds)
     print(tables["chapters"], tables["targets"], sep="\n\n")
     dataset = "BHive, and what is shipped." if has_bhive() else "Only what is shipped."
     benchmark.record(
-        "book", tables, seed=0, dataset=dataset, tools={"llvm-mca": find_llvm().version}
+        "book",
+        tables,
+        seed=0,
+        dataset=dataset,
+        tools={"llvm-mca": find_llvm().version},
+        files=output.figure_files(),
     )
 
 

@@ -42,6 +42,7 @@ class Benchmark:
         seed: int,
         dataset: str,
         tools: Mapping[str, str],
+        files: Mapping[str, bytes] | None = None,
         arguments: Sequence[str] = (),
     ) -> None:
         """Record the tables as `Recorder.write` does, if `--record` was given.
@@ -57,6 +58,7 @@ class Benchmark:
                 seed=seed,
                 dataset=dataset,
                 tools=tools,
+                files=files,
             )
 
 

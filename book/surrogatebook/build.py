@@ -21,7 +21,7 @@ from typing import Any
 
 from surrogatebook.chapters import SCHEDULES, Chapter, read_chapters
 from surrogatebook.course.files import course_files, write_files
-from surrogatebook.execution import glued_values, run_chapter
+from surrogatebook.execution import output_of, run_chapter
 from surrogatebook.recorded_build import run_times
 from surrogatelib.core.errors import UserError, suggest
 from surrogatelib.core.io.store import atomic_folder
@@ -101,8 +101,8 @@ def build_book(
     with _relay(build.progress_log):
         _run_all(build, runs)
 
-    values = {chapter.name: glued_values(build.executed(chapter)) for chapter in chapters}
-    write_files(build.stage / "_build" / "html" / "course", course_files(root, "quick", values))
+    output = output_of(map(build.executed, chapters))
+    write_files(build.stage / "_build" / "html" / "course", course_files(root, "quick", output))
     return _render(build.stage, root / "_build" / "html")
 
 

@@ -44,6 +44,11 @@ class Chapter:
         return self.path.stem
 
     @property
+    def title(self) -> str:
+        """The page's first heading."""
+        return myst.title(self.notebook.cells[0].source)
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The `surrogatelib` part of the front matter."""
         return self.notebook.metadata.get("surrogatelib", {})
@@ -152,7 +157,7 @@ def read_chapters(folder: Path) -> list[Chapter]:
 
 
 def read_chapter(path: Path) -> Chapter:
-    """A page that has code to run."""
+    """A page, with any code that it has to run."""
     try:
         notebook = jupytext.reads(read_page(path), "md:myst")
     except Exception as error:  # jupytext has no class of its own for bad metadata
@@ -178,6 +183,11 @@ def code_cells(notebook: NotebookNode) -> list[NotebookNode]:
 def tags_of(cell: NotebookNode) -> list[str]:
     """A cell's tags, of which it may have none."""
     return cell.metadata.get("tags", [])
+
+
+def caption_of(cell: NotebookNode) -> str:
+    """The caption of the figure that a cell draws. It is empty if the cell has none."""
+    return cell.metadata.get("mystnb", {}).get("figure", {}).get("caption", "")
 
 
 def _literal_assignments(source: str) -> dict[str, Any]:

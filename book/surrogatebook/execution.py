@@ -1,17 +1,21 @@
 """Run one chapter with papermill, and read what the run left in its notebook."""
 
 import ast
+import base64
+import io
 import json
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import yaml
 from nbformat import NotebookNode
+from PIL import Image
 
-from surrogatebook.chapters import Chapter, code_cells, tags_of
+from surrogatebook.chapters import Chapter, caption_of, code_cells, tags_of
+from surrogatebook.recorded_build import BuildOutput
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.running.processes import run_tool
 
@@ -54,6 +58,15 @@ def run_chapter(
     unfinished.replace(output)
 
 
+def output_of(executed_notebooks: Iterable[Path]) -> BuildOutput:
+    """The numbers and the figures in these executed chapters."""
+    output = BuildOutput(values={}, figures={})
+    for path in executed_notebooks:
+        output.values[path.stem] = glued_values(path)
+        output.figures[path.stem] = _captioned_figures(path)
+    return output
+
+
 def glued_values(executed: Path) -> dict[str, Any]:
     """What an executed chapter has glued into its text, by name."""
     values = {}
@@ -66,6 +79,19 @@ def glued_values(executed: Path) -> dict[str, Any]:
                 value = float(literal) if is_float else ast.literal_eval(literal)
                 values[output.metadata.scrapbook.name] = value
     return values
+
+
+def _captioned_figures(executed: Path) -> dict[int, bytes]:
+    """The image that each captioned cell drew, as WebP, which takes a fraction of a PNG's room."""
+    captioned = filter(caption_of, code_cells(nbformat.read(executed, as_version=4)))
+    figures = {}
+    for number, cell in enumerate(captioned, start=1):
+        for output in cell.outputs:
+            if png := output.get("data", {}).get("image/png"):
+                webp = io.BytesIO()
+                Image.open(io.BytesIO(base64.b64decode(png))).save(webp, "WEBP", quality=90)
+                figures[number] = webp.getvalue()
+    return figures
 
 
 def _is_check(cell: NotebookNode) -> bool:

@@ -114,24 +114,37 @@ def _judge(tests: Callable[[], None], answers: list[str], needs: str) -> Outcome
     return Outcome("passed")
 
 
+def describe_error(error: BaseException) -> str:
+    """An error, with the last line of a notebook's own code that it passed through."""
+    places = _places_in_notebook(error)
+    return f"{_cause(error)}, {_describe_line(*places[-1])}" if places else _cause(error)
+
+
 def _explain(error: Exception, tests: Callable[[], None]) -> str:
     """The check's hint, or the line of the student's that failed. Never a line of the check."""
-    frames = list(traceback.walk_tb(error.__traceback__))
-    places = [
-        (frame.f_code, line)
-        for frame, line in frames
-        if frame.f_globals.get("__name__") == "__main__"  # the notebook's, and not a library's
-        and frame.f_code.co_filename != tests.__code__.co_filename
-    ]
-    cause = f"{type(error).__name__}: {error}"
+    check_file = tests.__code__.co_filename
+    places = [place for place in _places_in_notebook(error) if place[0].co_filename != check_file]
     if places:
-        return f"{cause}, {_describe_line(*places[-1])}"
-    last_frame, _ = frames[-1]
+        return f"{_cause(error)}, {_describe_line(*places[-1])}"
+    *_, (last_frame, _line) = traceback.walk_tb(error.__traceback__)
     if isinstance(error, AssertionError) and last_frame.f_globals is tests.__globals__:
         return str(error)
-    return f"an answer is not of the form asked for ({cause})"
+    return f"an answer is not of the form asked for ({_cause(error)})"
+
+
+def _cause(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _places_in_notebook(error: BaseException) -> list[tuple[CodeType, int]]:
+    """The code and the line of each frame of the traceback that is not a library's."""
+    return [
+        (frame.f_code, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == "__main__"
+    ]
 
 
 def _describe_line(code: CodeType, line: int) -> str:
     source = traceback.FrameSummary(code.co_filename, line, code.co_name).line
-    return f"in {code.co_name}, at line {line} of its cell:\n    {source}"
+    return f"at line {line} of its cell:\n    {source}"

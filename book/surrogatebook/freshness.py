@@ -1,13 +1,16 @@
 """List the records whose code has changed since their run: `python -m surrogatebook.freshness`.
 
-Such a record is *stale*. It may still be right, but only running it again would show that.
+Such a record is *stale*. It may still be right, but only running it again would show that. So it
+must be made again, or have a file `stale.txt` that says why it has not been.
 """
 
 import json
+import sys
 
 from surrogatebook.fingerprints import fingerprint
 from surrogatebook.records import CODE_FILE, checkout, read_record, recorded_names, results_folder
 
+REASON_FILE = "stale.txt"  # in the record's folder, so that a new run removes it
 _FILES_NAMED = 3
 
 
@@ -39,16 +42,27 @@ def why_stale(name: str) -> str:
     return f"changed: {named}" if changed else ""
 
 
-def main() -> None:
-    """Print each stale record, with the command that makes it again."""
-    reasons = {name: why_stale(name) for name in recorded_names()}
-    stale = {name: reason for name, reason in reasons.items() if reason}
-    print(f"{len(stale)} of {len(reasons)} records are stale.")
-    for name, reason in stale.items():
+def stated_reason(name: str) -> str:
+    """Why a stale record has been kept. It is empty if nobody has said."""
+    path = results_folder() / name / REASON_FILE
+    return " ".join(path.read_text(encoding="utf-8").split()) if path.exists() else ""
+
+
+def main() -> int:
+    """Print each stale record, and return the exit status: 1 if any is kept with no reason."""
+    changes = {name: why_stale(name) for name in recorded_names()}
+    stale = [name for name, change in changes.items() if change]
+    unexplained = [name for name in stale if not stated_reason(name)]
+    for name in stale:
         run = read_record(name).run
-        print(f"{name} (commit {run['commit']}): {reason}")
+        print(f"{name} (commit {run['commit']}): {changes[name]}")
+        print(f"    {stated_reason(name) or 'NO REASON IS STATED.'}")
         print(f"    {run['command']}")
+    print(f"{len(stale)} of {len(changes)} records are stale, {len(unexplained)} with no reason.")
+    if unexplained:
+        print(f"Run each again, or say why not in book/results/NAME/{REASON_FILE}.")
+    return 1 if unexplained else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -47,21 +47,28 @@ class Role:
     content: str
 
 
-def split_directives(text: str) -> Iterator[str | Directive]:
-    """Each directive in turn, and the prose between them without its link targets."""
+@dataclass(frozen=True)
+class Comment:
+    """Lines that begin with `%`, without that sign. The page does not show them."""
+
+    text: str
+
+
+def split_directives(text: str) -> Iterator[str | Directive | Comment]:
+    """Each directive and comment in turn, and the prose between them without its link targets."""
     lines = text.split("\n")
     prose: list[str] = []
     next_line = 0
     for token in _PARSER.parse(text):
-        directive = _as_directive(token)
-        if token.map is None or not (directive or token.type == "myst_target"):
+        block = _as_directive(token) or _as_comment(token)
+        if token.map is None or not (block or token.type == "myst_target"):
             continue
         first_line, end_line = token.map
         prose += lines[next_line:first_line]
         next_line = end_line
-        if directive:
+        if block:
             yield "\n".join(prose)
-            yield directive
+            yield block
             prose = []
     yield "\n".join(prose + lines[next_line:])
 
@@ -89,6 +96,12 @@ def title(text: str) -> str:
     return tokens[opening + 1].content
 
 
+def labelled_heading(text: str, label: str) -> str | None:
+    """The heading under the link target `(label)=`, if the page has that target."""
+    _, target, rest = text.partition(f"\n({label})=\n")
+    return title(rest) if target else None
+
+
 def _as_directive(token: Token) -> Directive | None:
     opening = _DIRECTIVE_OPENING.fullmatch(token.info)
     if token.type not in ("fence", "colon_fence") or not opening or not token.map:
@@ -105,6 +118,12 @@ def _as_directive(token: Token) -> Directive | None:
         body="\n".join(lines).strip(),
         line=token.map[0] + 1,
     )
+
+
+def _as_comment(token: Token) -> Comment | None:
+    if token.type != "myst_line_comment":
+        return None
+    return Comment("\n".join(line.removeprefix(" ") for line in token.content.split("\n")))
 
 
 def _replace_in_block(block: str, replacement: Callable[[Role], str]) -> str:

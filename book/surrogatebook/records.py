@@ -131,6 +131,7 @@ class Recorder:
         seed: int,
         dataset: str,
         tools: Mapping[str, str],
+        files: Mapping[str, bytes] | None = None,
     ) -> None:
         """Replace the record of this name, all at once.
 
@@ -141,6 +142,7 @@ class Recorder:
             seed: The seed of the run.
             dataset: A sentence on the data that was used.
             tools: The version of each program that was run, by its name.
+            files: Results that are no tables, by their paths in the record's folder.
         """
         run: RunDetails = {
             "format_version": FORMAT_VERSION,
@@ -159,6 +161,9 @@ class Recorder:
             _write_json(folder / CODE_FILE, self._code.used())
             for title, table in tables.items():
                 table.to_csv(folder / f"{title}.csv", float_format="%.6g", lineterminator="\n")
+            for path, content in (files or {}).items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                (folder / path).write_bytes(content)
 
 
 def _write_json(path: Path, content: Mapping[str, object]) -> None:

@@ -10,17 +10,27 @@ from matplotlib.figure import Figure
 
 from surrogatelib.techniques.reporting.style import data_url
 
+# Jupyter strips the scripts from a notebook that it does not trust. So only one frame is in the
+# markup, and it is a script that uncovers the slider.
 _TEMPLATE = jinja2.Template(
     """\
 <div class="slider">
-<label>{{ label }} <input type="range" min="0" max="{{ frames | length - 1 }}" value="{{ start }}"
- autocomplete="off" oninput="this.closest('.slider').querySelectorAll('.frame').forEach(
- (frame, index) => frame.hidden = index != this.value)"></label>
-{%- for image, sentence in frames %}
-<div class="frame"{% if loop.index0 != start %} hidden{% endif %}>
-<img alt="{{ sentence }}" src="{{ image }}" style="max-width:100%"><p>{{ sentence }}</p>
+<div class="control" hidden="hidden" style="display:none"><label>{{ label }}
+<input type="range" min="0" max="{{ frames | length - 1 }}" value="{{ start }}" autocomplete="off"
+ data-frames='{{ frames | tojson }}' oninput="
+ const [source, sentence] = JSON.parse(this.dataset.frames)[this.value];
+ const image = this.closest('.slider').querySelector('img');
+ image.src = source;
+ image.alt = sentence;
+ this.closest('.slider').querySelector('.frame p').textContent = sentence;"></label></div>
+{%- set source, sentence = frames[start] %}
+<div class="frame">
+<img alt="{{ sentence }}" src="{{ source }}" style="max-width:100%" onload="
+ const control = this.closest('.slider')?.querySelector('.control');
+ control?.removeAttribute('hidden');
+ control?.removeAttribute('style');">
+<p>{{ sentence }}</p>
 </div>
-{%- endfor %}
 </div>""",
     autoescape=True,
 )

@@ -1,7 +1,7 @@
-"""The commands `surrogatelib book` and `surrogatelib course`.
+"""The commands `surrogatelib book`, `surrogatelib course` and `surrogatelib grade`.
 
-`book` runs the chapters and builds the book's web pages. `course` writes the chapters as notebooks,
-in one folder for students and one for lecturers. The package `surrogatebook` does the work.
+`book` runs the chapters and builds the book's web pages. `course` writes the chapters as notebooks
+and slides, and `grade` marks students' notebooks. The package `surrogatebook` does the work.
 
 A profile sets the size of the experiments: `smoke` is for tests, `quick` is for a class, and `full`
 comes nearest to the papers' protocols.
@@ -9,9 +9,12 @@ comes nearest to the papers' protocols.
 
 import argparse
 import importlib.util
+import math
+from contextlib import closing
 from pathlib import Path
 
-from surrogatelib.core.errors import MissingToolError
+from surrogatelib.cli.messages import DONE, print_rows, print_text
+from surrogatelib.core.errors import MissingToolError, UserError
 
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
@@ -32,12 +35,32 @@ def add_commands(commands: argparse._SubParsersAction) -> None:
     )
     book.set_defaults(run=_book)
 
-    course = commands.add_parser("course", help="write the chapters as notebooks to teach from")
+    course = commands.add_parser("course", help="write notebooks and slides to teach from")
     course.add_argument(
         "-o", dest="folder", type=Path, required=True, metavar="DIR", help="where to write them"
     )
     course.add_argument("--profile", choices=["smoke", "quick"], default="quick")
     course.set_defaults(run=_course)
+
+    grade = commands.add_parser(
+        "grade",
+        help="run students' notebooks, and mark them by the book's checks",
+        description="This runs the notebooks' code, with your rights. Mark in a container.",
+    )
+    grade.add_argument("notebooks", nargs="+", type=Path, metavar="NOTEBOOK")
+    grade.add_argument(
+        "-o", dest="sheet", type=Path, metavar="MARKS.csv", help="also write a sheet of marks"
+    )
+    grade.add_argument(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="the time limit of each exercise (default: by the chapter, 40 or more)",
+    )
+    grade.add_argument(
+        "--workers", type=int, metavar="N", help="notebooks at once (default: one a core)"
+    )
+    grade.set_defaults(run=_grade)
 
 
 def _require(extra: str, *modules: str) -> None:
@@ -50,14 +73,57 @@ def _require(extra: str, *modules: str) -> None:
 
 
 def _course(options: argparse.Namespace) -> int:
-    _require("course", "jupytext", "pybtex")
-    from surrogatebook.course.files import READERS, write_course
+    _require("course", "jupytext", "pybtex", "latex2mathml")
+    from surrogatebook.course.files import write_course
     from surrogatebook.sources import book_root
 
-    write_course(book_root(), options.folder, options.profile)
-    for reader in READERS:
-        print(options.folder / reader)
-    return 0
+    folder = options.folder
+    write_course(book_root(), folder, options.profile)
+    print_text(
+        f"Students' notebooks:  {folder / 'student'}\n"
+        f"Students' syllabus:   {folder / 'student' / 'README.md'}\n"
+        f"With the solutions:   {folder / 'lecturer'}\n"
+        f"Notes for a lecturer: {folder / 'lecturer' / 'README.md'}\n"
+        f"Slides:               {folder / 'slides'}\n"
+    )
+    return DONE
+
+
+def _grade(options: argparse.Namespace) -> int:
+    _require("course", "jupytext", "nbclient", "ipykernel")
+    from surrogatebook.course.assignments import read_assignments
+    from surrogatebook.grading import sheet
+    from surrogatebook.grading.marking import grade
+    from surrogatebook.sources import book_root
+    from surrogatelib.core.io.progress import progress
+    from surrogatelib.core.machine import available_cores
+
+    for flag, value in (("--timeout", options.timeout), ("--workers", options.workers)):
+        if value is not None and not 0 < value < math.inf:
+            raise UserError(f"{flag} must be a positive number, not {value:g}")
+    for path in options.notebooks:
+        if not path.exists():
+            raise UserError(f"{path}: no such file")
+        if path.is_dir():
+            raise UserError(f"{path}: is a folder; name its notebooks, as in {path / '*.ipynb'}")
+    if options.sheet:
+        sheet.check_sheet_place(options.sheet)
+
+    assignments = read_assignments(book_root())
+    workers = options.workers or available_cores()
+    print_rows([sheet.EXERCISE_COLUMNS])
+    marked = []
+    with (
+        progress("grading", len(options.notebooks), "notebooks") as advance,
+        closing(grade(options.notebooks, assignments, options.timeout, workers)) as notebooks,
+    ):
+        for notebook in notebooks:
+            marked.append(notebook)
+            if options.sheet:  # each time, so that an interrupted run keeps its marks
+                sheet.write_sheet(options.sheet, marked)
+            print_rows(sheet.exercise_rows(notebook))
+            advance(1)
+    return DONE
 
 
 def _book(options: argparse.Namespace) -> int:
@@ -67,4 +133,4 @@ def _book(options: argparse.Namespace) -> int:
     overrides = dict(options.parameters)
     first_page = build_book(Path.cwd(), options.profile, options.chapters, overrides)
     print(first_page)
-    return 0
+    return DONE

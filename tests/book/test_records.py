@@ -83,11 +83,21 @@ def test_an_edit_during_the_run_and_a_deleted_file_are_listed(checkout, capsys):
     edit(checkout / "surrogatelib/domain/model.py", "0.1", "0.2")
     finish(recorder)
     (checkout / "surrogatelib/cli/main.py").unlink()
-    freshness.main()
+    assert freshness.main() == 1
     printed = capsys.readouterr().out
     assert "1 of 1 records are stale" in printed
     assert "changed: surrogatelib/cli/main.py, surrogatelib/domain/model.py" in printed
     assert "run study" in printed
+
+
+def test_a_stale_record_may_say_why_it_is_kept_until_it_is_made_again(checkout, capsys):
+    finish(begin(checkout))
+    edit(checkout / "surrogatelib/domain/model.py", "0.1", "0.10 + 0")
+    (checkout / "book/results/study/stale.txt").write_text("The rate\nis the same.\n")
+    assert freshness.main() == 0
+    assert "The rate is the same." in capsys.readouterr().out
+    finish(begin(checkout))
+    assert freshness.stated_reason("study") == ""
 
 
 def test_a_record_without_fingerprints_is_stale(checkout):

@@ -33,6 +33,8 @@ def reference(work: Entry) -> str:
     """The work's line in a list of references."""
     venues = [work.fields[name] for name in _VENUE_FIELDS if name in work.fields]
     line = ". ".join([textual([work]), work.fields["title"], *venues])
+    if doi := work.fields.get("doi"):
+        line += f". [doi:{doi}](<https://doi.org/{doi}>)"
     # In BibTeX, braces only keep capitals from being changed.
     return line.replace("{", "").replace("}", "")
 

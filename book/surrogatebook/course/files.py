@@ -1,67 +1,111 @@
 """The files of the course, and how they are written without replacing anyone's work."""
 
-import itertools
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-import jupytext
 import nbformat
 
-from surrogatebook.chapters import Chapter, read_page, teaching_chapters
-from surrogatebook.course.citations import read_bibliography
-from surrogatebook.course.notebooks import NotebookMaker
+from surrogatebook.chapters import read_chapter
+from surrogatebook.course.assignments import Assignment, read_assignments
+from surrogatebook.course.citations import Bibliography, read_bibliography
+from surrogatebook.course.notebooks import NotebookMaker, page_notebook
 from surrogatebook.course.plain_markdown import PlainMarkdown
-from surrogatebook.recorded_build import recorded_values, run_times
+from surrogatebook.course.slides import deck
+from surrogatebook.recorded_build import BuildOutput, recorded_output
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.io.store import atomic_file, check_writable
 
 READERS = ("student", "lecturer")
+# The pages whose prose makes each reader's README.
+_README_PAGES = {"student": ["syllabus"], "lecturer": ["teaching", "syllabus"]}
 
 
 def write_course(root: Path, folder: Path, profile: str) -> None:
-    """Write the notebooks and the syllabi of the book at `root` into `folder`."""
-    files = course_files(root, profile, recorded_values())
-    files["lecturer/README.md"] = _syllabi(root)
-    write_files(folder, files)
+    """Write the notebooks, the syllabi and the slides of the book at `root` into `folder`."""
+    write_files(folder, course_files(root, profile, recorded_output()))
 
 
-def course_files(
-    root: Path, profile: str, values: Mapping[str, Mapping[str, Any]] | None
-) -> dict[str, str]:
-    """Make a notebook of each teaching chapter for each reader.
+def course_files(root: Path, profile: str, output: BuildOutput | None) -> dict[str, str]:
+    """Make the whole course.
 
     Args:
         root: The folder that holds `_toc.yml` and `book/`.
         profile: Whose values the notebooks' parameters get.
-        values: The numbers for each chapter's prose. With None, they are left blank.
+        output: The numbers and figures of a build. With None, they are left out.
 
     Returns:
-        The text of each notebook, by its path in the course.
+        The text of each file, by its path in the course.
     """
-    chapters = teaching_chapters(root)
-    file_names = _file_names(chapters)
+    assignments = read_assignments(root)
+    if not assignments:
+        return {}
     bibliography = read_bibliography(root)
     files = {}
     for reader in READERS:
-        exercise_numbers = itertools.count(1)  # through the whole book, as on its pages
-        for chapter in chapters:
-            markdown = PlainMarkdown(
-                path=chapter.path,
-                values=None if values is None else values.get(chapter.name, {}),
-                links=file_names,
-                bibliography=bibliography,
-            )
+        folder = _ReadersFolder(root / "book", assignments, bibliography, output)
+        for name, text in folder.files(reader, profile).items():
+            files[f"{reader}/{name}"] = text
+    for assignment in assignments:
+        markdown = PlainMarkdown(
+            path=assignment.chapter.path,
+            values=output and output.values.get(assignment.name, {}),
+            link_to=lambda _page: None,
+            bibliography=bibliography,
+        )
+        figures = output.figures.get(assignment.name, {}) if output else {}
+        files[f"slides/{assignment.file_stem}.html"] = deck(assignment, markdown, figures)
+    return files
+
+
+@dataclass
+class _ReadersFolder:
+    """A reader's notebooks and README, and in `pages/` every other page that a link leads to."""
+
+    book: Path
+    assignments: list[Assignment]
+    bibliography: Bibliography
+    output: BuildOutput | None
+    _linked_pages: list[str] = field(default_factory=list, init=False)
+
+    def files(self, reader: str, profile: str) -> dict[str, str]:
+        files = {}
+        for assignment in self.assignments:
             maker = NotebookMaker(
-                chapter=chapter,
+                assignment=assignment,
                 profile=profile,
-                markdown=markdown,
-                exercise_numbers=exercise_numbers,
+                markdown=self._markdown(assignment.name),
                 with_solutions=reader == "lecturer",
             )
-            files[f"{reader}/{file_names[chapter.name]}"] = nbformat.writes(maker.make()) + "\n"
-    return files
+            files[self._file_of(assignment.name)] = nbformat.writes(maker.make()) + "\n"
+        files["README.md"] = "\n\n".join(map(self._prose, _README_PAGES[reader])) + "\n"
+        for page in self._linked_pages:  # the list grows, as these pages link to others
+            source = read_chapter(self.book / f"{page}.md")
+            notebook = page_notebook(source, self._markdown(page, to_top="../"))
+            files[self._file_of(page)] = nbformat.writes(notebook) + "\n"
+        return files
+
+    def _file_of(self, page: str) -> str:
+        for assignment in self.assignments:
+            if assignment.name == page:
+                return f"{assignment.file_stem}.ipynb"
+        if page not in self._linked_pages:
+            self._linked_pages.append(page)
+        return f"pages/{page}.ipynb"
+
+    def _markdown(self, page: str, to_top: str = "") -> PlainMarkdown:
+        return PlainMarkdown(
+            path=self.book / f"{page}.md",
+            values=self.output and self.output.values.get(page, {}),
+            link_to=lambda other: to_top + self._file_of(other),
+            bibliography=self.bibliography,
+        )
+
+    def _prose(self, page: str) -> str:
+        cells = read_chapter(self.book / f"{page}.md").notebook.cells
+        prose = "\n\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+        return self._markdown(page).translate(prose)
 
 
 def write_files(folder: Path, files: Mapping[str, str]) -> None:
@@ -84,25 +128,3 @@ def _check_place(path: Path, text: str) -> None:
             "remove it, or choose another folder"
         )
     check_writable(path)
-
-
-def _file_names(chapters: list[Chapter]) -> dict[str, str]:
-    """The file of each chapter's notebook, numbered so that a folder lists them in order."""
-    return {
-        chapter.name: f"{number:02}-{chapter.name}.ipynb"
-        for number, chapter in enumerate(chapters, start=1)
-    }
-
-
-def _syllabi(root: Path) -> str:
-    """The prose of the book's page on teaching, with links to the notebooks."""
-    path = root / "book" / "teaching.md"
-    markdown = PlainMarkdown(
-        path=path,
-        values=run_times(),
-        links=_file_names(teaching_chapters(root)),
-        bibliography=read_bibliography(root),
-    )
-    cells = jupytext.reads(read_page(path), "md:myst").cells
-    prose = "\n\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
-    return markdown.translate(prose) + "\n"

@@ -1,5 +1,6 @@
-"""Turn one chapter into a notebook that needs none of the book's tools."""
+"""Turn a page of the book into a notebook that needs none of the book's tools."""
 
+import ast
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,61 +10,62 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 from surrogatebook import myst
-from surrogatebook.chapters import Chapter, tags_of
+from surrogatebook.chapters import Chapter, caption_of, tags_of
+from surrogatebook.course.assignments import Assignment, Exercise
 from surrogatebook.course.plain_markdown import PlainMarkdown, as_caption
-from surrogatebook.exercises import Check
-from surrogatelib.core.errors import UserError
 
+_KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 _FOLDED = {"jupyter": {"source_hidden": True}}
 _HIDING_TAGS = {"hide-input", "remove-input", "remove-cell"}
 _CALL_FOR_PROSE = re.compile(r"\b(glue|check_prose)\(")
 _PREFACE = (
     "> A notebook of the book *Programming with Surrogates*. Run its cells in order, the folded "
     "ones too. The numbers in the text are from the book's own run, so yours may differ. Under "
-    "each exercise is a check, which fails until it is solved."
+    "each exercise is a check, which says whether it is solved."
 )
+_PAGE_PREFACE = "> A page of the book *Programming with Surrogates*. Run it to see its tables."
+_CLOCK = """\
+# A slow cell will show how long it has taken so far.
+from surrogatebook.course.clock import show_clock
+
+show_clock()"""
 
 
 @dataclass(kw_only=True)
 class NotebookMaker:
-    """Walks through a chapter once, and keeps track of the exercise that it is in.
+    """Walks through a teaching chapter once, and keeps track of the exercise that it is in.
 
     Fields:
-        chapter: The source.
+        assignment: The chapter and its exercises.
         profile: Whose values the notebook's parameters get.
         markdown: The translator of this chapter's prose.
-        exercise_numbers: Gives each exercise its number.
         with_solutions: True for a lecturer. A student gets blanks in the place of each solution.
     """
 
-    chapter: Chapter
+    assignment: Assignment
     profile: str
     markdown: PlainMarkdown
-    exercise_numbers: Iterator[int]
     with_solutions: bool
 
     _cells: list[NotebookNode] = field(default_factory=list, init=False)
+    _exercises: Iterator[Exercise] = field(init=False)
+    _exercise: Exercise = field(init=False)
     _is_in_solution: bool = field(default=False, init=False)
-    _unchecked_exercise: int | None = field(default=None, init=False)
 
     def make(self) -> NotebookNode:
         """The whole notebook."""
-        for cell in self.chapter.notebook.cells:
+        self._exercises = iter(self.assignment.exercises)
+        for cell in self.assignment.chapter.notebook.cells:
             if cell.cell_type != "code":
                 self._add_prose(cell.source)
             elif "check" in tags_of(cell):
-                self._add_check(cell)
+                self._add_check()
             else:
                 self._add_code(cell)
-        self._require_check()
-
         self._cells.insert(1, new_markdown_cell(_PREFACE))
-        if self.markdown.cited_keys:
-            self._cells.append(new_markdown_cell(self.markdown.references()))
-        for index, cell in enumerate(self._cells):
-            cell.id = str(index)  # nbformat's are random, and would make each copy differ
-        kernel = self.chapter.notebook.metadata.kernelspec
-        return new_notebook(cells=self._cells, metadata={"kernelspec": kernel})
+        notebook = _finished(self._cells, self.markdown)
+        notebook.metadata["surrogatelib"] = {"chapter": self.assignment.name}  # for the grader
+        return notebook
 
     @property
     def _is_hidden(self) -> bool:
@@ -77,7 +79,9 @@ class NotebookMaker:
         for part in myst.split_directives(source):
             match part:
                 case myst.Directive(name="exercise"):
-                    self._add_exercise(part)
+                    self._exercise = next(self._exercises)
+                    text = self.markdown.translate(self._exercise.text)
+                    self._add_markdown(f"### {self._exercise.heading}\n\n{text}")
                 case myst.Directive(name="solution-start"):
                     self._is_in_solution = True
                     self._add_markdown("**Solution.**")
@@ -86,37 +90,21 @@ class NotebookMaker:
                 case _ if not self._is_hidden:  # what a hidden solution cites is no reference
                     self._add_markdown(self.markdown.translate_part(part))
 
-    def _add_exercise(self, exercise: myst.Directive) -> None:
-        self._require_check()
-        self._unchecked_exercise = next(self.exercise_numbers)
-        heading = f"### Exercise {self._unchecked_exercise}"
-        if exercise.argument:
-            heading += f" ({exercise.argument})"
-        self._add_markdown(f"{heading}\n\n{self.markdown.translate(exercise.body)}")
-
-    def _require_check(self) -> None:
-        if self._unchecked_exercise is not None:
-            raise UserError(f"{self._exercise_place()} has no cell tagged `check`")
-
-    def _exercise_place(self) -> str:
-        return f"{self.chapter.path}: exercise {self._unchecked_exercise}"
-
-    def _add_check(self, cell: NotebookNode) -> None:
-        check = Check.parse(cell.source, self._exercise_place(), cell.metadata.get("needs", ""))
+    def _add_check(self) -> None:
+        check = self._exercise.check
         if not self.with_solutions:
-            self._cells.append(new_code_cell(check.blanks, metadata={"tags": ["answer"]}))
+            metadata = {"tags": ["answer"], "exercise": self._exercise.title}
+            self._cells.append(new_code_cell(check.blanks, metadata=metadata))
         self._cells.append(new_code_cell(check.code, metadata={"tags": ["check"], **_FOLDED}))
-        self._unchecked_exercise = None
 
     def _add_code(self, cell: NotebookNode) -> None:
-        tags = tags_of(cell)
         if self._is_hidden or _serves_only_the_prose(cell):
             return
-
-        source = re.sub(r"(surrogatebook\.pages import .*), glue\b", r"\1", cell.source).strip()
+        tags = tags_of(cell)
+        source = _without_glue(cell.source)
         metadata: dict[str, Any] = {}
         if "parameters" in tags:
-            source = _with_values(source, self.chapter.parameters(self.profile, {}))
+            source = with_values(source, self.assignment.chapter.parameters(self.profile, {}))
             metadata["tags"] = ["parameters"]
         elif self._is_in_solution:
             metadata["tags"] = ["solution"]
@@ -124,13 +112,29 @@ class NotebookMaker:
             metadata.update(_FOLDED)
         if source:
             self._cells.append(new_code_cell(source, metadata=metadata))
+        if "parameters" in tags:
+            self._cells.append(new_code_cell(_CLOCK, metadata=_FOLDED))
+        if caption := caption_of(cell):
+            self._add_markdown(as_caption(caption))
 
-        figure = cell.metadata.get("mystnb", {}).get("figure", {})
-        if "caption" in figure:
-            self._add_markdown(as_caption(figure["caption"]))
+
+def page_notebook(page: Chapter, markdown: PlainMarkdown) -> NotebookNode:
+    """A page that is no teaching chapter, such as the scorecard, with any code folded."""
+    cells = []
+    for cell in page.notebook.cells:
+        if cell.cell_type != "code":
+            cells.append(new_markdown_cell(markdown.translate(cell.source)))
+            continue
+        cells.append(new_code_cell(_without_glue(cell.source), metadata=_FOLDED))
+        if caption := caption_of(cell):
+            cells.append(new_markdown_cell(as_caption(caption)))
+    cells = [cell for cell in cells if cell.source]
+    if any(cell.cell_type == "code" for cell in cells):
+        cells.insert(0, new_markdown_cell(_PAGE_PREFACE))
+    return _finished(cells, markdown)
 
 
-def _with_values(source: str, parameters: dict[str, Any]) -> str:
+def with_values(source: str, parameters: dict[str, Any]) -> str:
     """A parameters cell with these values in the place of its own. The comments stay."""
     for name, value in parameters.items():
         assignment = rf"^({name} = ).*?(  #.*)?$"
@@ -138,6 +142,25 @@ def _with_values(source: str, parameters: dict[str, Any]) -> str:
     return source
 
 
+def _finished(cells: list[NotebookNode], markdown: PlainMarkdown) -> NotebookNode:
+    """A notebook of these cells, and of the references that they cite."""
+    if markdown.cited_keys:
+        cells = [*cells, new_markdown_cell(markdown.references())]
+    for index, cell in enumerate(cells):
+        cell.id = str(index)  # nbformat's are random, and would make each copy differ
+    return new_notebook(cells=cells, metadata={"kernelspec": _KERNEL})
+
+
 def _serves_only_the_prose(cell: NotebookNode) -> bool:
     """Whether a cell gives the text its numbers, or checks the text. A notebook needs neither."""
     return "remove-cell" in tags_of(cell) and bool(_CALL_FOR_PROSE.search(cell.source))
+
+
+def _without_glue(source: str) -> str:
+    """A cell without its use of `glue`, since a notebook's prose already has its numbers."""
+    lines = source.splitlines()
+    for statement in reversed(ast.parse(source).body):
+        if ast.unparse(statement).startswith("glue("):
+            del lines[statement.lineno - 1 : statement.end_lineno]
+    without_calls = "\n".join(lines)
+    return re.sub(r"(surrogatebook\.pages import .*), glue\b", r"\1", without_calls).strip()

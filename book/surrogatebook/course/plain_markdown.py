@@ -2,7 +2,8 @@
 
 import base64
 import mimetypes
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,15 +23,14 @@ class PlainMarkdown:
     Fields:
         path: The page's source.
         values: The page's glued values, by name. With None, each is left blank.
-        links: The file of each page that the reader will have beside this one. Any other page is
-            only named.
+        link_to: Gives the address of a page, by its name. With None, the page is only named.
         bibliography: The works that may be cited.
         cited_keys: The works that have been cited so far.
     """
 
     path: Path
     values: Mapping[str, Any] | None
-    links: Mapping[str, str]
+    link_to: Callable[[str], str | None]
     bibliography: citations.Bibliography
     cited_keys: set[str] = field(default_factory=set)
 
@@ -39,12 +39,16 @@ class PlainMarkdown:
         parts = [self.translate_part(part) for part in myst.split_directives(text)]
         return "\n\n".join(part for part in parts if part)
 
-    def translate_part(self, part: str | myst.Directive) -> str:
-        """One directive, or the prose between two."""
+    def translate_part(self, part: str | myst.Directive | myst.Comment) -> str:
+        """One directive or comment, or the prose between two."""
         if isinstance(part, str):
             return myst.replace_roles(part, self._role).strip()
+        if isinstance(part, myst.Comment):
+            return ""
         if part.name == "figure":
             return self._figure(part)
+        if part.name == "eval-rst":
+            return _documented_names(part.body)
         raise UserError(f"{self.path}: a notebook cannot show ```{{{part.name}}}")
 
     def references(self) -> str:
@@ -52,19 +56,23 @@ class PlainMarkdown:
         works = sorted(citations.reference(self.bibliography[key]) for key in self.cited_keys)
         return "## References\n\n" + "\n".join(f"- {work}" for work in works)
 
-    def _figure(self, figure: myst.Directive) -> str:
-        """The picture goes inside the text, so that a notebook is whole wherever it is copied."""
+    def picture(self, figure: myst.Directive) -> str:
+        """An address that holds a figure's file, so that a copy of the page is whole."""
         file = self.path.parent / figure.argument
         media_type, _ = mimetypes.guess_type(file)
-        encoded = base64.b64encode(file.read_bytes()).decode()
-        image = f"![{figure.options.get('alt', '')}](data:{media_type};base64,{encoded})"
+        return image_url(file.read_bytes(), str(media_type))
+
+    def _figure(self, figure: myst.Directive) -> str:
+        image = f"![{figure.options.get('alt', '')}]({self.picture(figure)})"
         return f"{image}\n\n{as_caption(self.translate(figure.body))}"
 
     def _role(self, role: myst.Role) -> str:
         if role.name == "glue:text":
             return self._glued_value(role.content)
         if role.name == "doc":
-            return self._link(role.content)
+            return self._page_link(role.content)
+        if role.name == "ref":
+            return self._section_link(role.content)
         if role.name == "cite:t":
             return citations.textual(self._cite(role.content))
         if role.name == "cite:p":
@@ -82,20 +90,37 @@ class PlainMarkdown:
             )
         return format(self.values[name], format_spec)
 
-    def _link(self, content: str) -> str:
+    def _page_link(self, content: str) -> str:
         """The content is `page` or `some words <page>`."""
         words, _, page = content.removesuffix(">").rpartition(" <")
-        if page in self.links:
-            return f"[{words or self._title_of(page)}]({self.links[page]})"
-        return words or f"“{self._title_of(page)}” in the book"
+        title = myst.title(read_page(self.path.with_name(f"{page}.md")))
+        if address := self.link_to(page):
+            return f"[{words or title}]({address})"
+        return words or f"“{title}”"
 
-    def _title_of(self, page: str) -> str:
-        return myst.title(read_page(self.path.with_name(f"{page}.md")))
+    def _section_link(self, content: str) -> str:
+        """A link to the page that has a label. The content is `label` or `some words <label>`."""
+        words, _, label = content.removesuffix(">").rpartition(" <")
+        for path in sorted(self.path.parent.glob("*.md")):
+            if heading := myst.labelled_heading(read_page(path), label):
+                return self._page_link(f"{words or heading} <{path.stem}>")
+        raise UserError(f"{self.path}: no heading has the label {label!r}")
 
     def _cite(self, content: str) -> list[Entry]:
         keys = content.split(",")
         self.cited_keys.update(keys)
         return [self.bibliography[key] for key in keys]
+
+
+def _documented_names(rst: str) -> str:
+    """Where the book shows docstrings, a notebook says how to ask for them."""
+    names = re.findall(r"^\.\. (?:auto\w+|py:data):: ([\w.]+)", rst, re.MULTILINE)
+    return "See `help` on " + ", ".join(f"`{name}`" for name in names) + "."
+
+
+def image_url(image: bytes, media_type: str) -> str:
+    """An address that holds an image."""
+    return f"data:{media_type};base64,{base64.b64encode(image).decode()}"
 
 
 def as_caption(text: str) -> str:

@@ -1,0 +1,1 @@
+"""Mark students' notebooks by the book's own checks."""

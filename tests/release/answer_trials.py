@@ -42,7 +42,7 @@ def trial_notebook(name, student, lecturer):
             continue
         kind = next(kinds)
         add(cell.source, PASSES, f"{kind}: the solution")
-        add("_solved = dict(globals())")
+        add("_solved = {name: value for name, value in globals().items() if name != '_solved'}")
         needs = cell.source.partition("needs='")[2].partition("'")[0] or "True"
         for verdict, expected in (("right", PASSES), ("wrong", FAILS)):
             assert answers[kind][verdict], f"{name}: {kind} has no {verdict} answer"

@@ -99,7 +99,9 @@ def copying_llvm_mca() -> Headline:
             "Speed-up": Column(_renamed(candidates.speed_up, names), _times, max),
         },
         remark=(
-            "Those models learn every cost. The shipped surrogate reads llvm-mca's table instead. "
+            "As a whole process that reads assembly, the fastest BERT is "
+            f"{candidates.process_speed_up['BERT-16']:.1f}× as fast as llvm-mca. "
+            "All three learn every cost. The shipped surrogate reads llvm-mca's table instead. "
             f"Its error is {shipped.pop('BHive'):.1%}, or "
             f"{read_record('near-twins')['errors'].new_mape['compiled']:.1%} on blocks with no "
             "near twin (a block with the same opcodes in the same order) in its training set, and "
@@ -108,9 +110,9 @@ def copying_llvm_mca() -> Headline:
             f"{speeds['surrogate from hex, whole process']:.0f}× as fast as llvm-mca from hex, and "
             f"{speeds['surrogate from assembly, whole process']:.0f}× from assembly. The built-in "
             "simulator, which is no surrogate, is far more accurate "
-            f"({read_record('simulator')['agreement'].mape['haswell']:.2%}) but slower "
-            f"({simulator_speeds['built-in simulator from hex, whole process']:.0f}× from hex, on "
-            "20,000 blocks)."
+            f"({read_record('simulator')['agreement'].mape['haswell']:.3%}), but only "
+            f"{simulator_speeds['built-in simulator from hex, whole process']:.0f}× as fast as "
+            "llvm-mca (as a whole process from hex, on 20,000 blocks)."
         ),
     )
 
@@ -135,8 +137,8 @@ def predicting_the_cpu() -> Headline:
             for labels in (100, 1000, errors.columns.max())
         },
         remark=(
-            "These are means of three seeds. The shipped adapted surrogate also starts from "
-            f"llvm-mca's table, and has {near_twins.mape['adapted']:.1%}, or "
+            "These are means of three seeds. The shipped adapted surrogate is not one of them: it "
+            f"also starts from llvm-mca's table. It has {near_twins.mape['adapted']:.1%}, or "
             f"{near_twins.new_mape['adapted']:.1%} on blocks with no near twin, where llvm-mca has "
             f"{near_twins.new_mape['llvm-mca']:.1%}. One run of a wider BERT, copied from llvm-mca "
             f"8 as in the paper, reached {wider_bert.iloc[-1]:.1%} on {wider_bert.index[-1]:,} "
@@ -193,8 +195,8 @@ def numeric_functions() -> Headline:
             for function in errors
         },
         remark=(
-            "Ours tries logarithms unasked. On the first four formulas, that explains its lead "
-            "over plain SMT."
+            "Ours tries logarithms unasked. On the first four formulas, that explains a part of "
+            "its lead over plain SMT."
         ),
     )
 
@@ -255,9 +257,10 @@ def tensor_kernels() -> Headline:
             "Ranking of tiles (τ)": Column(_renamed(taus, names), "{:.2f}".format, max),
         },
         remark=(
-            "Errors are on kernels of 5 µs or more. Tiles are from the familiar families. The "
-            "networks had far fewer timings than the paper's. The first figure is over three "
-            "seeds, and the rest have one."
+            "Errors are on kernels of 5 µs or more. Tiles are from the familiar families, and the "
+            "graph network ranks them with the better of its two rank losses. The networks had far "
+            "fewer timings than the paper's. The graph network's error on familiar families is "
+            "over three seeds, and the other figures have one."
         ),
     )
 

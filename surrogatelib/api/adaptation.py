@@ -9,12 +9,14 @@ from functools import partial
 from typing import Any
 
 from surrogatelib.api.programs import as_spec
+from surrogatelib.api.subjects import subject_of, with_tables, without_folders
 from surrogatelib.core.errors import Notice, RefitError, UserError, warn
 from surrogatelib.core.program import Inputs
 from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.numeric.programs.base import NumericProgram
 from surrogatelib.numeric.programs.pointwise import AtPoints
 from surrogatelib.numeric.programs.wrapping import with_columns_of
+from surrogatelib.numeric.spec import Spec
 from surrogatelib.numeric.tables.measurements import (
     coverage_warnings,
     read_measurements,
@@ -81,20 +83,20 @@ def adapt(
         adaptation.adapt, drift_penalty=drift_penalty, from_scratch=from_scratch, seed=seed
     )
     if surrogate.columns is None:
-        return technique(surrogate, measurements, program=program, test=test, remember=remember)
+        result = technique(surrogate, measurements, program=program, test=test, remember=remember)
+        return with_tables(result, measurements, test)
 
     # The inputs are rows of numbers, so any of the arguments may be a table or a function.
-    if program is not None:
-        program = _as_program(program, surrogate)
+    spec = None if program is None else as_spec(program)
+    program = None if spec is None else _as_program(spec, surrogate)
     table = read_measurements(measurements, surrogate.columns)
     columns = replace(surrogate.columns, units=table.columns.units)
-    if test is not None:
-        test = read_measurements(test, columns).examples
+    test_rows = None if test is None else read_measurements(test, columns).examples
     if remember is not None:
         remember = columns.rows(remember)
     surrogate = replace(surrogate, columns=columns)
     adapt_to_table = partial(
-        technique, surrogate, table.examples, program=program, test=test, remember=remember
+        technique, surrogate, table.examples, program=program, test=test_rows, remember=remember
     )
     warnings = list(table.warnings)
     try:
@@ -108,7 +110,12 @@ def adapt(
     if result.improved:  # an unchanged surrogate has learned nothing that the table must cover
         warnings += warn(coverage_warnings(table))
     warnings += warn(_advice_to_optimize(surrogate, result))
-    return replace(result, warnings=warnings, bad_rows=report_bad_rows(table, result.failures))
+    bad_rows = without_folders(report_bad_rows(table, result.failures), measurements)
+    subject = result.subject
+    if spec is not None:
+        subject = replace(subject, spec=spec.name or subject.spec, program=subject_of(spec).program)
+    result = replace(result, subject=subject, warnings=warnings, bad_rows=bad_rows)
+    return with_tables(result, measurements, test)
 
 
 def _advice_to_optimize(original: Surrogate, result: Adaptation) -> list[Notice]:
@@ -127,9 +134,9 @@ def _advice_to_optimize(original: Surrogate, result: Adaptation) -> list[Notice]
     return [Notice("try-optimize", text)]
 
 
-def _as_program(program: Any, surrogate: Surrogate) -> Any:
+def _as_program(spec: Spec, surrogate: Surrogate) -> Any:
     """A spec's program, or a plain function as a program over the surrogate's own ranges."""
-    program = with_columns_of(as_spec(program).program, surrogate)
+    program = with_columns_of(spec.program, surrogate)
     if isinstance(program, NumericProgram) and program.along:
         assert surrogate.columns is not None
         return AtPoints(program, surrogate.columns.outputs)

@@ -68,12 +68,14 @@ def fit_curves(
             raise UserError(f"with a posterior, this needs {least:,} runs or more; got {budget}")
         for_the_fit = min(for_the_fit, budget - max(reserve, (budget - least) // 2))
 
-    with progress("calibrating", None, "runs") as advance:
+    most_runs = budget if samples else for_the_fit
+    with progress("calibrating", most_runs, "runs", may_end_early=True) as advance:
         experiment = Experiment(matched, points, space, error_metric, for_the_fit, advance)
         fitted = calibrate(experiment, seed)
         result = CurveFit.of(experiment, fitted)
         if samples and result.met:
             assert budget is not None
+            advance.show_stage("drawing the posterior")
             experiment.budget = budget
             covariance = fitted.uncertainty.covariance
             posterior = draw_posterior(
@@ -141,7 +143,7 @@ def add_posterior(
     runs_left = DEFAULT_SETTINGS * runs_per_setting
     if budget is not None:
         runs_left = int(budget) - result.evaluations
-    with progress("drawing the posterior", None, "runs") as advance:
+    with progress("drawing the posterior", runs_left, "runs", may_end_early=True) as advance:
         metric = _checked_metric(result.metric.name, matched.points.values)
         experiment = Experiment(matched, matched.points, space, metric, runs_left, advance)
         # The fit minimized its metric on some of the rows. The posterior's peak is that of the

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from surrogatelib.api.programs import as_spec
+from surrogatelib.api.subjects import subject_of, without_folders
 from surrogatelib.core.array_metrics import metric_for
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
@@ -38,6 +39,7 @@ from surrogatelib.numeric.programs.base import NumericProgram
 from surrogatelib.numeric.programs.past_runs import PastRuns
 from surrogatelib.numeric.programs.runs import discover_columns, first_rows, running
 from surrogatelib.numeric.programs.wrapping import with_axes, with_inputs
+from surrogatelib.numeric.spec import Spec
 from surrogatelib.techniques.compilation import compile as compilation
 from surrogatelib.techniques.compilation.result import Compilation
 from surrogatelib.techniques.compilation.task import check_task
@@ -159,7 +161,7 @@ def compile(
         if source is None or not has_candidates:
             raise UserError("this program needs inputs, and candidates such as x86.Bag(16)")
         result = technique(program, source, candidates, max_seconds=max_seconds)
-    return _with_source(result, spec.written or None, identity)
+    return _with_source(result, spec, identity)
 
 
 def _compile_past_runs(
@@ -181,7 +183,7 @@ def _compile_past_runs(
         constants=table.constants,
     )
     warnings = [*table.warnings, *storage_warnings, *result.warnings]
-    return replace(result, bad_rows=table.bad, warnings=warnings)
+    return replace(result, bad_rows=without_folders(table.bad, past_runs.table), warnings=warnings)
 
 
 def _compile_numeric_program(
@@ -265,18 +267,24 @@ class _ColumnsAdded:
         return surrogate
 
 
-def _with_source(
-    result: Compilation, spec_file: dict[str, Any] | None, identity: str | None
-) -> Compilation:
+def _with_source(result: Compilation, spec: Spec, identity: str | None) -> Compilation:
     """The result, with each surrogate recording its spec file and a numeric program's identity.
 
     A surrogate of curves was judged on whole runs. Here it gets its axes as inputs.
     """
+    subject = subject_of(spec)
     surrogates = {}
     for name, surrogate in result.surrogates.items():
         if isinstance(surrogate, ArraySurrogate) and surrogate.layout.axes:
             surrogate = CurveSurrogate.of(surrogate, result.test.labels)
-        made_by = replace(surrogate.provenance, program=identity or surrogate.provenance.program)
-        goal = replace(surrogate.goal, file=spec_file)
+        made_by = replace(
+            surrogate.provenance,
+            program=identity or surrogate.provenance.program,
+            program_name=subject.program,
+            spec_name=spec.name or None,
+        )
+        goal = replace(surrogate.goal, file=spec.written or None)
         surrogates[name] = replace(surrogate, goal=goal, provenance=made_by)
-    return replace(result, surrogate=surrogates[result.chosen], surrogates=surrogates)
+    chosen = surrogates[result.chosen]
+    subject = subject.with_inputs_of(chosen)
+    return replace(result, subject=subject, surrogate=chosen, surrogates=surrogates)

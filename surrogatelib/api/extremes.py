@@ -1,9 +1,11 @@
 """`surrogatelib.find_extreme`, on a function, a spec or another numeric program."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from surrogatelib.api.programs import as_spec
+from surrogatelib.api.subjects import subject_of
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.surrogate import Candidate, Surrogate
@@ -77,7 +79,8 @@ def find_extreme(
     check_candidates([model])
     if isinstance(program, Surrogate) and scheduler is None:
         workers = workers or 0  # a surrogate is too quick to gain from other processes
-    runnable = with_inputs(as_spec(program).program, space)
+    spec = as_spec(program)
+    runnable = with_inputs(spec.program, space)
     if isinstance(runnable, PastRuns):
         raise UserError("optimize must run the program, so a table of past runs is not enough")
     if not isinstance(runnable, NumericProgram):
@@ -93,7 +96,8 @@ def find_extreme(
             columns=places, name=name, maximizes=bool(maximize), constraints=constraints
         )
         [model] = with_columns([model], Columns(box, (name,)), "rmse")
-        return search_for_extreme(runs, box, model, goal, budget=budget, seed=seed)
+        optimum = search_for_extreme(runs, box, model, goal, budget=budget, seed=seed)
+    return replace(optimum, subject=subject_of(spec).with_columns(columns))
 
 
 def _single_numbers(columns: Columns) -> dict[str, int]:

@@ -14,6 +14,7 @@ import numpy as np
 from surrogatelib.api.calibration import add_posterior, fit_curves, match, reserve_for_posterior
 from surrogatelib.api.extremes import find_extreme
 from surrogatelib.api.programs import as_spec
+from surrogatelib.api.subjects import subject_of, with_tables, without_folders
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.nn.binding import ParameterModel
@@ -244,7 +245,8 @@ def optimize(
     if not (isinstance(spec.program, NumericProgram) or is_plain_function(spec.program)):
         _refuse("applies only to a numeric program", along=along, samples=samples or None)
         _prepare_batch_program(spec.program, workers, scheduler, fresh)
-        return fit_by(spec.program, measurements, test, columns=None, options=options)
+        fitted = fit_by(spec.program, measurements, test, columns=None, options=options)
+        return with_tables(fitted, measurements, test)
 
     numeric_program = with_parameters(spec.program, measurements, space, along)
     result: Optimization
@@ -272,26 +274,29 @@ def optimize(
             )
         else:
             table = read_measurements(measurements, columns)
-            if test is not None:
-                test = read_measurements(test, table.columns).examples
+            test_rows = None if test is None else read_measurements(test, table.columns).examples
             if samples:
                 options = _sparing(
                     options, reserve_for_posterior(space, table, samples), space, table.examples
                 )
-            result = fit_by(runs, table.examples, test, columns=columns, options=options)
+            result = fit_by(runs, table.examples, test_rows, columns=columns, options=options)
             if samples:
                 result = add_posterior(
                     result, runs, table, space, budget=budget, samples=samples, seed=seed
                 )
     run_seconds = [answer.seconds for answer in runs.answers_by_key.values()]
-    return replace(
+    columns = replace(columns, outputs=columns.outputs or runs.outputs, units=table.columns.units)
+    subject = subject_of(spec, fitted=space.names).with_columns(columns)
+    result = replace(
         result,
-        columns=replace(columns, outputs=columns.outputs or runs.outputs),
+        subject=replace(subject, are_ranges_measured=is_plain_function(spec.program)),
+        columns=columns,
         run_seconds=float(np.nanmedian(run_seconds)),
         warnings=table.warnings + result.warnings,
         failed_runs=failed_runs(runs, numeric_program),
-        bad_rows=report_bad_rows(table, result.failures),
+        bad_rows=without_folders(report_bad_rows(table, result.failures), measurements),
     )
+    return with_tables(result, measurements, test)
 
 
 def _refuse(reason: str, **arguments: object) -> None:

@@ -7,6 +7,7 @@ named after the command calls the library, saves and prints the result, and retu
 
 import argparse
 import math
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -222,7 +223,9 @@ def _uncertainty_lines(result: "Optimization") -> list[str]:
     table = pd.DataFrame(result.correlations).map("{:.2f}".format)
     intervals = [f"{low:.12g} to {high:.12g}" for low, high in result.intervals.values()]
     table.insert(0, "95% interval", intervals)
-    return ["Each parameter's interval, and its correlation with each:", table.to_string()]
+    # Columns that do not fit the terminal go below the others.
+    text = table.to_string(line_width=shutil.get_terminal_size().columns)
+    return ["Each parameter's interval, and its correlation with each:", text]
 
 
 def _save_values(

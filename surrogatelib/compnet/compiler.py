@@ -49,6 +49,7 @@ from surrogatelib.numeric.models.surrogate import NumericSurrogate
 from surrogatelib.numeric.programs.c_function import CFunction
 from surrogatelib.techniques.analysis.intervals import HeldOutRuns, cross_conformal
 from surrogatelib.techniques.compilation.timing import measure_call_seconds, measure_speeds
+from surrogatelib.techniques.reporting.subject import Subject
 
 MOST_EXAMPLES = 100_000
 SECONDS_FOR_A_RUN = 2
@@ -119,6 +120,7 @@ def compile_function(
     provenance = Provenance(
         technique="compilation from text",
         program=program.identity,
+        program_name=program.description,
         examples=n_examples,
         start=chosen,
         text_helped=text_helped(gain),
@@ -133,6 +135,7 @@ def compile_function(
     timings = _measure_timings(surrogates, chosen, runs, training_seconds)
     test = Examples(runs.test.rows, runs.test.labels[:, 0])
     return TextCompilation(
+        subject=Subject(program=program.description).with_columns(columns),
         surrogate=replace(_tested(surrogates[chosen], test, nrmse), provenance=provenance),
         c_source=c_source(function, box, networks[chosen].layers()),
         errors=errors,

@@ -93,7 +93,10 @@ def label_function(program: CFunction, examples: int, seed: int) -> LabelledRuns
 
 def _run(program: CFunction, rows: np.ndarray) -> Outputs:
     """Run every row, unless the first few all crash or hang."""
-    with open_runs(program, 1) as runner, progress("running", len(rows), "runs") as advance:
+    with (
+        open_runs(program, 1) as runner,
+        progress("running", len(rows), "runs", may_end_early=True) as advance,
+    ):
         trial_failures = runner(rows[:_TRIAL_ROWS]).errors.values()
         kinds = [cause.kind for cause in trial_failures if isinstance(cause, Notice)]
         # A NaN costs no time, so it is no reason to stop. A crash or a hang on every row would be.

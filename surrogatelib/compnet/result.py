@@ -33,7 +33,7 @@ _DESCRIPTIONS = {
 _KEY_TO_THE_STARTS = (
     'The start "text" is fitted to a guess from the source code. Where there are examples, '
     '"examples" has the same fit to those instead, and "random" has none. All are then fine-tuned '
-    "alike. Held-out examples choose which to keep, and the test errors play no part in that."
+    "alike. Validation examples choose which to keep, and the test errors play no part in that."
 )
 
 
@@ -101,7 +101,7 @@ class TextCompilation(SurrogateResult):
         if self.text_helped:
             sentences.append(f"The text helped, by a factor of {self.text_gain:,.1f}.")
         sentences.append(self._describe_choice())
-        sentences += stored_tail(self.surrogate.metrics, METRICS["nrmse"], "its")
+        sentences += stored_tail(self.surrogate.metrics, METRICS["nrmse"], "its test")
         return " ".join(sentences)
 
     def _describe_choice(self) -> str:
@@ -112,7 +112,7 @@ class TextCompilation(SurrogateResult):
             return f"{kept}, at {nrmse[self.chosen]:.2%}, since it validated best."
         if self.text_gain is None or self.text_gain >= 1:
             return f"{kept}."
-        return f"{kept}, since the held-out examples did not show that another is better."
+        return f"{kept}, since the validation examples did not show that another is better."
 
     def summary(self) -> list[Element]:
         """The table of the starts, with its plot and a key to their names."""

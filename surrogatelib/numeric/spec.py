@@ -28,6 +28,7 @@ from surrogatelib.numeric.programs.command import Command
 from surrogatelib.numeric.programs.function import Function
 from surrogatelib.numeric.programs.past_runs import PastRuns
 from surrogatelib.numeric.programs.python_files import PythonFile
+from surrogatelib.techniques.reporting.subject import bare_name
 
 _MOST_LINES = 10_000
 _SECTIONS = ("program", "inputs", "parameters")
@@ -56,11 +57,13 @@ class Spec:
         parameters: The parameters that `optimize` may fit, if there are any.
         written: The contents of the file, made safe to share. The command and the version are
             replaced by their hashes, and paths lose their folders.
+        name: The file's name, without its folder. It is empty if there was no file.
     """
 
     program: NumericProgram | PastRuns
     parameters: ParameterSpace | None
     written: dict[str, Any]
+    name: str = ""
 
 
 def read_spec(file: str | os.PathLike, decimal: str | None = None) -> Spec:
@@ -93,6 +96,7 @@ def read_spec(file: str | os.PathLike, decimal: str | None = None) -> Spec:
         location = f"{file}:{line}" if line else file
         raise type(error)(f"{location}: {error}") from None
 
+    spec = replace(spec, name=bare_name(file))
     if decimal is None:
         return spec
     if not isinstance(spec.program, PastRuns):

@@ -13,6 +13,8 @@ class Provenance:
     Fields:
         technique: `compilation`, `compilation from text` or `adaptation`.
         program: The identity of the program that it copies, with the program's version.
+        program_name: What reports call that program.
+        spec_name: The name of the spec file that described it, without its folder.
         candidate: The name of the candidate that was trained.
         start: For a compilation from a program's source text, which initial weights were kept.
         text_helped: For such a compilation, whether the text beat the same fit without the text.
@@ -31,6 +33,8 @@ class Provenance:
 
     technique: str | None = None
     program: str | None = None
+    program_name: str | None = None
+    spec_name: str | None = None
     candidate: str | None = None
     start: str | None = None
     text_helped: bool | None = None
@@ -45,6 +49,11 @@ class Provenance:
     hardware: str | None = None
     versions: dict[str, str] | None = None
     original: "Provenance | None" = None
+
+    @property
+    def first(self) -> "Provenance":
+        """The provenance of the surrogate before any adaptation."""
+        return self.original.first if self.original else self
 
 
 def record_version_of(package: str) -> None:

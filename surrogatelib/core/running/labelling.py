@@ -75,9 +75,10 @@ def label(
         array([5., 6.])
     """
     as_array = isinstance(inputs, np.ndarray)
+    has_deadline = deadline != NO_DEADLINE
     with (
         open_runner(program, workers, as_array=as_array, seed=seed) as runner,
-        progress("labelling", len(inputs), "inputs") as advance,
+        progress("labelling", len(inputs), "inputs", may_end_early=has_deadline) as advance,
     ):
         return runner.run_sample(inputs, advance, deadline)
 
@@ -94,9 +95,10 @@ def label_again(
     Unlike `label`, this never takes the earlier answer. Replicates are numbered from 1, and each
     has a place of its own in the cache.
     """
+    has_deadline = deadline != NO_DEADLINE
     with (
         open_runner(program, workers, as_array=isinstance(inputs, np.ndarray)) as runner,
-        progress("repeating", len(inputs), "inputs") as advance,
+        progress("repeating", len(inputs), "inputs", may_end_early=has_deadline) as advance,
     ):
         return runner.run_replicates(inputs, number, advance, deadline)
 

@@ -6,7 +6,7 @@ each.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -140,6 +140,16 @@ class ParameterSpace:
         They are the defaults, except that a program's own default counts even if out of range.
         """
         return {**Setting(self, self.default), **self._program_defaults}
+
+    def ranges(self, names: Iterable[str]) -> dict[str, Range]:
+        """The range of each of these parameters, in its own units."""
+        low = Setting(self, self.low)
+        high = Setting(self, self.high)
+        is_integer = dict(zip(self.names, self.integer.tolist(), strict=True))
+        return {
+            name: Range(low[name], high[name], log=name in self.logs, integer=is_integer[name])
+            for name in names
+        }
 
     def with_defaults(self, program_defaults: Mapping[str, Any]) -> "ParameterSpace":
         """Copy the space, taking the program's own default for each parameter that has none.

@@ -24,6 +24,7 @@ from surrogatelib.numeric.programs.c_compiler import compile_c
 from surrogatelib.numeric.programs.c_timing import Stopwatch, load_wrapper
 from surrogatelib.numeric.programs.c_wrapper import CLOCK_SOURCE, read_prototype, wrapper_source
 from surrogatelib.numeric.programs.sources import digests
+from surrogatelib.techniques.reporting.subject import bare_name
 
 # The preprocessor marks each file that it reads with a line such as `# 1 "model.h" 1`. A system
 # header has a further flag, 3, and so does not match.
@@ -65,6 +66,11 @@ class CFunction(NumericProgram):
         object.__setattr__(self, "path", Path(self.path).absolute())
         if not self.path.is_file():
             raise UserError(f"{self.path}: no such file")
+
+    @property
+    def description(self) -> str:
+        """What a report calls it."""
+        return f"the C function {self.function} in {bare_name(self.path)}"
 
     @property
     def shared_folder(self) -> Path:

@@ -37,6 +37,7 @@ from surrogatelib.numeric.programs.array_outputs import (
 from surrogatelib.numeric.programs.base import MOST_OUTPUTS, NumericProgram, TimedOutputs
 from surrogatelib.numeric.programs.printed import read_outputs
 from surrogatelib.numeric.programs.sources import digests, is_script
+from surrogatelib.techniques.reporting.subject import bare_name
 
 _PLACEHOLDER = re.compile(r"\{([^{}\n]+)\}")
 _TEMPLATE_SUFFIXES = (".template", ".tmpl")
@@ -106,6 +107,11 @@ class Command(NumericProgram):
         if self.read and _is_outside(Path(self.read)):
             raise UserError(f"read must name a file inside a run's folder; got {self.read}")
         self._check_placeholders()
+
+    @property
+    def description(self) -> str:
+        """What a report calls it. Its arguments are left out, since they may hold a secret."""
+        return f"the command {bare_name(self.command[0])}"
 
     def _check_placeholders(self) -> None:
         """Refuse an input or a parameter that has no placeholder, since it could have no effect."""

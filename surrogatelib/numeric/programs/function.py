@@ -27,6 +27,7 @@ from surrogatelib.core.spaces.boxes import Box, has_named_columns
 from surrogatelib.numeric.programs.array_outputs import as_output, checked_run
 from surrogatelib.numeric.programs.base import MOST_OUTPUTS, NumericProgram, TimedOutputs
 from surrogatelib.numeric.programs.python_files import PythonFile
+from surrogatelib.techniques.reporting.subject import bare_name, describe_program
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,13 @@ class Function(NumericProgram):
             return self.function.name
         name = getattr(self.function, "__name__", "")
         return name if name.isidentifier() else "output"
+
+    @property
+    def description(self) -> str:
+        """What a report calls it."""
+        if isinstance(self.function, PythonFile):
+            return f"the function {self.function.name} in {bare_name(self.function.path)}"
+        return describe_program(self.function)
 
     @property
     def can_run_in_process(self) -> bool:

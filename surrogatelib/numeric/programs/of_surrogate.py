@@ -1,7 +1,7 @@
 """A numeric surrogate in the role of the program, so that `optimize` can search it."""
 
 from collections.abc import Collection
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 from surrogatelib.core.errors import UserError, suggest
@@ -27,16 +27,29 @@ def as_function(surrogate: Surrogate, parameters: Collection[str] = ()) -> Funct
     inputs = {name: limits for name, limits in ranges.items() if name not in parameters}
     if not inputs:
         raise UserError("at least one input of the surrogate must be a column of the measurements")
-    run = partial(_run_within_ranges, surrogate, surrogate.columns)
+    run = _WithinRanges(surrogate, surrogate.columns)
     return Function(run, Box(inputs), outputs=surrogate.columns.outputs)
 
 
-def _run_within_ranges(surrogate: Surrogate, columns: Columns, /, **inputs: Any) -> Any:
-    rows = columns.rows(inputs)
-    if columns.inputs.outside(rows).any():
-        raise RunError("out-of-range", "it is outside the surrogate's ranges")
-    failures = surrogate.coverage.failures
-    if failures and failures.scores(surrogate.run_box, rows[:, : len(surrogate.run_box)])[0] > 0:
-        raise RunError("out-of-range", "it is where the surrogate's program fails")
-    by_name = columns.by_name(surrogate.predict(rows).reshape(1, -1))
-    return {name: values[0] for name, values in by_name.items()}
+@dataclass(frozen=True)
+class _WithinRanges:
+    """A surrogate as a function, which fails where the surrogate knows nothing."""
+
+    surrogate: Surrogate
+    columns: Columns
+
+    @property
+    def description(self) -> str:
+        program = self.surrogate.provenance.first.program_name
+        return f"a surrogate of {program}" if program else "a surrogate"
+
+    def __call__(self, /, **inputs: Any) -> Any:
+        rows = self.columns.rows(inputs)
+        if self.columns.inputs.outside(rows).any():
+            raise RunError("out-of-range", "it is outside the surrogate's ranges")
+        box = self.surrogate.run_box
+        failures = self.surrogate.coverage.failures
+        if failures and failures.scores(box, rows[:, : len(box)])[0] > 0:
+            raise RunError("out-of-range", "it is where the surrogate's program fails")
+        by_name = self.columns.by_name(self.surrogate.predict(rows).reshape(1, -1))
+        return {name: values[0] for name, values in by_name.items()}

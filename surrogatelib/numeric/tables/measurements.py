@@ -112,7 +112,7 @@ def coverage_warnings(table: TableExamples) -> list[Notice]:
         return []
     text = (
         f"The measurements cover only part of the range of {', '.join(names)}. Elsewhere the "
-        "correction is a guess, and the test error does not hold."
+        "correction is a guess, and the reported error does not hold."
     )
     return [Notice("partial-coverage", text)]
 

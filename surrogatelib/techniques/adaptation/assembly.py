@@ -22,6 +22,7 @@ from surrogatelib.techniques.adaptation.validation import Retrained
 from surrogatelib.techniques.analysis.array_intervals import array_error_bars
 from surrogatelib.techniques.analysis.cross_validation import representatives
 from surrogatelib.techniques.analysis.intervals import HeldOutRuns, cross_conformal
+from surrogatelib.techniques.reporting.subject import Subject, describe_program
 
 
 def assemble_result(
@@ -34,6 +35,9 @@ def assemble_result(
 ) -> Adaptation:
     """Gather what was found into an `Adaptation`. The adapted model is `retrained["after"]`."""
     after = retrained["after"]
+    subject = Subject.of_adapting(original)
+    if program is not None:
+        subject = replace(subject, program=describe_program(program))
     provenance = Provenance(
         technique="adaptation",
         program=original.provenance.program if program is None else program.identity,
@@ -57,12 +61,14 @@ def assemble_result(
         models[name] = adapted if model is after else model.surrogate
     retrainings = {name: model.how for name, model in retrained.items()}
     return Adaptation(
+        subject=subject,
         surrogate=adapted,
         improved=after.is_changed,
         errors=evaluation.errors,
         metric=screened.metric,
         test=evaluation.test,
         test_count=len(evaluation.test),
+        is_cross_validated=split.test is None,
         predictions=evaluation.predictions,
         models=models,
         failures=screened.failures,

@@ -71,7 +71,7 @@ def evaluate_models(
     """
     if split.test is None:
         test = split.training
-        tested_on = "rows, each predicted by a run that left it out"
+        tested_on = "cross-validated rows"
         predictions = _predict_out_of_fold(original, retrained, test)
     else:
         test = split.test

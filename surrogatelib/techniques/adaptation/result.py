@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -18,16 +18,32 @@ from surrogatelib.techniques.measurements import left_out_sentence
 from surrogatelib.techniques.reporting import sections
 from surrogatelib.techniques.reporting.array_sections import measured_curves, whole_runs, worst_runs
 from surrogatelib.techniques.reporting.curves import CurvePoint, LearningCurve
-from surrogatelib.techniques.reporting.elements import Element, Picture, ReportTable, Sections
+from surrogatelib.techniques.reporting.elements import (
+    Element,
+    Paragraph,
+    Picture,
+    ReportTable,
+    Sections,
+)
 from surrogatelib.techniques.reporting.plots import plot_candidates, plot_curve, plot_predictions
+from surrogatelib.techniques.reporting.result_files import StoredResult
+from surrogatelib.techniques.reporting.rows import RowRole
+from surrogatelib.techniques.reporting.style import COLOURS
 from surrogatelib.techniques.reporting.surrogate_result import NO_ROWS, SurrogateResult
-from surrogatelib.techniques.reporting.wording import stored_tail
+from surrogatelib.techniques.reporting.wording import stored_tail, with_unit
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # How the verdict brings in each row of `errors` that is an alternative to adapting.
 _ALTERNATIVES = {"program": "the program has", "from scratch": "training from scratch gives"}
+_MODEL_COLOURS = {
+    "before": COLOURS["baseline"],
+    "after": COLOURS["ours"],
+    "from scratch": COLOURS["other"],
+}
+_ON_DRIFT = "Drift is the error against the original surrogate, and not against the measurements."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -46,12 +62,16 @@ class Adaptation(SurrogateResult):
         metric: What the errors were measured by.
         test: The test inputs with their measurements.
         test_count: How many test inputs there were.
+        is_cross_validated: Whether the measurements were too few to spare any. The `test` rows are
+            then all of them, each predicted by a fit that left it out.
         predictions: What each row of `errors` predicts for them, by name.
         models: The surrogate behind each row of `errors` but the program's, by name.
         failures: Why a measurement was left out, by row number. An outlier's kind is `outlier`.
         warnings: What you should know before you use the surrogate. Each has a `kind`.
         bad_rows: For a table, a message for each row that was unreadable or left out.
         learning_curve: The test errors with a quarter and a half of the measurements.
+        timings: In a result that was loaded, the speeds that its report shows: each model's inputs
+            a second in a batch, and the adapted one's seconds for one input.
     """
 
     kind = "adaptation"
@@ -62,20 +82,26 @@ class Adaptation(SurrogateResult):
     metric: Metric
     test: Examples
     test_count: int
+    is_cross_validated: bool = False
     predictions: dict[str, np.ndarray]
     models: dict[str, Surrogate]
     failures: dict[int, str]
     bad_rows: Sequence[str] = ()
     learning_curve: LearningCurve
+    timings: tuple[dict[str, float], float] | None = None
 
     @property
     def test_error(self) -> float:
-        """The adapted surrogate's error on the test rows, which played no part in training it."""
+        """The adapted surrogate's error on the test rows, or else by cross-validation."""
         return float(self._test_errors["after"])
 
     @property
     def _test_errors(self) -> "pd.Series":
         return self.errors[f"test_{self.metric.name}"]
+
+    @property
+    def _role(self) -> RowRole:
+        return RowRole.CROSS_VALIDATED if self.is_cross_validated else RowRole.TEST
 
     @property
     def verdict(self) -> str:
@@ -113,12 +139,25 @@ class Adaptation(SurrogateResult):
 
     def summary(self) -> list[Element]:
         """The table of errors and, if the rows are held, a plot of the predictions."""
-        table = ReportTable.from_frame(self.errors, sections.error_formats(self.metric))
+        table = self._table(self.errors)
         if not self.test or isinstance(self.metric, ArrayMetric):
-            return [table]
-        draw = partial(plot_predictions, true=self.test.labels, predictions=self._before_and_after)
+            return table
+        columns = self.surrogate.columns
+        outputs = [with_unit(name, columns.units) for name in columns.outputs] if columns else []
+        draw = partial(
+            plot_predictions,
+            true=self.test.labels,
+            predictions=self._before_and_after,
+            truth="Measured",
+            rows=f"{self._role} rows",
+            title="All outputs together" if len(outputs) > 1 else "".join(outputs),
+        )
         alt = "Predictions before and after, against the measurements"
-        return [table, Picture.drawn(draw, alt)]
+        return [*table, Picture.drawn(draw, alt, height_inches=3.6)]
+
+    def _table(self, errors: "pd.DataFrame") -> list[Element]:
+        formats = sections.error_formats(self.metric, self._role)
+        return [ReportTable.from_frame(errors, formats), Paragraph(_ON_DRIFT)]
 
     @property
     def _before_and_after(self) -> dict[str, np.ndarray]:
@@ -126,18 +165,21 @@ class Adaptation(SurrogateResult):
 
     def sections(self) -> Sections:
         """The sections of the report. The models are timed for it."""
-        inputs_per_second, call_seconds = self._measure_speeds()
+        inputs_per_second, call_seconds = self._timings
         speed: Metrics = {
             "inputs_per_second": inputs_per_second["after"],
             "call_seconds": call_seconds,
         }
         against_true, worst = self._against_true_and_worst()
         return {
-            "Predicted against true": against_true,
+            "Predicted against true": [
+                Paragraph(self._role.explained(self.test_count)),
+                *against_true,
+            ],
             "Learning curve": self._plot_learning_curve(),
             "Speed against error": self._speed_against_error(inputs_per_second),
             "Worst inputs": worst,
-            "Error bars": sections.error_bars(self.surrogate, self.metric),
+            "Error bars": sections.error_bars(self.surrogate, self.metric, self._role),
             "When it pays for itself": sections.payback(self.surrogate.metrics | speed),
             "Rows left out": sections.left_out(self.failures, self.bad_rows),
         }
@@ -148,20 +190,24 @@ class Adaptation(SurrogateResult):
         after = self.predictions["after"]
         if columns and isinstance(self.metric, ArrayMetric):
             return (
-                whole_runs(columns.inputs, self.test, after, self.metric, truth="Measured"),
-                worst_runs(columns.inputs, self.test, after, self.metric),
+                whole_runs(columns.inputs, self.test, after, self.metric, "Measured", self._role),
+                worst_runs(columns.inputs, self.test, after, self.metric, self._role),
             )
+        rows = f"{self._role} rows"
         pictures = sections.predicted_against_true(
-            columns, self.test, self._before_and_after, truth="Measured"
+            columns, self.test, self._before_and_after, "Measured", rows
         )
         if columns:
             pictures += measured_curves(
-                columns, self.surrogate.run_box, self.test, after, self.metric
+                columns, self.surrogate.run_box, self.test, after, self.metric, self._role
             )
-        return pictures, sections.worst_inputs(columns, self.test, after, self.metric)
+        return pictures, sections.worst_inputs(columns, self.test, after, self.metric, rows)
 
-    def _measure_speeds(self) -> tuple[dict[str, float], float]:
-        """Each model's inputs a second in a batch, and the adapted one's seconds for one input."""
+    @cached_property
+    def _timings(self) -> tuple[dict[str, float], float]:
+        """The `timings`. They are measured once, so that the report is the same each time."""
+        if self.timings is not None:
+            return self.timings
         batch = timing_batch(self.test.inputs, self.surrogate.output_width)
         batch_calls = [partial(model.predict, batch) for model in self.models.values()]
         single_call = partial(self.surrogate.predict, batch[:1])
@@ -174,18 +220,15 @@ class Adaptation(SurrogateResult):
         table = self.errors.copy()
         table["inputs_per_second"] = table.index.map(inputs_per_second)
         table["speed_up"] = table.inputs_per_second * program_seconds
-        draw = partial(
-            plot_candidates,
-            table=table.loc[list(self.models)],
-            max_error=None,
-            chosen="after",
-            metric=self.metric,
-            split="test",
-        )
-        return [
-            ReportTable.from_frame(table, sections.error_formats(self.metric)),
-            Picture.drawn(draw, "Each model's speed against its error"),
-        ]
+
+        def draw(axes: "Axes") -> None:
+            models = table.loc[list(self.models)]
+            plot_candidates(
+                axes, models, None, "after", self.metric, "test", _MODEL_COLOURS.__getitem__
+            )
+            axes.set_xlabel(f"{self._role.capitalize()} error ({self.metric.title})")
+
+        return [*self._table(table), Picture.drawn(draw, "Each model's speed against its error")]
 
     def _plot_learning_curve(self) -> list[Element]:
         errors = self._test_errors
@@ -197,8 +240,20 @@ class Adaptation(SurrogateResult):
         # The original saw no measurement, so its line is level.
         row_counts = {point.rows for point in points}
         points += [CurvePoint(rows, "before", errors["before"]) for rows in row_counts]
-        draw = partial(plot_curve, points=points, metric=self.metric, rows_label="Measurements")
+        draw = partial(
+            plot_curve,
+            points=points,
+            metric=self.metric,
+            rows_label="Measurements",
+            error_label="Error on left-out rows" if self.is_cross_validated else "Test error",
+            colours=_MODEL_COLOURS,
+        )
         return [Picture.drawn(draw, "Error by number of measurements", width_inches=6.5)]
+
+    def stored(self, *, with_rows: bool, product: object = None) -> StoredResult:
+        """The result as plain data, with the timings that its report shows."""
+        timed = replace(self, timings=self._timings) if self.models else self
+        return SurrogateResult.stored(timed, with_rows=with_rows, product=product)
 
     def without_rows(self) -> Self:
         """A copy with no rows, and no other model, since a model may hold its training rows."""

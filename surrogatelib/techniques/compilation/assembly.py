@@ -22,6 +22,7 @@ from surrogatelib.techniques.compilation.timing import (
 )
 from surrogatelib.techniques.compilation.uncertainty import error_bars
 from surrogatelib.techniques.compilation.verdicts import BoundCheck, conclusion
+from surrogatelib.techniques.reporting.subject import Subject, describe_program
 
 # The user is warned if more than this share of the runs failed.
 _FEW_FAILURES_SHARE = 0.02
@@ -38,7 +39,9 @@ def assemble_result(
     warnings = warn(slowness_warnings(metrics[chosen]) + _failure_warnings(check))
     surrogates = _with_records(task, check, metrics, program)
     test, test_predictions = comparison.held_out_predictions(chosen)
+    subject = Subject(program=surrogates[chosen].provenance.program_name or "")
     return Compilation(
+        subject=subject.with_inputs_of(surrogates[chosen]),
         surrogate=surrogates[chosen],
         chosen=chosen,
         max_error=task.max_error,
@@ -127,6 +130,7 @@ def _provenance(task: CompilationTask, evidence: Evidence, program: Program | No
     return Provenance(
         technique="compilation",
         program=None if program is None else program.identity,
+        program_name=None if program is None else describe_program(program),
         examples=examples,
         runs=evidence.run_count,
         seed=task.seed,

@@ -23,10 +23,18 @@ from surrogatelib.techniques.reporting.elements import (
     ReportTable,
     Sections,
 )
-from surrogatelib.techniques.reporting.plots import plot_candidates, plot_curve, plot_sensitivity
+from surrogatelib.techniques.reporting.plots import (
+    plot_candidates,
+    plot_curve,
+    plot_sensitivity,
+    sensitivity_inches,
+)
+from surrogatelib.techniques.reporting.rows import RowRole
+from surrogatelib.techniques.reporting.style import COLOURS
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # What a reader must know of a column of the table of candidates, if the table has it.
 _COLUMN_NOTES = {
@@ -52,32 +60,33 @@ class CompilationReport:
         chosen: The name of the candidate that was kept.
         metric: What the errors were measured by.
         max_error: The bound, if there was one.
+        role: What the rows behind `test_mape` were: test rows, or cross-validated ones.
     """
 
     table: "pd.DataFrame"
     chosen: str
     metric: Metric
     max_error: float | None = None
+    role: RowRole = RowRole.TEST
 
     def speed_against_error(self) -> list[Element]:
         """The table of candidates and its plot, which are also what a notebook shows."""
         elements: list[Element] = [
-            ReportTable.from_frame(self.table, sections.error_formats(self.metric))
+            ReportTable.from_frame(self.table, sections.error_formats(self.metric, self.role))
         ]
         notes = [note for column, note in _COLUMN_NOTES.items() if column in self.table]
         if notes:
             elements.append(Paragraph(" ".join(notes)))
-        was_validated = f"validation_{self.metric.name}" in self.table
-        draw = partial(
-            plot_candidates,
-            table=self.table,
-            max_error=self.max_error,
-            chosen=self.chosen,
-            metric=self.metric,
-            split="validation" if was_validated else "test",
-        )
-        elements.append(Picture.drawn(draw, "Each candidate's speed against its error"))
+        elements.append(Picture.drawn(self._draw, "Each candidate's speed against its error"))
         return elements
+
+    def _draw(self, axes: "Axes") -> None:
+        """Plot the errors that made the choice, or else the only ones that there are."""
+        was_validated = f"validation_{self.metric.name}" in self.table
+        split = "validation" if was_validated else "test"
+        plot_candidates(axes, self.table, self.max_error, self.chosen, self.metric, split)
+        if not was_validated:
+            axes.set_xlabel(f"{self.role.capitalize()} error ({self.metric.title})")
 
     def sections(
         self,
@@ -107,18 +116,19 @@ class CompilationReport:
         was_timed = "call_seconds" in surrogate.metrics
         if isinstance(self.metric, ArrayMetric):
             box = surrogate.run_box
-            against_true = whole_runs(box, test, predicted, self.metric, truth="Program")
-            worst = worst_runs(box, test, predicted, self.metric)
+            against_true = whole_runs(box, test, predicted, self.metric, "Program", self.role)
+            worst = worst_runs(box, test, predicted, self.metric, self.role)
         else:
             by_name = {self.chosen: predicted}
-            against_true = sections.predicted_against_true(columns, test, by_name, truth="Program")
-            worst = sections.worst_inputs(columns, test, predicted, self.metric)
+            rows = f"{self.role} rows"
+            against_true = sections.predicted_against_true(columns, test, by_name, "Program", rows)
+            worst = sections.worst_inputs(columns, test, predicted, self.metric, rows)
         return {
-            "Predicted against true": against_true,
+            "Predicted against true": [Paragraph(self.role.explained(len(test))), *against_true],
             "Learning curve": self._learning_curve(curve),
             "Speed against error": self.speed_against_error(),
             "Worst inputs": worst,
-            "Error bars": sections.error_bars(surrogate, self.metric),
+            "Error bars": sections.error_bars(surrogate, self.metric, self.role),
             "Which inputs matter": _sensitivity(surrogate),
             "When it pays for itself": sections.payback(surrogate.metrics) if was_timed else [],
             "Failed runs": sections.failed_runs(failed_runs),
@@ -128,14 +138,18 @@ class CompilationReport:
     def _learning_curve(self, points: Sequence[CurvePoint]) -> list[Element]:
         if not points:
             return []
+        is_cross_validated = self.role == RowRole.CROSS_VALIDATED
+        error_label = "Error on left-out folds" if is_cross_validated else "Validation error"
         draw = partial(
             plot_curve,
             points=points,
             metric=self.metric,
-            rows_label="Training rows",
+            rows_label="Fitted rows",
+            error_label=error_label,
+            colours={self.chosen: COLOURS["ours"]},
             bound=self.max_error,
         )
-        return [Picture.drawn(draw, "Validation error by training rows", width_inches=6.5)]
+        return [Picture.drawn(draw, f"{error_label} by fitted rows", width_inches=6.5)]
 
 
 def _sensitivity(surrogate: Surrogate) -> list[Element]:
@@ -157,5 +171,5 @@ def _sensitivity(surrogate: Surrogate) -> list[Element]:
         indices = table[table.output == output].head(_MOST_RANKED_INPUTS)
         draw = partial(plot_sensitivity, indices=indices, title=output)
         alt = f"The share of the variance of {output} that each input causes"
-        elements.append(Picture.drawn(draw, alt, width_inches=3.8))
+        elements.append(Picture.drawn(draw, alt, *sensitivity_inches(indices)))
     return elements

@@ -15,6 +15,7 @@ from surrogatelib.techniques.compilation.report import CompilationReport
 from surrogatelib.techniques.reporting import sections
 from surrogatelib.techniques.reporting.curves import LearningCurve
 from surrogatelib.techniques.reporting.elements import Element, Sections
+from surrogatelib.techniques.reporting.rows import RowRole
 from surrogatelib.techniques.reporting.surrogate_result import NO_ROWS, SurrogateResult
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ class Compilation(SurrogateResult):
         """A table with a row for each candidate.
 
         Its columns are `weights`, `validation_mape`, `test_mape` (or the like for another metric),
-        `inputs_per_second` and `speed_up`.
+        `inputs_per_second` and `speed_up`. If `is_cross_validated`, both errors are that one.
         """
         errors = [f"validation_{self.metric.name}", f"test_{self.metric.name}"]
         columns = ["weights", *errors, "inputs_per_second", "speed_up"]
@@ -156,10 +157,12 @@ class Compilation(SurrogateResult):
         figures = self._table_of_figures()
         for column in figures.columns.difference(table.columns):
             table[column] = figures[column]
-        if self.is_cross_validated:  # the test errors only repeat the validation errors
-            table = table.drop(columns=f"test_{self.metric.name}")
+        role = RowRole.TEST
+        if self.is_cross_validated:  # the two columns of errors are then the same
+            role = RowRole.CROSS_VALIDATED
+            table = table.drop(columns=f"validation_{self.metric.name}")
         return CompilationReport(
-            table=table, chosen=self.chosen, metric=self.metric, max_error=self.max_error
+            table=table, chosen=self.chosen, metric=self.metric, max_error=self.max_error, role=role
         )
 
     def without_rows(self) -> Self:

@@ -153,9 +153,10 @@ def _tail(check: BoundCheck) -> str:
     test, predicted = comparison.held_out_predictions(check.selection.chosen)
     percentile, worst = comparison.metric.tail(predicted, test.labels)
     negligible = _NEGLIGIBLE_SHARE * check.bound
+    whose = "those" if comparison.is_cross_validated else "the test"
     if worst < negligible:
-        return "The 95th percentile and the worst of those errors are that small too."
-    return tail_sentence(comparison.metric, percentile, worst)
+        return f"The 95th percentile and the worst of {whose} errors are that small too."
+    return tail_sentence(comparison.metric, percentile, worst, whose)
 
 
 def _noise(check: BoundCheck) -> list[str]:

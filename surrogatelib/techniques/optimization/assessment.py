@@ -17,8 +17,9 @@ from surrogatelib.core.spaces.parameters import Setting
 from surrogatelib.techniques.measurements import finite_rows, near_zero_warnings
 from surrogatelib.techniques.optimization.goodness_of_fit import misfits, sets_a_level
 from surrogatelib.techniques.optimization.identifiability import FittedRows, Identifiability
-from surrogatelib.techniques.optimization.result import Optimization
+from surrogatelib.techniques.optimization.result import Optimization, listed_parameters
 from surrogatelib.techniques.optimization.trials import Milestone, Trials, row_errors
+from surrogatelib.techniques.reporting.subject import Subject, describe_program
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,20 +57,26 @@ def assess(trials: Trials, chosen: Milestone, uncertainty: Identifiability) -> O
 
     if problem.split.test:
         tested_on = f"{len(test):,} test rows"
+    elif problem.split.validation:
+        tested_on = f"the {len(test):,} fitted and validation rows"
     else:
         tested_on = f"the {len(test):,} rows that were fitted"
     before = trials.space.before
     after = dict(settings["after"])
     changed = {name: after[name] for name in after if not math.isclose(after[name], before[name])}
     return Optimization(
+        subject=Subject(program=describe_program(problem.program)),
         parameters=after,
         changed=changed,
         defaults=before,
+        ranges=trials.space.ranges(listed_parameters(after, changed)),
         errors=_error_table(test, predictions, trials.metric),
         tail=trials.metric.tail(predictions["after"], test.labels),
         history=_history_table(trials.milestones, trials.metric),
         evaluations=trials.spent + len(predictions) * len(test),
         tested_on=tested_on,
+        has_test_rows=bool(problem.split.test),
+        has_validation_rows=bool(problem.split.validation),
         metric=trials.metric,
         misfits=reasons,
         **uncertainty.result_fields,

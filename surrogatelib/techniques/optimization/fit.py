@@ -100,7 +100,7 @@ def optimize(
     for_identifiability = plan.reserve_for_identifiability(len(problem.measurements))
     with open_trials(problem, budget=plan.budget, reserve=for_identifiability, seed=seed) as trials:
         for stage, budget_share in zip(plan.stages, stage_shares(plan.stages), strict=True):
-            trials.begin_stage(budget_share)
+            trials.begin_stage(type(stage).__name__, budget_share)
             stage.run(trials)
         trials.end_stages()
 

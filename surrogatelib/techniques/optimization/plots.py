@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from surrogatelib.core.metrics import Metric
-from surrogatelib.techniques.reporting.style import COLOURS
+from surrogatelib.techniques.reporting.style import COLOURS, legend_below, log_axis
+from surrogatelib.techniques.reporting.wording import LABEL_WIDTH, wrapped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,15 +42,15 @@ def plot_milestones(axes: "Axes", history: "pd.DataFrame", metric: Metric, label
             history.evaluations,
             100 * promised_errors,
             "x",
-            color=COLOURS["bound"],
-            label="as the surrogate promised (training rows)",
+            color=COLOURS["other"],
+            label="promised by the surrogate, on the fitted rows",
         )
     axes.set(
         xlabel="Evaluations of the program", ylabel=f"Error ({metric.title}, %)", ylim=(0, None)
     )
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.locator_params("x", nbins=5)
-    axes.legend()
+    axes.locator_params("x", nbins=5, integer=True)
+    legend_below(axes, columns=1)
 
 
 def plot_search(
@@ -65,12 +66,12 @@ def plot_search(
     if is_refused.any():
         marks = {"feasible": (is_feasible, "."), "breaks a constraint": (is_refused, "x")}
     for label, (shown, marker) in marks.items():
-        colour = COLOURS["baseline" if marker == "." else "bound"]
+        colour = COLOURS["baseline" if marker == "." else "other"]
         axes.plot(run_numbers[shown], values[shown], marker, color=colour, ms=4, label=label)
     axes.step(run_numbers, best_so_far, where="post", color=COLOURS["ours"], label="best so far")
     axes.set_xlabel("Runs of the program")
-    axes.set_ylabel(output_name, parse_math=False)
+    axes.set_ylabel(wrapped(output_name, LABEL_WIDTH), parse_math=False)
     least = np.nanmin(values)
     if least > 0 and np.nanmax(values) > _RATIO_FOR_A_LOG_AXIS * least:
-        axes.set_yscale("log")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+        log_axis(axes.yaxis)
+    legend_below(axes)

@@ -11,6 +11,7 @@ from surrogatelib.techniques.optimization.digits import rounded_interval
 from surrogatelib.techniques.reporting.elements import Element, Paragraph, Picture
 from surrogatelib.techniques.reporting.plain_data import storable
 from surrogatelib.techniques.reporting.style import COLOURS
+from surrogatelib.techniques.reporting.wording import wrapped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +23,7 @@ _FEWEST_INDEPENDENT_SAMPLES = 200
 _MOST_DRAWN_PARAMETERS = 6
 _MOST_DRAWN_SAMPLES = 1500
 _INCHES_PER_PARAMETER = 1.5
+_NAME_WIDTH = 14  # the most characters in one line of a parameter's name
 
 
 @storable("posterior")
@@ -120,6 +122,6 @@ def _draw_corner(axes: "Axes", samples: "pd.DataFrame") -> None:
             cell.tick_params(labelleft=column == 0)
             cell.yaxis.offsetText.set_visible(column == 0)
         if column == 0 and row > 0:
-            cell.set_ylabel(names[row], parse_math=False)
+            cell.set_ylabel(wrapped(names[row], _NAME_WIDTH), parse_math=False)
         if row == len(names) - 1:
-            cell.set_xlabel(names[column], parse_math=False, labelpad=12)
+            cell.set_xlabel(wrapped(names[column], _NAME_WIDTH), parse_math=False, labelpad=12)

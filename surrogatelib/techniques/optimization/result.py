@@ -5,7 +5,7 @@
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from surrogatelib.core.examples import Examples
 from surrogatelib.core.io.formulas import csv_text
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.spaces.boxes import Columns
+from surrogatelib.core.spaces.ranges import Range
 from surrogatelib.techniques.measurements import left_out_sentence
 from surrogatelib.techniques.optimization.failed_runs import FailedRun, shareable_runs
 from surrogatelib.techniques.optimization.parameter_files import write_parameters
@@ -33,8 +34,9 @@ from surrogatelib.techniques.reporting.elements import (
     Sections,
 )
 from surrogatelib.techniques.reporting.result import Result
+from surrogatelib.techniques.reporting.rows import RowRole
 from surrogatelib.techniques.reporting.surrogate_result import NO_ROWS
-from surrogatelib.techniques.reporting.wording import format_duration, tail_sentence
+from surrogatelib.techniques.reporting.wording import format_duration, format_range, tail_sentence
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,6 +44,13 @@ if TYPE_CHECKING:
 # A report lists every parameter up to this many. Beyond that, it lists only some that changed.
 _MOST_LISTED_IN_FULL = 30
 _MOST_LISTED_CHANGES = 100
+
+
+def listed_parameters(names: Collection[str], changed: Collection[str]) -> list[str]:
+    """The parameters that a report lists, out of all the `names` and those that were `changed`."""
+    if len(names) <= _MOST_LISTED_IN_FULL:
+        return list(names)
+    return list(changed)[:_MOST_LISTED_CHANGES]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -56,6 +65,7 @@ class Optimization(Result):
         parameters: The values that validated best, by name; the defaults, if the gain is unclear.
         changed: The parameters that differ from the defaults.
         defaults: The values before the fit.
+        ranges: The range of each parameter that the report lists.
         errors: A row each for `before` the fit, `descent` (the result of any `SurrogateDescent`)
             and `after`, with `test_mape` and `kendall_tau`. All come from running the program.
         tail: The 95th percentile and the largest of the rows' errors after the fit.
@@ -67,6 +77,10 @@ class Optimization(Result):
             the program really gave.
         evaluations: How many times the program was run on one input, for any purpose.
         tested_on: What the rows behind `errors` were, in words.
+        has_test_rows: Whether any rows were kept for a test. If not, `test`, `test_error` and
+            `test_mape` are of the rows that the fit itself used.
+        has_validation_rows: Whether any were kept for validation. If not, `validation_mape` is on
+            the rows that were fitted.
         metric: What the errors were measured by.
         misfits: Why the fit cannot be used. The kinds are `patterned-misses`, `explains-nothing`,
             `fit-fails-to-run` and `search-unsettled`. Only a fit to inputs that are numbers is
@@ -98,11 +112,14 @@ class Optimization(Result):
     parameters: dict[str, float]
     changed: dict[str, float]
     defaults: dict[str, float]
+    ranges: dict[str, Range] = field(default_factory=dict)
     errors: "pd.DataFrame"
     tail: tuple[float, float]
     history: "pd.DataFrame"
     evaluations: int
     tested_on: str
+    has_test_rows: bool = True
+    has_validation_rows: bool = True
     metric: Metric
     misfits: Sequence[Notice]
     standard_errors: dict[str, float]
@@ -121,12 +138,24 @@ class Optimization(Result):
 
     @property
     def test_error(self) -> float:
-        """The program's error on the test rows, with the new parameters."""
+        """The program's error with the new parameters, on the rows that `tested_on` names."""
         return float(self._test_errors["after"])
 
     @property
     def _test_errors(self) -> "pd.Series":
         return self.errors[f"test_{self.metric.name}"]
+
+    @property
+    def _role(self) -> RowRole:
+        """What the rows behind `errors` were."""
+        if self.has_test_rows:
+            return RowRole.TEST
+        return RowRole.FITTED_AND_VALIDATION if self.has_validation_rows else RowRole.FITTED
+
+    @property
+    def _history_rows(self) -> str:
+        """What the rows behind the program's errors in `history` were."""
+        return f"{RowRole.VALIDATION if self.has_validation_rows else RowRole.FITTED} rows"
 
     @property
     def met(self) -> bool:
@@ -199,17 +228,19 @@ class Optimization(Result):
     def sections(self) -> Sections:
         """The sections of the report."""
         before_and_after = {name: self.predictions[name] for name in ("before", "after")}
+        rows = f"{self._role} rows"
         parity_plots = sections.predicted_against_true(
-            self.columns, self.test, before_and_after, truth="Measured"
+            self.columns, self.test, before_and_after, "Measured", rows
         )
+        on_rows = Paragraph(self._role.explained(len(self.test)))
         return {
             "Parameters": self._parameter_elements(),
             **self._posterior_sections(),
-            "Predicted against true": [self._error_table(), *parity_plots],
+            "Predicted against true": [on_rows, self._error_table(), *parity_plots],
             "Learning curve": [self._progress_plot()],
             "Cost against error": [self._history_table()],
             "Worst inputs": sections.worst_inputs(
-                self.columns, self.test, self.predictions["after"], self.metric
+                self.columns, self.test, self.predictions["after"], self.metric, rows
             ),
             "When it pays for itself": [self._cost_paragraph()],
             "Rows left out": sections.left_out(self.failures, self.bad_rows),
@@ -222,17 +253,16 @@ class Optimization(Result):
 
     @property
     def _listed_names(self) -> list[str]:
-        if self._lists_every_parameter:
-            return list(self.parameters)
-        return list(self.changed)[:_MOST_LISTED_CHANGES]
+        return listed_parameters(self.parameters, self.changed)
 
     def _parameter_table(self) -> ReportTable:
-        titles = ["parameter", "default", "fitted"]
+        titles = ["parameter", "range", "default", "fitted"]
         if self.standard_errors:
             titles += ["95% interval", "standard error, of its range"]
         rows = []
         for name in self._listed_names:
-            row: list[Any] = [name, self.defaults[name], self.parameters[name]]
+            allowed = format_range(self.ranges[name]) if name in self.ranges else ""
+            row: list[Any] = [name, allowed, self.defaults[name], self.parameters[name]]
             if self.standard_errors:
                 row.append("{:.12g} to {:.12g}".format(*self.intervals[name]))
             if self.standard_errors and name in self.on_limit:
@@ -243,6 +273,11 @@ class Optimization(Result):
         return ReportTable(titles, rows)
 
     def _parameter_elements(self) -> list[Element]:
+        if not self._lists_every_parameter:
+            note = f"Of {len(self.parameters):,} parameters, {len(self.changed):,} changed."
+            if len(self.changed) > _MOST_LISTED_CHANGES:
+                note += f" These are the first {_MOST_LISTED_CHANGES}."
+            return [Paragraph(note), self._parameter_table()] if self.changed else [Paragraph(note)]
         if len(self.correlations) < 2:
             return [self._parameter_table()]
         rows = [[name, *row.values()] for name, row in self.correlations.items()]
@@ -252,19 +287,22 @@ class Optimization(Result):
         return {"Posterior": self.posterior.elements()} if self.posterior else {}
 
     def _error_table(self) -> ReportTable:
-        return ReportTable.from_frame(self.errors, sections.error_formats(self.metric))
+        return ReportTable.from_frame(self.errors, sections.error_formats(self.metric, self._role))
 
     def _history_table(self) -> ReportTable:
         metric = self.metric
-        formats = {
-            "evaluations": ColumnFormat("evaluations so far", "{:,.0f}".format),
-            f"surrogate_{metric.name}": ColumnFormat("surrogate against program", metric.format),
-            f"promised_{metric.name}": ColumnFormat("promised by the surrogate", metric.format),
-            f"validation_{metric.name}": ColumnFormat("given by the program", metric.format),
+        titles = {
+            "surrogate": "surrogate against program, on left-out samples",
+            "promised": "promised by the surrogate, on the fitted rows",
+            "validation": f"given by the program, on the {self._history_rows}",
         }
+        formats = {"evaluations": ColumnFormat("evaluations so far", "{:,.0f}".format)}
+        for column, title in titles.items():
+            formats[f"{column}_{metric.name}"] = ColumnFormat(title, metric.format)
         return ReportTable.from_frame(self.history.drop_duplicates(), formats)
 
-    def _progress_plot(self, label: str = "in the program (validation rows)") -> Picture:
+    def _progress_plot(self) -> Picture:
+        label = f"given by the program, on the {self._history_rows}"
         draw = partial(plot_milestones, history=self.history, metric=self.metric, label=label)
         return Picture.drawn(draw, "The program's error against the number of its evaluations")
 
@@ -278,12 +316,14 @@ class Optimization(Result):
         )
 
     def without_rows(self) -> Self:
-        """A copy with no measurements, and no ranges of inputs, which may come from the rows.
+        """A copy with no measurements, and no ranges of inputs that came from them.
 
         The messages on rows that were left out quote those rows, so they keep only their kinds.
         """
+        subject = self.subject
         return replace(
             self,
+            subject=replace(subject, ranges={}) if subject.are_ranges_measured else subject,
             defaults={name: self.defaults[name] for name in self._listed_names},
             failures={row: sections.without_text(cause) for row, cause in self.failures.items()},
             bad_rows=[sections.without_text(message) for message in self.bad_rows],

@@ -7,7 +7,7 @@ interrupted need not run them again.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,7 +16,7 @@ import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples, take
-from surrogatelib.core.io.progress import progress
+from surrogatelib.core.io.progress import ProgressBar, progress
 from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.core.running.labelling import open_runner
 from surrogatelib.core.running.runner import Runner
@@ -110,14 +110,14 @@ class Trials:
         self,
         problem: FitProblem,
         runner: Runner,
-        advance: Callable[[int], object],
+        bar: ProgressBar,
         *,
         budget: int,
         reserve: int,
         seed: int,
     ) -> None:
         self._runner = runner
-        self._advance_progress = advance
+        self._bar = bar
         self._budget = budget
         self._reserve = reserve
         self._stage_end = math.inf  # the value of `spent` at which the stage's share is used up
@@ -237,8 +237,9 @@ class Trials:
         self.milestones: list[Milestone] = []
         self.mark("start", self.space.default)
 
-    def begin_stage(self, share: Fraction) -> None:
+    def begin_stage(self, name: str, share: Fraction) -> None:
         """Let the next stage spend this share of what is left. Only the last stage gets all."""
+        self._bar.show_stage(name)
         self.is_last_stage = share == 1
         self._stage_end = math.inf
         if not self.is_last_stage:
@@ -246,6 +247,7 @@ class Trials:
 
     def end_stages(self) -> None:
         """Add the reserved evaluations to `left`, for the check of identifiability."""
+        self._bar.show_stage("checking the fit")
         self._stages_have_ended = True
 
     def _check_values(self, stage: str, values: np.ndarray) -> None:
@@ -284,7 +286,7 @@ class Trials:
             (take(examples.inputs, rows.tolist()), Setting(self.space, values))
             for values, rows in batches
         ]
-        results = self._runner.run_settings(jobs, self._advance_progress)
+        results = self._runner.run_settings(jobs, self._bar)
         self.spent += evaluations
         row_shape = examples.labels.shape[1:]
         return [outputs.reshape(len(outputs), *row_shape) for outputs in results]
@@ -304,9 +306,9 @@ def open_trials(problem: FitProblem, *, budget: int, reserve: int, seed: int) ->
         reserve: How many evaluations the stages must leave for the check of identifiability. The
             evaluations for the report are set aside in addition.
     """
-    total = _limit_before_report(problem, budget) - problem.screening_evaluations
+    done = problem.screening_evaluations
     with (
         open_runner(problem.program) as runner,
-        progress("optimizing", total, "evaluations") as advance,
+        progress("optimizing", budget, "evaluations", done, may_end_early=True) as bar,
     ):
-        yield Trials(problem, runner, advance, budget=budget, reserve=reserve, seed=seed)
+        yield Trials(problem, runner, bar, budget=budget, reserve=reserve, seed=seed)

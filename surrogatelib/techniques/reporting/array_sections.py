@@ -13,8 +13,10 @@ from surrogatelib.core.metrics import Metric
 from surrogatelib.core.spaces.arrays import is_log_spaced
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.techniques.reporting.elements import Element, Paragraph, Picture, ReportTable
-from surrogatelib.techniques.reporting.style import COLOURS
-from surrogatelib.techniques.reporting.wording import assignments
+from surrogatelib.techniques.reporting.plots import truth_colour
+from surrogatelib.techniques.reporting.rows import RowRole
+from surrogatelib.techniques.reporting.style import COLOURS, legend_below, log_axis
+from surrogatelib.techniques.reporting.wording import LABEL_WIDTH, assignments, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,9 +38,9 @@ class DrawnRun:
 
 
 def whole_runs(
-    box: Box, test: Examples, predicted: np.ndarray, metric: ArrayMetric, truth: str
+    box: Box, test: Examples, predicted: np.ndarray, metric: ArrayMetric, truth: str, role: RowRole
 ) -> list[Element]:
-    """Draw the first few outputs, from test rows that each hold a whole run."""
+    """Draw the first few outputs, from rows that each hold a whole run."""
     layout = metric.layout
     errors = metric.row_errors(predicted, test.labels)
     aligned = layout.aligned(predicted, test.labels)
@@ -54,7 +56,7 @@ def whole_runs(
             inputs = assignments(box.arguments(test.inputs[row]))
             error = metric.format(errors[row, output])
             elements.append(
-                Paragraph(f"{title} run of {name}, with an error of {error}: {inputs}.")
+                Paragraph(f"{title} {role} run of {name}, with an error of {error}: {inputs}.")
             )
             elements += _pictures(DrawnRun(axes, *pair), name, truth)
 
@@ -62,13 +64,13 @@ def whole_runs(
         spread = np.sqrt(np.mean(misses**2, axis=0)).reshape(shape)
         shares = {f"share of {axis.name}": axis.fractions for axis in layout.axes}
         has_one_axis = len(np.unique(layout.ends(test.labels), axis=0)) == 1
-        elements.append(Paragraph(f"The root mean square error of {name} at each place."))
+        elements.append(_error_paragraph(name, role))
         elements.append(_error_picture(axes if has_one_axis else shares, spread, name))
     return elements
 
 
 def worst_runs(
-    box: Box, test: Examples, predicted: np.ndarray, metric: ArrayMetric
+    box: Box, test: Examples, predicted: np.ndarray, metric: ArrayMetric, role: RowRole
 ) -> list[Element]:
     """A table of the runs with the largest errors, each with its worst output."""
     errors = metric.row_errors(predicted, test.labels)
@@ -78,13 +80,21 @@ def worst_runs(
         rows.append(
             [*box.arguments(test.inputs[row]).values(), name, metric.format(errors[row].max())]
         )
-    return [ReportTable([*box.ranges, "output", "error"], rows)]
+    return [
+        Paragraph(f"The largest errors among the {len(test):,} {role} runs."),
+        ReportTable([*box.ranges, "output", "error"], rows),
+    ]
 
 
 def measured_curves(
-    columns: Columns, run_box: Box, test: Examples, predicted: np.ndarray, metric: Metric
+    columns: Columns,
+    run_box: Box,
+    test: Examples,
+    predicted: np.ndarray,
+    metric: Metric,
+    role: RowRole,
 ) -> list[Element]:
-    """Draw the first few outputs, from test rows that each hold a point on one axis."""
+    """Draw the first few outputs, from rows that each hold a point on one axis."""
     rows = np.asarray(test.inputs)
     axis_names = list(columns.inputs.ranges)[len(run_box) :]
     run_rows, run = np.unique(rows[:, : len(run_box)], axis=0, return_inverse=True)
@@ -102,13 +112,14 @@ def measured_curves(
             members = members[np.argsort(rows[members, -1])]
             axes = {axis_names[0]: rows[members, -1]}
             inputs = assignments(run_box.arguments(run_rows[number]))
-            elements.append(Paragraph(f"{title} run of {name}: {inputs}."))
+            elements.append(Paragraph(f"{title} {role} run of {name}: {inputs}."))
             drawn = DrawnRun(axes, true[members, output], predicted[members, output])
             elements += _pictures(drawn, name, "Measured")
         bins = np.array_split(np.argsort(rows[:, -1]), min(_BINS, len(rows)))
         places = np.array([rows[members, -1].mean() for members in bins])
         squares = (predicted - true)[:, output] ** 2
         spread = np.sqrt([squares[members].mean() for members in bins])
+        elements.append(_error_paragraph(name, role))
         elements.append(_error_picture({axis_names[0]: places}, spread, name))
     return elements
 
@@ -141,6 +152,10 @@ def _pictures(run: DrawnRun, name: str, truth: str) -> list[Element]:
     ]
 
 
+def _error_paragraph(name: str, role: RowRole) -> Paragraph:
+    return Paragraph(f"The root mean square error of {name} at each place, over the {role} runs.")
+
+
 def _error_picture(grid: Mapping[str, np.ndarray], spread: np.ndarray, name: str) -> Picture:
     def draw(axes: "Axes") -> None:
         if spread.ndim > 1:
@@ -148,7 +163,7 @@ def _error_picture(grid: Mapping[str, np.ndarray], spread: np.ndarray, name: str
             return
         [(axis_name, places)] = grid.items()
         axes.plot(*_thinned(places, spread), color=COLOURS["ours"])
-        axes.set_ylabel(f"RMS error of {name}", parse_math=False)
+        axes.set_ylabel(wrapped(f"RMS error of {name}", LABEL_WIDTH), parse_math=False)
         axes.set_ylim(0, None)
         label_axis(axes, axis_name, places)
 
@@ -157,18 +172,18 @@ def _error_picture(grid: Mapping[str, np.ndarray], spread: np.ndarray, name: str
 
 def _plot_curves(axes: "Axes", run: DrawnRun, name: str, truth: str) -> None:
     [(axis_name, places)] = run.axes.items()
-    axes.plot(*_thinned(places, run.true), color=COLOURS["program"], label=truth.lower())
+    axes.plot(*_thinned(places, run.true), color=truth_colour(truth), label=truth.lower())
     axes.plot(*_thinned(places, run.predicted), "--", color=COLOURS["ours"], label="surrogate")
-    axes.set_ylabel(name, parse_math=False)
+    axes.set_ylabel(wrapped(name, LABEL_WIDTH), parse_math=False)
     label_axis(axes, axis_name, places)
-    axes.legend()
+    legend_below(axes)
 
 
 def label_axis(axes: "Axes", name: str, places: np.ndarray) -> None:
     """Name the horizontal axis, and give it a log scale if its points are spaced that way."""
-    axes.set_xlabel(name, parse_math=False)
+    axes.set_xlabel(wrapped(name, LABEL_WIDTH), parse_math=False)
     if is_log_spaced(places):
-        axes.set_xscale("log")
+        log_axis(axes.xaxis)
 
 
 def _thinned(places: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -192,6 +207,6 @@ def _plot_field(
     )
     axes.figure.colorbar(image, ax=axes)
     axes.set_title(title)
-    axes.set_xlabel(across, parse_math=False)
-    axes.set_ylabel(up, parse_math=False)
+    axes.set_xlabel(wrapped(across, LABEL_WIDTH), parse_math=False)
+    axes.set_ylabel(wrapped(up, LABEL_WIDTH), parse_math=False)
     axes.grid(False)

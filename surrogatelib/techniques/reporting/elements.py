@@ -1,5 +1,8 @@
 """What a report is made of: paragraphs, tables and pictures. Each names its Jinja2 template."""
 
+import itertools
+import math
+import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +15,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN_PIXELS_PER_INCH = 110  # fewer than a figure is drawn with, so that it stays sharp
+
+# A table's width is estimated in CSS's unit `ch`, the width of a digit. These err on the wide side.
+_CELL_PADDING = 2
+_WIDE_LETTER = 1.5
+_BOLD_LETTER = 1.1
+_NARROW_ENOUGH = re.compile(r"[0-9a-ln-vx-z_.,:;()'/-]")
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ class ReportTable:
     Fields:
         titles: The title of each column.
         rows: The cells of each row. A float is shown to five digits.
-        css_class: `causes` for a table whose last column holds sentences.
+        css_class: `causes` for a table whose last column holds words, and not numbers.
     """
 
     template: ClassVar[str] = "table.html"
@@ -49,6 +58,28 @@ class ReportTable:
     titles: Sequence[Any]
     rows: Sequence[Sequence[Any]]
     css_class: str = ""
+
+    @property
+    def title_texts(self) -> list[str]:
+        """The titles as they are shown."""
+        return [_cell_text(title) for title in self.titles]
+
+    @property
+    def titled_rows(self) -> list[list[tuple[str, str]]]:
+        """The cells as they are shown, each after the title of its column."""
+        titles = self.title_texts
+        return [
+            list(itertools.zip_longest(titles, map(_cell_text, row), fillvalue=""))
+            for row in self.rows
+        ]
+
+    @property
+    def least_width(self) -> int:
+        """The width, in digits, that the columns need if their text wraps only between words."""
+        title_row = [_BOLD_LETTER * _longest_word(title) for title in self.title_texts]
+        rows = [[_longest_word(_cell_text(cell)) for cell in row] for row in self.rows]
+        columns = itertools.zip_longest(title_row, *rows, fillvalue=0)
+        return math.ceil(sum(max(column) + _CELL_PADDING for column in columns))
 
     @classmethod
     def from_frame(cls, frame: "pd.DataFrame", formats: Mapping[str, ColumnFormat]) -> Self:
@@ -64,6 +95,20 @@ class ReportTable:
                 titles.append(title)
                 columns.append(list(texts))
         return cls(titles, list(zip(*columns, strict=True)))
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, float):
+        return f"{cell:.5g}"
+    return str(cell)
+
+
+def _longest_word(text: str) -> float:
+    widths = [
+        sum(1 if _NARROW_ENOUGH.match(letter) else _WIDE_LETTER for letter in word)
+        for word in text.split()
+    ]
+    return max(widths, default=0)
 
 
 @dataclass(frozen=True)
@@ -94,10 +139,13 @@ class Picture:
         import matplotlib
         from matplotlib.figure import Figure
 
+        from surrogatelib.techniques.reporting.layout import space_ticks
+
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of letters in a user's names that the font lacks
             figure = Figure(figsize=(width_inches, height_inches))
             draw(figure.subplots())
+            space_ticks(figure)
             image = data_url(figure)
         return cls(image, alt, round(_SHOWN_PIXELS_PER_INCH * width_inches))
 

@@ -4,7 +4,7 @@ The templates escape all text, so a name from a user's file cannot add markup to
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -22,11 +22,13 @@ class Opening:
         verdict: The result in a few sentences.
         warnings: The text of each warning.
         is_failure: Whether the result fell short of what was asked, so the verdict must stand out.
+        names: What the result is about, such as its spec, by heading.
     """
 
     verdict: str
     warnings: Sequence[str] = ()
     is_failure: bool = False
+    names: Mapping[str, str] = field(default_factory=dict)
 
 
 def render_page(title: str, opening: Opening, sections: Mapping[str, Sequence[Element]]) -> str:
@@ -50,18 +52,10 @@ def render_element(element: Element) -> str:
 def _templates() -> "jinja2.Environment":
     import jinja2
 
-    environment = jinja2.Environment(
+    return jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters["cell_text"] = _cell_text
-    return environment
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float):
-        return f"{cell:.5g}"
-    return str(cell)

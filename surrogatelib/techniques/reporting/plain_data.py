@@ -26,6 +26,7 @@ from surrogatelib.core.registry import Registry
 from surrogatelib.core.spaces.arrays import ArrayLayout, Axis
 from surrogatelib.core.spaces.boxes import Box, Columns
 from surrogatelib.core.spaces.parameters import ParameterSpace
+from surrogatelib.core.spaces.ranges import Range
 from surrogatelib.core.surrogate import Surrogate
 from surrogatelib.techniques.reporting.curves import CurvePoint, LearningCurve, MeasuredCurve
 
@@ -61,6 +62,7 @@ storable("columns")(Columns)
 storable("examples")(Examples)
 storable("metric")(Metric)
 storable("parameter space")(ParameterSpace)
+storable("range")(Range)
 storable("stored surrogate")(StoredSurrogate)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from surrogatelib.core.metrics import MAPE, Metric
 from surrogatelib.techniques.reporting.curves import CurvePoint
-from surrogatelib.techniques.reporting.style import COLOURS, log_axis
+from surrogatelib.techniques.reporting.style import COLOURS, legend_below, log_axis
+from surrogatelib.techniques.reporting.wording import LABEL_WIDTH, wrapped
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -20,11 +21,7 @@ _LEAST_ERROR = 1e-9  # a logarithmic axis has no place for 0, nor for infinity
 _MOST_ERROR = 1 / _LEAST_ERROR
 _FARTHEST_SPEED_UP = 1000  # beyond it, the program's line would squash the points together
 _MARKERS = "os^Dv<>"
-
-# Where the names of points go, in fractions of the axes.
-_NAME_WIDTH = 0.2
-_NAME_HEIGHT = 0.06
-_NAME_GAP = 0.05
+_NAME_WIDTH = 22  # the most characters in one line of a model's or an input's name
 
 
 def plot_candidates(
@@ -48,6 +45,8 @@ def plot_candidates(
         split: Which errors to draw: those on the `validation` rows, or on the `test` rows.
         colour_of: Gives the colour for a candidate's name. By default all have the same.
     """
+    from surrogatelib.techniques.reporting.layout import name_points
+
     factor, unit = _error_unit(metric)
     errors = (factor * table[f"{split}_{metric.name}"]).clip(_LEAST_ERROR, _MOST_ERROR)
     has_speed_ups = "speed_up" in table and table.speed_up.notna().all()
@@ -56,7 +55,7 @@ def plot_candidates(
         colour = colour_of(name) if colour_of else COLOURS["ours"]
         axes.plot(error, speed, "o", color=colour, markersize=5)
         if name == chosen:
-            axes.plot(error, speed, "o", color=COLOURS["program"], markersize=10, fillstyle="none")
+            axes.plot(error, speed, "o", color=colour, markersize=10, fillstyle="none")
 
     shown_errors = list(errors)
     shown_speeds = list(speeds)
@@ -73,10 +72,11 @@ def plot_candidates(
     axes.set_ylabel("Speed-up on one core" if has_speed_ups else "Inputs a second, on one core")
     log_axis(axes.xaxis, unit)
     log_axis(axes.yaxis, "×" if has_speed_ups else "")
-    _name_points(axes, errors, speeds)
+    names = [wrapped(str(name), _NAME_WIDTH) for name in table.index]
+    name_points(axes, dict(zip(names, zip(errors, speeds, strict=True), strict=True)))
     labelled_lines, _ = axes.get_legend_handles_labels()
     if labelled_lines:
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.17), ncols=2)
+        legend_below(axes)
 
 
 def _error_unit(metric: Metric) -> tuple[int, str]:
@@ -93,44 +93,22 @@ def _leave_room_for_names(axes: "Axes", errors: Sequence[float], speeds: Sequenc
     axes.set_ylim(min(speeds) / 1.5, max(speeds) * 1.8)
 
 
-def _name_points(axes: "Axes", errors: "pd.Series", speeds: "pd.Series") -> None:
-    """Name each point to the right of its neighbours, moving down a name that would collide."""
-    top_down = speeds.sort_values(ascending=False)
-    to_fractions = (axes.transScale + axes.transLimits).transform
-    points = to_fractions(np.column_stack([errors[top_down.index], top_down]))
-    name_places: list[tuple[float, float]] = []
-    for name, point in zip(top_down.index, points, strict=True):
-        is_neighbour = (abs(points - point) < [_NAME_WIDTH, 2 * _NAME_HEIGHT]).all(axis=1)
-        x = points[is_neighbour, 0].max() + _NAME_GAP
-        y = point[1]
-        for other_x, other_y in name_places:
-            if abs(other_x - x) < _NAME_WIDTH:
-                y = min(y, other_y - _NAME_HEIGHT)
-        name_places.append((x, y))
-        leader_line = {
-            "arrowstyle": "-",
-            "color": "#BBBBBB",
-            "linewidth": 0.6,
-            "relpos": (0, 0.5),
-            "shrinkB": 3,
-        }
-        axes.annotate(
-            name,
-            xy=point,
-            xytext=(x, y),
-            xycoords="axes fraction",
-            arrowprops=leader_line,
-            bbox={"color": "white", "pad": 0.5},
-            fontsize=8,
-            va="center",
-        )
+def _legend_entry(name: str) -> str:
+    """A model's name for a legend, which would read the text between two $ as a formula."""
+    return wrapped(name, _NAME_WIDTH).replace("$", r"\$")
+
+
+def truth_colour(truth: str) -> str:
+    """The colour of the true values, which a plot calls `Measured` or `Program`."""
+    return COLOURS[truth.lower()]
 
 
 def plot_predictions(
     axes: "Axes",
     true: np.ndarray,
     predictions: Mapping[str, np.ndarray],
-    truth: str = "Measured",
+    truth: str,
+    rows: str,
     title: str = "",
 ) -> None:
     """Draw a parity plot: one or two models' predictions against the truth, the last in front.
@@ -139,7 +117,8 @@ def plot_predictions(
         axes: The matplotlib axes to draw on.
         true: The true values, with a row for each input.
         predictions: Arrays of the same shape, by the name of the model.
-        truth: What the horizontal axis calls the true values.
+        truth: What the true values are: `Measured`, or `Program`.
+        rows: What the rows are, such as "test rows".
         title: The plot's title.
     """
     roles = ["baseline", "ours"] if len(predictions) == 2 else ["ours"]
@@ -152,13 +131,13 @@ def plot_predictions(
             color=COLOURS[role],
             markersize=4,
             alpha=0.6,
-            label=name,
+            label=_legend_entry(name),
         )
     low = true.min()
     high = true.max()
-    axes.plot([low, high], [low, high], color=COLOURS["program"], linewidth=0.8, label="equal")
-    axes.set(xlabel=truth, ylabel="Predicted")
-    axes.set_title(title, parse_math=False)
+    axes.plot([low, high], [low, high], color=truth_colour(truth), linewidth=0.8, label="equal")
+    axes.set(xlabel=f"{truth}, on the {rows}", ylabel="Predicted")
+    axes.set_title(wrapped(title, LABEL_WIDTH), parse_math=False)
 
     is_positive = low > 0 and all(predicted.min() > 0 for predicted in predictions.values())
     spans_a_decade = high > 10 * low
@@ -166,14 +145,17 @@ def plot_predictions(
         axes.set(xscale="log", yscale="log")
         log_axis(axes.xaxis)
         log_axis(axes.yaxis)
-    axes.legend(loc="upper left")
+    legend_below(axes)
 
 
 def plot_curve(
     axes: "Axes",
     points: Sequence[CurvePoint],
     metric: Metric,
+    *,
     rows_label: str,
+    error_label: str,
+    colours: Mapping[str, str],
     bound: float | None = None,
 ) -> None:
     """Draw learning curves: each model's error against the number of rows that it learned from.
@@ -183,6 +165,8 @@ def plot_curve(
         points: The points of all models, in any order.
         metric: The metric of the errors.
         rows_label: What the horizontal axis calls the rows.
+        error_label: What the vertical axis calls the error, such as "Test error".
+        colours: The colour of each model that has a role, by its name.
         bound: The bound on the error, if there is one.
     """
     factor, unit = _error_unit(metric)
@@ -191,10 +175,19 @@ def plot_curve(
         curve = sorted(point for point in points if point.model == model)
         rows = [point.rows for point in curve]
         errors = factor * np.array([point.error for point in curve])
-        axes.plot(rows, errors.clip(_LEAST_ERROR), marker=marker, markersize=4, label=model)
+        axes.plot(
+            rows,
+            errors.clip(_LEAST_ERROR),
+            color=colours.get(model),
+            marker=marker,
+            markersize=4,
+            label=_legend_entry(model),
+        )
     if bound:
-        axes.axhline(factor * bound, color=COLOURS["program"], linestyle="--", label="error bound")
-    axes.set(xscale="log", yscale="log", xlabel=rows_label, ylabel=f"Error ({metric.title})")
+        axes.axhline(factor * bound, color=COLOURS["bound"], linestyle="--", label="error bound")
+    axes.set(
+        xscale="log", yscale="log", xlabel=rows_label, ylabel=f"{error_label} ({metric.title})"
+    )
     log_axis(axes.xaxis)
     log_axis(axes.yaxis, unit)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8)
@@ -203,11 +196,20 @@ def plot_curve(
 def plot_sensitivity(axes: "Axes", indices: "pd.DataFrame", title: str) -> None:
     """Draw one output's Sobol indices as bars, from a table like that of `sensitivity`."""
     places = np.arange(len(indices))
-    axes.barh(places, indices.total, color=COLOURS["baseline"], label="with interactions")
+    axes.barh(places, indices.total, color=COLOURS["ours"], alpha=0.3, label="with interactions")
     axes.barh(places, indices.first_order, height=0.45, color=COLOURS["ours"], label="alone")
-    axes.set_yticks(places, indices.input, parse_math=False)
-    axes.set_title(title, parse_math=False)
+    names = [wrapped(name, _NAME_WIDTH) for name in indices.input]
+    axes.set_yticks(places, names, parse_math=False)
+    axes.set_title(wrapped(title, LABEL_WIDTH), parse_math=False)
     axes.set(xlabel="Share of the variance", xlim=(0, 1))
     axes.invert_yaxis()
     axes.grid(False, axis="y")
-    axes.legend(loc="lower right")
+    legend_below(axes)
+
+
+def sensitivity_inches(indices: "pd.DataFrame") -> tuple[float, float]:
+    """The width and the height of a figure that has room for the names in `plot_sensitivity`."""
+    names = [wrapped(name, _NAME_WIDTH).split("\n") for name in indices.input]
+    longest_line = max(len(line) for lines in names for line in lines)
+    most_lines = max(map(len, names))
+    return 3.4 + 0.075 * longest_line, 1.7 + (0.1 + 0.16 * most_lines) * len(names)

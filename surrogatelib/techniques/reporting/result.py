@@ -13,6 +13,7 @@ from surrogatelib.techniques.reporting.elements import Element, Sections
 from surrogatelib.techniques.reporting.pages import Opening, render_for_notebook, render_page
 from surrogatelib.techniques.reporting.plain_data import PlainReader, PlainWriter
 from surrogatelib.techniques.reporting.result_files import ResultRecord, StoredResult
+from surrogatelib.techniques.reporting.subject import Subject
 from surrogatelib.techniques.reporting.wording import public_text
 
 _KINDS: Registry["Result"] = Registry("result")
@@ -20,7 +21,7 @@ _KINDS: Registry["Result"] = Registry("result")
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result(ABC):
-    """What a technique found. It prints as its verdict, and in a notebook shows as a short report.
+    """What a technique found. It prints as text, and in a notebook shows as a short report.
 
     Each kind of result is a subclass, and a frozen dataclass too. It names itself by `kind` and
     `title`, and defines `verdict` and `sections`. Defining the class registers it, so `save` and
@@ -28,6 +29,8 @@ class Result(ABC):
     pandas tables, examples, surrogates, and lists, tuples and dicts of those.
 
     Fields:
+        subject: The names of the spec, the program and the data, and the inputs' ranges, as the
+            report shows them.
         warnings: What you should know before you use the result. Each has a `kind`.
         saved_report: For a result that was loaded without its rows, the report as it was saved.
 
@@ -55,6 +58,7 @@ class Result(ABC):
     kind: ClassVar[str]  # what saved files call the class
     title: ClassVar[str]  # the heading of its report
 
+    subject: Subject = field(default_factory=Subject)
     warnings: list[Notice] = field(default_factory=list)
     saved_report: str | None = None
 
@@ -99,20 +103,25 @@ class Result(ABC):
     # How it is shown.
 
     def __repr__(self) -> str:
-        return " ".join([self.verdict, *self.warnings])
+        names = [f"{heading}: {name}" for heading, name in self.subject.names.items()]
+        return "\n".join([*names, " ".join([self.verdict, *self.warnings])])
 
     def _repr_html_(self) -> str:
-        return render_for_notebook(self._opening(), self.summary())
+        return render_for_notebook(self._opening(), self.subject.range_tables() + self.summary())
 
     def report(self) -> str:
         """The whole report, as a page of HTML that needs no other file."""
         if self.saved_report is not None:
             return self.saved_report
-        return render_page(self.title, self._opening(), self.sections())
+        return self._page(self.sections())
+
+    def _page(self, sections: Sections) -> str:
+        ranges = {"Ranges": self.subject.range_tables()}
+        return render_page(self.title, self._opening(), ranges | sections)
 
     def _opening(self) -> Opening:
         warnings = [public_text(warning) for warning in self.warnings]
-        return Opening(self.verdict, warnings, self.is_failure)
+        return Opening(self.verdict, warnings, self.is_failure, self.subject.names)
 
     # How it is saved and loaded.
 
@@ -167,5 +176,5 @@ class Result(ABC):
                 return result
             report = result_files.read_report(path, record)
             if report is None:  # the whole report needs the rows, but the summary does not
-                report = render_page(result.title, result._opening(), {"Summary": result.summary()})
+                report = result._page({"Summary": result.summary()})
         return replace(result, saved_report=report)

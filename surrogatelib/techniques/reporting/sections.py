@@ -21,12 +21,14 @@ from surrogatelib.techniques.reporting.elements import (
     ReportTable,
 )
 from surrogatelib.techniques.reporting.plots import plot_predictions
+from surrogatelib.techniques.reporting.rows import RowRole
 from surrogatelib.techniques.reporting.wording import (
     format_duration,
     format_speed_up,
     kind_of,
     public_text,
     with_location,
+    with_unit,
 )
 
 # These keep a report short enough to read.
@@ -38,13 +40,18 @@ _REPORTED_LEVEL = 0.9
 _REPORTED_TOLERANCES = (1, 3, 10, 30)  # as multiples of a typical interval's half-width
 
 
-def error_formats(metric: Metric) -> dict[str, ColumnFormat]:
-    """How a report shows each column that a technique's table of errors may have."""
+def error_formats(metric: Metric, role: RowRole) -> dict[str, ColumnFormat]:
+    """How a report shows each column that a technique's table of errors may have.
+
+    Args:
+        metric: What the errors were measured by.
+        role: What the rows behind the column `test_mape`, or the like, really were.
+    """
     whole_number = "{:,.0f}".format
     return {
         "weights": ColumnFormat("weights", whole_number),
         f"validation_{metric.name}": ColumnFormat(f"validation {metric.title}", metric.format),
-        f"test_{metric.name}": ColumnFormat(f"test {metric.title}", metric.format),
+        f"test_{metric.name}": ColumnFormat(error_title(metric, role), metric.format),
         "limit": ColumnFormat("upper limit", metric.format),
         "operations": ColumnFormat("operations", whole_number),
         "kendall_tau": ColumnFormat("Kendall's τ", "{:.3f}".format),
@@ -54,17 +61,29 @@ def error_formats(metric: Metric) -> dict[str, ColumnFormat]:
     }
 
 
+def error_title(metric: Metric, role: RowRole) -> str:
+    """What a table or a plot calls the error on rows with this role."""
+    if role in (RowRole.FITTED, RowRole.FITTED_AND_VALIDATION):
+        return f"{metric.title} on the {role} rows"
+    return f"{role} {metric.title}"
+
+
 def input_cells(columns: Columns | None, one_input: Any) -> dict[str, Any]:
     """One input as cells of a table, by their titles."""
     if columns:
-        return columns.inputs.arguments(one_input)
+        arguments = columns.inputs.arguments(one_input)
+        return {with_unit(name, columns.units): value for name, value in arguments.items()}
     if isinstance(one_input, bytes):
         return {"input": one_input.hex()}
     return {"input": str(one_input)}
 
 
 def predicted_against_true(
-    columns: Columns | None, test: Examples, predictions: Mapping[str, np.ndarray], truth: str
+    columns: Columns | None,
+    test: Examples,
+    predictions: Mapping[str, np.ndarray],
+    truth: str,
+    rows: str,
 ) -> list[Element]:
     """A scatter plot for each output.
 
@@ -72,7 +91,8 @@ def predicted_against_true(
         columns: The names of the outputs, if they have any.
         test: The inputs with their true outputs.
         predictions: What one or two models predict for those inputs, by the model's name.
-        truth: What the horizontal axis calls the true outputs.
+        truth: What the true outputs are: `Measured`, or `Program`.
+        rows: What the rows are, such as "test rows".
     """
     true = _by_output(test.labels)
     names = _output_names(columns, true)[:_MOST_PLOTTED_OUTPUTS]
@@ -80,35 +100,47 @@ def predicted_against_true(
     for output, name in enumerate(names):
         predicted = {model: _by_output(values)[:, output] for model, values in predictions.items()}
         draw = partial(
-            plot_predictions, true=true[:, output], predictions=predicted, truth=truth, title=name
+            plot_predictions,
+            true=true[:, output],
+            predictions=predicted,
+            truth=truth,
+            rows=rows,
+            title=name,
         )
-        alt = f"Predicted against true values of {name}"
-        pictures.append(Picture.drawn(draw, alt, width_inches=3.8))
+        alt = f"Predicted against true values of {name}, on the {rows}"
+        pictures.append(Picture.drawn(draw, alt, width_inches=3.8, height_inches=3.6))
     return pictures
 
 
 def worst_inputs(
-    columns: Columns | None, test: Examples, predicted: np.ndarray, metric: Metric
+    columns: Columns | None, test: Examples, predicted: np.ndarray, metric: Metric, rows: str
 ) -> list[Element]:
-    """A table of the test rows with the largest errors, each with its worst output."""
+    """A table of the rows with the largest errors, each with its worst output.
+
+    Args:
+        rows: What the rows are, such as "test rows".
+    """
     true = _by_output(test.labels)
     predicted = _by_output(predicted)
     errors = metric.row_errors(predicted, true)
     worst_first = np.argsort(-errors.max(axis=1), kind="stable")
 
     names = _output_names(columns, true)
-    rows = []
+    listed = []
     for row in worst_first[:_MOST_WORST_INPUTS]:
         output = errors[row].argmax()
         inputs = input_cells(columns, test.inputs[row])
         error = metric.format(errors[row, output])
         figures = [names[output], true[row, output], predicted[row, output], error]
-        rows.append([*inputs.values(), *figures])
+        listed.append([*inputs.values(), *figures])
     input_titles = list(input_cells(columns, test.inputs[0]))
-    return [ReportTable([*input_titles, "output", "true", "predicted", "error"], rows)]
+    return [
+        Paragraph(f"The largest errors among the {len(test):,} {rows}."),
+        ReportTable([*input_titles, "output", "true", "predicted", "error"], listed),
+    ]
 
 
-def error_bars(surrogate: Surrogate, metric: Metric) -> list[Element]:
+def error_bars(surrogate: Surrogate, metric: Metric, role: RowRole) -> list[Element]:
     """How wide the surrogate's intervals are, and how much of a guard's work it could do."""
     if surrogate.error_bars is None or surrogate.error_bars.spread:
         return []
@@ -123,8 +155,8 @@ def error_bars(surrogate: Surrogate, metric: Metric) -> list[Element]:
     text = (
         f"A {_REPORTED_LEVEL:.0%} interval typically reaches {metric.format(typical)} to each "
         f"side. For a tenth of the inputs that is under {metric.format(narrow)}, and for a tenth "
-        f"over {metric.format(wide)}. They were calibrated on {len(calibration):,} rows. Of those "
-        "rows, a guard would have let the surrogate answer these shares:"
+        f"over {metric.format(wide)}. They were calibrated on {len(calibration):,} {role} rows. "
+        "Of those rows, a guard would have let the surrogate answer these shares:"
     )
     rows = []
     for multiple in _REPORTED_TOLERANCES:
@@ -141,7 +173,7 @@ def _by_output(values: np.ndarray) -> np.ndarray:
 
 def _output_names(columns: Columns | None, true: np.ndarray) -> Sequence[str]:
     if columns:
-        return columns.outputs
+        return [with_unit(name, columns.units) for name in columns.outputs]
     return [f"output {number + 1}" for number in range(true.shape[1])]
 
 

@@ -5,6 +5,7 @@ import io
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 # The colour of each role in a figure, from Okabe and Ito's palette.
@@ -48,12 +49,14 @@ def log_axis(axis: Any, unit: str = "") -> None:
     """
     from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+    from surrogatelib.techniques.reporting.layout import SpacedLocator
+
     if axis.axis_name == "x":
         axis.axes.set_xscale("log")
     else:
         axis.axes.set_yscale("log")
     low, high = axis.get_view_interval()
-    axis.set_major_locator(LogLocator(subs=_ticks_in_a_decade(low, high)))
+    axis.set_major_locator(SpacedLocator(LogLocator(subs=_ticks_in_a_decade(low, high))))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}{unit}"))
     axis.set_minor_formatter(NullFormatter())
 
@@ -65,6 +68,19 @@ def _ticks_in_a_decade(low: float, high: float) -> tuple[int, ...]:
     if high < 200 * low:
         return (1, 2, 5)
     return (1,)
+
+
+def legend_below(axes: "Axes", columns: int = 3) -> None:
+    """Put the legend under the label of the horizontal axis, where it can hide no data."""
+    label_lines = axes.get_xlabel().count("\n") + 1
+    axes.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        borderaxespad=2.2 + 1.2 * label_lines,  # in font sizes, for the ticks and the label
+        ncols=columns,
+        columnspacing=1.2,
+        handletextpad=0.5,
+    )
 
 
 def data_url(figure: "Figure", **options: Any) -> str:

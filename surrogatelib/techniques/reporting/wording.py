@@ -1,12 +1,18 @@
 """Turn times, ratios, inputs and the causes of failures into text for people."""
 
 import math
+import re
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
 from surrogatelib.core.errors import Notice
 from surrogatelib.core.metrics import Metric
 from surrogatelib.core.scores import Metrics
+from surrogatelib.core.spaces.headings import unit_of
+from surrogatelib.core.spaces.ranges import Range
+
+LABEL_WIDTH = 32  # the most characters in one line of a plot's title, or of an axis's label
 
 _SECONDS_IN_UNIT = {"h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 
@@ -29,6 +35,40 @@ def format_speed_up(ratio: float) -> str:
     if ratio >= 100:
         return f"{ratio:,.0f}×"
     return f"{ratio:.3g}×"
+
+
+def format_range(allowed: Range) -> str:
+    """The values that an input or a parameter may take, in words.
+
+    Example:
+        >>> format_range(Range(1, 2000, log=True, integer=True))
+        '1 to 2,000, whole numbers, on a log scale'
+    """
+    if allowed.choices:
+        return f"one of {', '.join(map(str, allowed.choices))}"
+    parts = [f"{allowed.low:,.8g} to {allowed.high:,.8g}"]
+    if allowed.integer:
+        parts.append("whole numbers")
+    if allowed.log:
+        parts.append("on a log scale")
+    return ", ".join(parts)
+
+
+def with_unit(name: str, units: Mapping[str, str]) -> str:
+    """A column's name with its unit, as in `head (m)`, if it has one that the name lacks."""
+    unit = units.get(name)
+    return f"{name} ({unit})" if unit and unit != unit_of(name) else name
+
+
+def wrapped(name: str, width: int) -> str:
+    """A name in lines of at most `width` characters, so that a plot has room for a long one."""
+    words = re.split(r"(?<=[_ ])", name)
+    lines = [""]
+    for word in words:
+        if lines[-1] and len(lines[-1] + word.rstrip()) > width:
+            lines.append("")
+        lines[-1] += word
+    return "\n".join(textwrap.fill(line, width) for line in lines)
 
 
 def tail_sentence(metric: Metric, percentile: float, worst: float, whose: str = "those") -> str:

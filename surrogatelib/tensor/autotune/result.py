@@ -18,6 +18,8 @@ from surrogatelib.techniques.reporting.elements import (
 )
 from surrogatelib.techniques.reporting.plain_data import storable
 from surrogatelib.techniques.reporting.result import Result
+from surrogatelib.techniques.reporting.style import COLOURS
+from surrogatelib.techniques.reporting.subject import Subject, bare_name
 from surrogatelib.tensor.autotune.comparing import (
     DEFAULT,
     EAGER,
@@ -28,6 +30,7 @@ from surrogatelib.tensor.autotune.comparing import (
 )
 from surrogatelib.tensor.autotune.tuned_folders import load_tuned, save_tuned
 from surrogatelib.tensor.autotune.tuned_program import TunedProgram
+from surrogatelib.tensor.ir.graph import TensorProgram
 from surrogatelib.tensor.ir.shapes import Shape
 
 if TYPE_CHECKING:
@@ -161,7 +164,7 @@ class Tuning(Result):
 
     def _draw_improvements(self, axes: "Axes") -> None:
         seconds, microseconds = zip(*self.search.improvements, strict=True)
-        axes.step(seconds, microseconds, where="post", marker="o")
+        axes.step(seconds, microseconds, where="post", marker="o", color=COLOURS["ours"])
         axes.set(xlabel="Compiling and timing (s)", ylabel="Best sum of kernels (µs)", xlim=0)
 
     def save(self, folder: str | Path, *, with_rows: bool = False) -> None:
@@ -184,6 +187,22 @@ class Tuning(Result):
         :meta private:
         """
         return load_tuned(path)
+
+
+def tuning_subject(given: object, source: TensorProgram) -> Subject:
+    """What a tuning is about. `given` is the exported model, or the path of its file."""
+    program = bare_name(given) if isinstance(given, str | Path) else "an exported PyTorch model"
+    arguments = zip(source.arguments.values(), source.argument_types, strict=True)
+    results = zip(source.results, source.result_types, strict=True)
+    return Subject(
+        program=program,
+        inputs=", ".join(_format_array(shape, dtype) for shape, dtype in arguments),
+        outputs=", ".join(_format_array(shape, dtype) for shape, dtype in results),
+    )
+
+
+def _format_array(shape: Shape, dtype: str) -> str:
+    return f"{_format_shape(shape)} {dtype}" if shape else f"one {dtype}"
 
 
 def _kernels_for_report(kernels: "pd.DataFrame") -> ReportTable:

@@ -39,7 +39,7 @@ from surrogatelib.tensor.autotune.comparing import (
 )
 from surrogatelib.tensor.autotune.default import default_configuration, ranked_layouts
 from surrogatelib.tensor.autotune.prediction import as_cost_model, kernel_table
-from surrogatelib.tensor.autotune.result import SearchRecord, Tuning
+from surrogatelib.tensor.autotune.result import SearchRecord, Tuning, tuning_subject
 from surrogatelib.tensor.autotune.search import search_with_model
 from surrogatelib.tensor.autotune.tuned_program import TunedProgram, TuningProvenance
 from surrogatelib.tensor.backend.hardware import open_hardware
@@ -152,6 +152,7 @@ def tune(
     source = replace(winner.program.source, tied=imported.tied)
     configuration = winner.program.configuration
     return Tuning(
+        subject=tuning_subject(program, source),
         program=TunedProgram(source, configuration, provenance),
         times=times,
         kernels=kernel_table(source.graph, configuration, cost_model),
@@ -221,7 +222,9 @@ def _search(
     improvements = []
     model_seconds = min(2 * seconds, _MAX_MODEL_SECONDS)
     with (
-        progress("tuning", math.ceil(seconds - layout_seconds), "s") as advance,
+        progress(
+            "tuning", math.ceil(seconds - layout_seconds), "seconds", may_end_early=True
+        ) as advance,
         open_hardware(source.graph, seconds - layout_seconds, on_progress=advance) as hardware,
     ):
         search = search_with_model(hardware, winner, CachedCostModel(model), seed, model_seconds)

@@ -55,7 +55,12 @@ def adapt_to_host(
 
     result = adapt(original, training, test=test, from_scratch=False, seed=seed)
     assert isinstance(result.surrogate, CostModel)
-    return replace(result, surrogate=replace(result.surrogate, cpu=cpu_name()))
+    subject = replace(
+        result.subject,
+        surrogate=f"the cost model of {original.cpu}",
+        measurements=f"the times of {kernels:,} kernels on {cpu_name()}",
+    )
+    return replace(result, subject=subject, surrogate=replace(result.surrogate, cpu=cpu_name()))
 
 
 def _choose_kernels(count: int, seed: int) -> tuple[list[Kernel], list[Kernel]]:

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 # A picture shows at most this many instructions: those with the largest shares of the bottleneck.
 _MOST_DRAWN = 40
 _INCHES_PER_INSTRUCTION = 0.24
-_INCHES_AROUND = 1.4
+_INCHES_AROUND = 0.9
+_INCHES_PER_HEADING_LINE = 0.14
+_INCHES_PER_COLUMN = 1.45
+_INCHES_PER_LETTER = 0.06  # of an instruction
 _HEADING_WIDTH = 18  # characters
 _HEADINGS = ("chain", "ports", "dispatch", "within")  # of the columns of shares, in the text
 
@@ -97,11 +100,7 @@ class Explanation:
             axes.bar_label(bars, labels, padding=2, fontsize=7)
 
         lefts = column_width * np.arange(len(self.shares))
-        totals = {
-            textwrap.fill(name, _HEADING_WIDTH): sum(each) for name, each in self.shares.items()
-        }
-        headings = [f"{name}\n{total:.2f} in all" for name, total in totals.items()]
-        axes.set_xticks(lefts, headings, ha="left", fontsize=8)
+        axes.set_xticks(lefts, self._column_headings(), ha="left", fontsize=8)
         axes.set_yticks(rows, [self.instructions[row] for row in drawn], family="monospace", size=7)
         axes.set(xlim=(0, len(lefts) * column_width), ylim=(len(drawn) - 0.4, -0.6))
         left_out = len(self.instructions) - len(drawn)
@@ -110,12 +109,22 @@ class Explanation:
         axes.set_title(self._speed(), loc="left")
         axes.grid(False, axis="y")
 
+    def _column_headings(self) -> list[str]:
+        return [
+            f"{textwrap.fill(name, _HEADING_WIDTH)}\n{shares.sum():.2f} in all"
+            for name, shares in self.shares.items()
+        ]
+
     def _repr_html_(self) -> str:
         from surrogatelib.techniques.reporting.elements import Picture
         from surrogatelib.techniques.reporting.pages import render_element
 
-        height = _INCHES_AROUND + _INCHES_PER_INSTRUCTION * min(len(self.instructions), _MOST_DRAWN)
-        return render_element(Picture.drawn(self.plot, self._headline(), 7.5, height))
+        heading_lines = max(len(heading.splitlines()) for heading in self._column_headings())
+        height = _INCHES_AROUND + _INCHES_PER_HEADING_LINE * heading_lines
+        height += _INCHES_PER_INSTRUCTION * min(len(self.instructions), _MOST_DRAWN)
+        width = _INCHES_AROUND + _INCHES_PER_COLUMN * len(self.shares)
+        width += _INCHES_PER_LETTER * max(map(len, self.instructions))
+        return render_element(Picture.drawn(self.plot, self._headline(), width, height))
 
     def _headline(self) -> str:
         return f"{self._speed()}. Bottleneck: {self.bottleneck}."

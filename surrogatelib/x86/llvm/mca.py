@@ -106,6 +106,11 @@ class LlvmMca:
             raise UserError(f"llvm-mca {self.llvm.version} cannot simulate {self.cpu}: {cause}")
 
     @property
+    def description(self) -> str:
+        """What a report calls it."""
+        return f"llvm-mca {self.llvm.version} for {self.cpu}"
+
+    @property
     def identity(self) -> str:
         """The tool's version and all of its settings."""
         settings = [f"-mcpu={self.cpu}", f"-iterations={ITERATIONS}", *self.flags]

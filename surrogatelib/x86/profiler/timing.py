@@ -103,6 +103,11 @@ class Profiler:
         build_harness()
 
     @property
+    def description(self) -> str:
+        """What a report calls it."""
+        return f"timings on {cpu_name()}"
+
+    @property
     def identity(self) -> str:
         """The CPU, the method's version and the number of passes, as a key for cached timings."""
         return f"{cpu_name()}, timed by method {_METHOD_VERSION} in {self.repeats} passes"

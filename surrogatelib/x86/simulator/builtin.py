@@ -66,6 +66,11 @@ class Simulator:
         if not isinstance(self.table, Table):
             raise UserError(f"expected a Table, got {type(self.table).__name__}; use load_table")
 
+    @property
+    def description(self) -> str:
+        """What a report calls it."""
+        return f"the built-in simulator of {self.table.cpu}"
+
     @cached_property
     def identity(self) -> str:
         """The simulator's version and a digest of its table."""

@@ -60,6 +60,11 @@ class TunedMca:
             )
 
     @property
+    def description(self) -> str:
+        """What a report calls it."""
+        return f"{self._mca.description}, with a table of its parameters"
+
+    @property
     def identity(self) -> str:
         """The tool's version and settings, and a digest of the table."""
         return f"{self._mca.identity}, table {self.table.digest}"

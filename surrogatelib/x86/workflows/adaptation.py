@@ -22,6 +22,7 @@ from surrogatelib.core.metrics import relative_errors
 from surrogatelib.core.running.labelling import forget_labels, label
 from surrogatelib.techniques.adaptation.adapt import adapt, check_penalty
 from surrogatelib.techniques.adaptation.result import Adaptation
+from surrogatelib.techniques.reporting.subject import bare_name
 from surrogatelib.x86.datasets import load_blocks
 from surrogatelib.x86.files.batch import BadRow
 from surrogatelib.x86.isa.control_flow import without_closing_jumps
@@ -96,7 +97,7 @@ def adapt_to_timings(
     _check_arguments(drift_penalty, output)
     timing_file = read_enough_timings(file, unit, decimal)
     start = _starting_point(model, cpu, is_host=timing_file.from_measure)
-    result = _adapt(start, timing_file.timings, drift_penalty, source=Path(file).name)
+    result = _adapt(start, timing_file.timings, drift_penalty, source=bare_name(file))
     if output is not None:
         result.surrogate.save(output)
     return CpuAdaptation(result=result, llvm_mca=start.llvm_mca, bad_rows=timing_file.bad_rows)
@@ -189,7 +190,9 @@ def _adapt(
         drift_penalty=drift_penalty,
     )
     provenance = replace(result.surrogate.provenance, cpu=start.cpu, inputs=source)
-    return replace(result, surrogate=replace(result.surrogate, provenance=provenance))
+    subject = replace(result.subject, measurements=source)
+    surrogate = replace(result.surrogate, provenance=provenance)
+    return replace(result, subject=subject, surrogate=surrogate)
 
 
 def _loop_errors(result: Adaptation, llvm_mca: LlvmMca | None, loops: Examples) -> pd.DataFrame:

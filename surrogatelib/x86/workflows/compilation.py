@@ -10,7 +10,7 @@ Surrogate compilation trains a fast model to imitate a program, from the program
 """
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from surrogatelib.core.errors import UserError
@@ -20,6 +20,7 @@ from surrogatelib.core.machine import available_cores
 from surrogatelib.core.surrogate import Candidate
 from surrogatelib.techniques.compilation.compile import compile
 from surrogatelib.techniques.compilation.result import Compilation
+from surrogatelib.techniques.reporting.subject import bare_name
 from surrogatelib.x86.datasets import load_blocks
 from surrogatelib.x86.files.batch import BadRow, BlockBatch
 from surrogatelib.x86.files.reading import read_blocks
@@ -101,6 +102,10 @@ def compile_for_cpu(
         blocks = with_generated(real_blocks)
     candidates = default_candidates(len(blocks), table)
     result = compile(mca, blocks, candidates, max_error=max_error, workers=available_cores())
+    source = f"the blocks in {bare_name(file)}" if file else "the bundled blocks"
+    result = replace(
+        result, subject=replace(result.subject, inputs=f"{source}, and generated ones")
+    )
     if output is not None:
         result.surrogate.save(output)
 

@@ -20,9 +20,9 @@ import numpy as np
 
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.examples import Examples
-from surrogatelib.core.io.text import source_name
 from surrogatelib.techniques.optimization.fit import optimize
 from surrogatelib.techniques.optimization.result import Optimization
+from surrogatelib.techniques.reporting.subject import bare_name
 from surrogatelib.x86.files.batch import BadRow
 from surrogatelib.x86.llvm.tools import host_cpu
 from surrogatelib.x86.simulator.builtin import Simulator
@@ -121,6 +121,7 @@ def fit_table(
     if budget is None:
         budget = max(_SIMULATIONS_PER_TIMING * len(timings), _LEAST_SIMULATIONS)
     result = optimize(simulator, timings, space, Bounds(start), budget=budget)
+    result = replace(result, subject=replace(result.subject, measurements=bare_name(file)))
 
     fitted = start
     if result.changed:
@@ -134,8 +135,7 @@ def fit_table(
 
 def _short_name(file: str | Path) -> str:
     """A file's name without its folder, and on one line."""
-    name = Path(source_name(str(file))).name
-    return " ".join(name.split())
+    return " ".join(bare_name(file).split())
 
 
 def _notes_in(table: str | Path) -> TableNotes | None:

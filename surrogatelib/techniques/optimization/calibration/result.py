@@ -18,7 +18,8 @@ from surrogatelib.techniques.optimization.calibration.solver import sum_of_squar
 from surrogatelib.techniques.optimization.result import Optimization
 from surrogatelib.techniques.reporting import sections
 from surrogatelib.techniques.reporting.elements import Element, Picture, Sections
-from surrogatelib.techniques.reporting.style import COLOURS, log_axis
+from surrogatelib.techniques.reporting.style import COLOURS, legend_below, log_axis
+from surrogatelib.techniques.reporting.wording import LABEL_WIDTH, with_unit, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -75,6 +76,7 @@ class CurveFit(Optimization):
             parameters=parameters,
             changed={name: new for name, new in parameters.items() if new != defaults[name]},
             defaults=defaults,
+            ranges=space.ranges(space.names),
             errors=pd.DataFrame(
                 {f"test_{metric.name}": errors}, pd.Index(["before", "after"], name="parameters")
             ),
@@ -82,6 +84,8 @@ class CurveFit(Optimization):
             history=pd.DataFrame(history, pd.Index(["least squares"] * len(runs), name="stage")),
             evaluations=experiment.spent,
             tested_on=f"the {len(points):,} points that were fitted",
+            has_test_rows=False,
+            has_validation_rows=False,
             metric=metric,
             misfits=fitted.misfits,
             **uncertainty.result_fields,
@@ -91,6 +95,10 @@ class CurveFit(Optimization):
             predictions={"before": before, "after": after},
             points=points,
         )
+
+    @property
+    def _history_rows(self) -> str:
+        return "fitted points"
 
     def _outcome(self) -> list[str]:
         before, after = self._test_errors[["before", "after"]]
@@ -111,7 +119,7 @@ class CurveFit(Optimization):
             "Parameters": self._parameter_elements(),
             "The fit and its residuals": self._curve_pictures(),
             **self._posterior_sections(),
-            "Learning curve": [self._progress_plot("on the fitted points")],
+            "Learning curve": [self._progress_plot()],
             "When it pays for itself": [self._cost_paragraph()],
             "Rows left out": sections.left_out(self.failures, self.bad_rows),
             "Failed runs": sections.failed_runs(self.failed_runs),
@@ -120,9 +128,12 @@ class CurveFit(Optimization):
     def _curve_pictures(self) -> list[Element]:
         if self.points is None:
             return []
+        units = self.columns.units if self.columns else {}
+        axis_names = tuple(with_unit(axis, units) for axis in self.points.axis_names)
         pictures: list[Element] = []
-        for name, mask in list(self.points.of_each_output().items())[:_MOST_DRAWN_OUTPUTS]:
-            points = self.points.where(mask)
+        for output, mask in list(self.points.of_each_output().items())[:_MOST_DRAWN_OUTPUTS]:
+            name = with_unit(output, units)
+            points = replace(self.points.where(mask), axis_names=axis_names)
             before, after = (self.predictions[when][mask] for when in ("before", "after"))
             draw = _draw_fit if len(points.axis_names) == 1 else _draw_parity
             fit = partial(draw, points=points, name=name, before=before, after=after)
@@ -180,7 +191,7 @@ def _draw_fit(
         for label, values, style, colour in layers:
             axes.plot(places, values[curve], style, color=colour, label=None if number else label)
     _label_axes(axes, points, name)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    legend_below(axes)
 
 
 def _draw_parity(
@@ -188,10 +199,10 @@ def _draw_parity(
 ) -> None:
     axes.plot(points.values, before, ".", color=COLOURS["baseline"], label="with the defaults")
     axes.plot(points.values, after, ".", color=COLOURS["ours"], label="fitted")
-    axes.axline((points.values[0],) * 2, slope=1, color=COLOURS["program"], linewidth=0.8)
-    axes.set_xlabel(f"Measured {name}", parse_math=False)
+    axes.axline((points.values[0],) * 2, slope=1, color=COLOURS["measured"], linewidth=0.8)
+    axes.set_xlabel(wrapped(f"Measured {name}", LABEL_WIDTH), parse_math=False)
     axes.set_ylabel("The program's")
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    legend_below(axes)
 
 
 def _draw_residuals(axes: "Axes", points: MeasuredPoints, name: str, after: np.ndarray) -> None:
@@ -206,5 +217,5 @@ def _label_axes(axes: "Axes", points: MeasuredPoints, title: str) -> None:
         log_axis(axes.xaxis)
     else:
         axes.locator_params("x", nbins=5)
-    axes.set_xlabel(points.axis_names[0], parse_math=False)
-    axes.set_ylabel(title, parse_math=False)
+    axes.set_xlabel(wrapped(points.axis_names[0], LABEL_WIDTH), parse_math=False)
+    axes.set_ylabel(wrapped(title, LABEL_WIDTH), parse_math=False)

@@ -20,7 +20,13 @@ from surrogatelib.techniques.optimization.failed_runs import FailedRun, shareabl
 from surrogatelib.techniques.optimization.parameter_files import write_parameters
 from surrogatelib.techniques.optimization.plots import plot_search
 from surrogatelib.techniques.reporting import sections
-from surrogatelib.techniques.reporting.elements import Element, Picture, ReportTable, Sections
+from surrogatelib.techniques.reporting.elements import (
+    Element,
+    Paragraph,
+    Picture,
+    ReportTable,
+    Sections,
+)
 from surrogatelib.techniques.reporting.result import Result
 from surrogatelib.techniques.reporting.wording import assignments
 
@@ -226,11 +232,17 @@ class Optimum(Result):
         columns = Columns(box, (self.output,))
         guided_runs = Examples(self.rows, self.values).where(was_guided)
         predicted = self.predicted[was_guided]
+        rows = "guided runs"
+        note = Paragraph(
+            f"The surrogate guided {len(guided_runs):,} runs. It predicted each before it was run."
+        )
+        pictures = sections.predicted_against_true(
+            columns, guided_runs, {"before each run": predicted}, "Program", rows
+        )
+        worst = sections.worst_inputs(columns, guided_runs, predicted, METRICS["mae"], rows)
         return {
-            "Predicted against true": sections.predicted_against_true(
-                columns, guided_runs, {"before each run": predicted}, truth="Program"
-            ),
-            "Worst inputs": sections.worst_inputs(columns, guided_runs, predicted, METRICS["mae"]),
+            "Predicted against true": [note, *pictures],
+            "Worst inputs": worst,
         }
 
     def without_rows(self) -> Self:

@@ -81,7 +81,7 @@ def search_for_extreme(
     is_noisy = runs.repeats_differ()
     confirmation_count = budget // 4 if is_noisy else 0
     searching_budget = budget - runs.repeat_count - confirmation_count
-    with progress("optimizing", searching_budget, "runs", len(runs)) as advance:
+    with progress("optimizing", searching_budget, "runs", len(runs), may_end_early=True) as advance:
         while FEWEST_RUNS_TO_FIT <= len(runs) < searching_budget:
             surrogate = fit()
             best = runs.best(surrogate.smoothed_outputs() if is_noisy else None)

@@ -1,6 +1,7 @@
 import csv
 import importlib.util
 import io
+import itertools
 import sys
 from types import SimpleNamespace
 
@@ -82,6 +83,30 @@ def quick_candidates(monkeypatch):
     from surrogatelib.numeric import Polynomial
 
     monkeypatch.setattr("surrogatelib.api.compilation.DEFAULTS", (Polynomial(2), Polynomial()))
+
+
+@pytest.fixture
+def drawn_figures(monkeypatch):
+    """The figures that reports draw in a test. Each is checked for faults of layout."""
+    from matplotlib.text import Annotation, Text
+
+    from surrogatebook.figure_checks import layout_faults
+    from surrogatelib.techniques.reporting.style import data_url
+
+    figures = []
+
+    def checked(figure):
+        image = data_url(figure)
+        assert not layout_faults(figure)
+        names = [Text.get_window_extent(name) for name in figure.findobj(Annotation)]
+        assert not any(one.overlaps(other) for one, other in itertools.combinations(names, 2))
+        for legend in filter(None, (axes.get_legend() for axes in figure.axes)):
+            assert figure.bbox.count_contains(legend.get_window_extent().get_points()) == 2
+        figures.append(figure)
+        return image
+
+    monkeypatch.setattr("surrogatelib.techniques.reporting.elements.data_url", checked)
+    return figures
 
 
 @pytest.fixture

@@ -76,7 +76,7 @@ def test_a_winner_that_loses_the_fresh_timing_is_dropped_even_after_ctrl_c(
 
 
 def test_a_saved_tuning_is_loaded_with_its_tables_and_its_program(
-    saved, tmp_path, monkeypatch, fix_times
+    saved, tmp_path, monkeypatch, fix_times, drawn_figures
 ):
     def unfused_wins(hardware, *_):
         yield with_default_tiles(hardware.graph, frozenset()), 1.0
@@ -94,6 +94,10 @@ def test_a_saved_tuning_is_loaded_with_its_tables_and_its_program(
     assert loaded.kernels.equals(result.kernels)
     assert loaded.default_kernels.equals(result.default_kernels)
     assert loaded.report() == result.report()
+    assert loaded.subject.program == saved[1].name
+    assert "float32" in loaded.subject.inputs
+    assert str(saved[1].parent) not in loaded.report()
+    assert drawn_figures
     assert loaded.program.configuration == result.program.configuration
     assert loaded.program.provenance["microseconds"] == pytest.approx(8)
 

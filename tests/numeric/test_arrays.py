@@ -211,6 +211,7 @@ def test_a_command_gives_its_curve_as_a_table_or_a_numpy_file(read, code, tmp_pa
     assert volts == pytest.approx([1.5, 2.5, np.nan], nan_ok=True)
 
 
+@pytest.mark.usefixtures("drawn_figures")
 def test_the_commands_name_an_array_by_its_indices_and_a_curve_by_its_axis(
     of_field, of_decay, cli, write
 ):
@@ -224,7 +225,7 @@ def test_the_commands_name_an_array_by_its_indices_and_a_curve_by_its_axis(
         io.StringIO(cli("predict", "decay", "points.csv").out), keep_default_na=False
     )
     assert long.out_of_range.tolist() == ["", "t"]
-    assert "worst run" in surrogatelib.load_result("field").report().lower()
+    assert "worst cross-validated run" in surrogatelib.load_result("field").report().lower()
 
 
 def test_an_extreme_is_of_a_single_number_beside_the_arrays():

@@ -9,6 +9,8 @@ import pytest
 
 import surrogatelib
 from surrogatelib.numeric import Function, PastRuns, Polynomial
+from surrogatelib.techniques import ReportTable
+from surrogatelib.techniques.reporting.pages import Opening, render_for_notebook, render_page
 
 pytestmark = pytest.mark.release
 INPUT, OUTPUT = "<script>", "</td><script>document.title='run'</script>$^$"
@@ -19,6 +21,36 @@ def program(gain=1.0, **inputs):
     if inputs[INPUT] > 1.97:
         raise ValueError("<script>alert(1)</script>")
     return {OUTPUT: gain * inputs[INPUT] * len(inputs["kind"])}
+
+
+# How far the page, or any table, reaches beyond the room that it has.
+OVERFLOW = """Math.max(...[document.documentElement, ...document.querySelectorAll('.report-table')]
+    .map(box => box.scrollWidth - box.clientWidth))"""
+A4_PIXELS = 718  # within the usual margins
+
+
+def assert_nothing_is_cut_off(page):
+    for media, width in [("screen", 1280), ("print", A4_PIXELS), ("screen", 600), ("screen", 375)]:
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(OVERFLOW) == 0, (media, width)
+
+
+@pytest.mark.parametrize("columns", [1, 4, 9, 40])
+def test_a_table_of_any_width_fits_the_page_and_the_notebook(browser, columns):
+    names = ["WAVEMODE", "a_long_name_with_many_words_in_it", "x" * 70, "幅の広い名前", "a b"]
+    titles = [names[column % len(names)] for column in range(columns)]
+    tables = [
+        ReportTable(titles, [[-1.2345e-100] * columns]),
+        ReportTable(range(columns), [["WAVEMODE"] * columns]),
+    ]
+    page = browser.new_page(offline=True)
+    opening = Opening("A verdict.", names={"Spec": "x" * 70})
+    for html in render_page("Wide", opening, {"All": tables}), render_for_notebook(opening, tables):
+        page.set_content(html)
+        assert_nothing_is_cut_off(page)
+        assert page.locator("td:visible").count() == 2 * columns
+    page.close()
 
 
 def test_each_report_shows_its_plots_and_keeps_names_as_text(browser, tmp_path):
@@ -44,6 +76,8 @@ def test_each_report_shows_its_plots_and_keeps_names_as_text(browser, tmp_path):
         assert page.locator("script").count() == 0
         assert INPUT in page.locator("th").all_inner_texts()
         assert OUTPUT in page.locator("td").all_inner_texts()
+        assert "Program: the function program" in page.locator(".subject").inner_text()
+        assert_nothing_is_cut_off(page)
         page.close()
 
 

@@ -21,6 +21,7 @@ _CELL_PADDING = 2
 _WIDE_LETTER = 1.5
 _BOLD_LETTER = 1.1
 _NARROW_ENOUGH = re.compile(r"[0-9a-ln-vx-z_.,:;()'/-]")
+_MOST_UNBROKEN_LETTERS = 14  # a longer name may wrap after each of its underscores
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,17 @@ def _cell_text(cell: object) -> str:
     return str(cell)
 
 
+def unbroken_parts(text: str) -> list[str]:
+    """A cell's text, cut after the underscores of any long name, where a page may wrap it."""
+    if all(len(word) <= _MOST_UNBROKEN_LETTERS for word in text.split()):
+        return [text]
+    return re.split(r"(?<=_)", text)
+
+
 def _longest_word(text: str) -> float:
     widths = [
         sum(1 if _NARROW_ENOUGH.match(letter) else _WIDE_LETTER for letter in word)
-        for word in text.split()
+        for word in " ".join(unbroken_parts(text)).split()
     ]
     return max(widths, default=0)
 

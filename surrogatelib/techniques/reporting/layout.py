@@ -7,6 +7,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ _MOST_LINES_FROM_A_POINT = 8
 _LEAST_SHARE_AFTER_LAYOUT = 0.88
 
 
+@lru_cache(maxsize=1024)  # one drawing asks for its ticks many times
 def text_size(text: str, font_size: float) -> tuple[float, float]:
     """The width and the height of some lines of plain text."""
     font = FontProperties(size=font_size)
@@ -98,11 +100,12 @@ def _is_between_decades(tick: float) -> bool:
 
 
 def space_ticks(figure: Figure) -> None:
-    """Give a `SpacedLocator` to each horizontal axis whose ticks matplotlib chooses."""
+    """Give a `SpacedLocator` to each axis whose ticks matplotlib chooses."""
     for axes in figure.axes:
-        locator = axes.xaxis.get_major_locator()
-        if isinstance(locator, AutoLocator):
-            axes.xaxis.set_major_locator(SpacedLocator(locator))
+        for axis in (axes.xaxis, axes.yaxis):
+            locator = axis.get_major_locator()
+            if isinstance(locator, AutoLocator):
+                axis.set_major_locator(SpacedLocator(locator))
 
 
 def name_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
@@ -114,6 +117,12 @@ def name_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
     places = {name: size * to_fractions(point) for name, point in points.items()}
     places = {name: place for name, place in places.items() if np.isfinite(place).all()}
     taken = [Bbox([place, place]).padded(_MARKER_RADIUS) for place in places.values()]
+    for line in axes.lines:
+        if line.get_linestyle() != "None":  # such as a bound, which crosses the whole plot
+            fractions = (line.get_transform() - axes.transAxes).transform(line.get_xydata())
+            taken.append(
+                Bbox([size * fractions.min(axis=0), size * fractions.max(axis=0)]).padded(2)
+            )
 
     for name in sorted(places, key=lambda name: -places[name][1]):
         boxes = _boxes_near(places[name], *text_size(name, _NAME_FONT_SIZE))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING
 
-from surrogatelib.techniques.reporting.elements import Element
+from surrogatelib.techniques.reporting.elements import Element, unbroken_parts
 
 if TYPE_CHECKING:
     import jinja2
@@ -52,10 +52,12 @@ def render_element(element: Element) -> str:
 def _templates() -> "jinja2.Environment":
     import jinja2
 
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["unbroken_parts"] = unbroken_parts
+    return environment

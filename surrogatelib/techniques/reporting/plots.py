@@ -135,7 +135,14 @@ def plot_predictions(
         )
     low = true.min()
     high = true.max()
-    axes.plot([low, high], [low, high], color=truth_colour(truth), linewidth=0.8, label="equal")
+    axes.plot(
+        [low, high],
+        [low, high],
+        color=truth_colour(truth),
+        linewidth=0.8,
+        zorder=1.5,
+        label="equal",
+    )
     axes.set(xlabel=f"{truth}, on the {rows}", ylabel="Predicted")
     axes.set_title(wrapped(title, LABEL_WIDTH), parse_math=False)
 

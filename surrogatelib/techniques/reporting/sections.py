@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from surrogatelib.core.array_metrics import ArrayMetric
 from surrogatelib.core.errors import Notice
 from surrogatelib.core.examples import Examples
 from surrogatelib.core.metrics import Metric
@@ -152,11 +153,12 @@ def error_bars(surrogate: Surrogate, metric: Metric, role: RowRole) -> list[Elem
     narrow, typical, wide = np.quantile(half_widths, [0.1, 0.5, 0.9], method="nearest")
     if not 0 < typical <= wide < math.inf:
         return []
+    noun = f"points of the {role} runs" if isinstance(metric, ArrayMetric) else f"{role} rows"
     text = (
         f"A {_REPORTED_LEVEL:.0%} interval typically reaches {metric.format(typical)} to each "
         f"side. For a tenth of the inputs that is under {metric.format(narrow)}, and for a tenth "
-        f"over {metric.format(wide)}. They were calibrated on {len(calibration):,} {role} rows. "
-        "Of those rows, a guard would have let the surrogate answer these shares:"
+        f"over {metric.format(wide)}. They were calibrated on {len(calibration):,} {noun}. "
+        "Of those, a guard would have let the surrogate answer these shares:"
     )
     rows = []
     for multiple in _REPORTED_TOLERANCES:

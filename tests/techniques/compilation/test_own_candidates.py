@@ -71,7 +71,7 @@ def test_it_is_compiled_reported_saved_and_loaded(source, columns, write):
     loaded = surrogatelib.load_result("saved")
     assert type(loaded.surrogate) is Affine
     assert loaded.surrogate.predict([[2, 3]]) == pytest.approx([9])
-    assert "<td>total</td>" in loaded.report()
+    assert ">total</td>" in loaded.report()
     assert list(loaded.surrogate.columns.inputs.ranges) == ["a", "b"]
 
 

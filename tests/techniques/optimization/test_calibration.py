@@ -228,6 +228,7 @@ def test_a_fit_to_rows_has_intervals_and_a_posterior_too():
     assert high - low == pytest.approx(np.ptp(result.intervals["rate"]), rel=0.25)
 
 
+@pytest.mark.usefixtures("drawn_figures")
 def test_the_command_writes_intervals_and_samples_and_spares_other_files(cli, write):
     trace = pd.DataFrame(measure()).to_csv(index=False, sep=";", decimal=",")
     write("model.py", MODEL)

@@ -31,6 +31,7 @@ def test_the_known_minimum_of_branins_function_is_found():
     assert result.evaluations == 100
 
 
+@pytest.mark.usefixtures("drawn_figures")
 def test_a_maximum_is_found_among_integers_choices_and_failures():
     def profit(x, n, kind):
         assert x < 0.8

@@ -56,6 +56,7 @@ def short_descents(monkeypatch):
     )
 
 
+@pytest.mark.usefixtures("drawn_figures")
 def test_known_parameters_are_found_and_every_evaluation_is_counted():
     program = Counted()
     result = optimize(program, measured(500), SPACE, Mlp(16, 30), budget=2e4, rounds=2)
@@ -64,6 +65,7 @@ def test_known_parameters_are_found_and_every_evaluation_is_counted():
     assert result.test_error < 0.001 < 0.2 < result.errors.test_mape["before"]
     assert "test rows" in repr(result)
     assert "<img" in result._repr_html_()
+    assert (result.has_test_rows, result.has_validation_rows) == (True, True)
 
 
 def test_descent_alone_comes_close_and_is_judged_in_the_program():

@@ -186,7 +186,7 @@ def test_a_report_escapes_its_text_and_leaves_empty_sections_out():
     report = Finding().report()
     for text in ("A &lt;finding&gt;", "&lt;b&gt;so", "&lt;h1&gt;", "a &lt; b", "&lt;script&gt;"):
         assert text in report
-    assert "<td>0.33333</td>" in report
+    assert ">0.33333</td>" in report
     assert "Empty" not in report
 
 

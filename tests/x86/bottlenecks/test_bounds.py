@@ -94,9 +94,12 @@ def test_damaged_costs_are_refused_before_compiled_code_reads_them():
         ("mov rax, rbx" + "; mov rax, [rax]" * 100, "dependence chain within an iteration", None),
     ],
 )
-def test_an_explanation_names_the_limit_and_the_instructions_at_fault(text, bottleneck, shares):
+def test_an_explanation_names_the_limit_and_the_instructions_at_fault(
+    text, bottleneck, shares, drawn_figures
+):
     why = explain_block(assemble(text), Simulator(TABLES["haswell"]))
     assert why.bottleneck == bottleneck
     assert why.shares[bottleneck].tolist() == (shares or [1] + [5] * 100)
     assert f"Bottleneck: {bottleneck}." in str(why)
     assert why._repr_html_().startswith(f'<img alt="{why.cycles:.2f} cycles')
+    assert len(drawn_figures) == 1

@@ -61,3 +61,5 @@ def test_compiling_returns_the_rows_that_the_reader_or_llvm_mca_refused(
     assert [(bad.line, bad.text) for bad in compiled.bad_rows[:2]] == [(1, "zz"), (2, avx_512)]
     assert f"{path}:2: llvm-mca found an unsupported instruction" in caplog.text
     assert compiled.result.surrogate.cpu == "btver2"
+    assert compiled.result.subject.program.endswith(" for btver2")
+    assert compiled.result.subject.inputs == "the blocks in blocks.hex, and generated ones"

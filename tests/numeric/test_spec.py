@@ -117,8 +117,8 @@ def test_no_secret_reaches_the_files_that_people_share(words, cli, write, cache,
     assert "swordfish" in done.err
     shared = b"".join(path.read_bytes() for path in Path("out").rglob("*.*"))
     assert b"exited with status 1" in shared
-    assert b"<b>Spec:</b> s.toml" in shared
-    assert b"<b>Program:</b> the command run<" in shared
+    assert b"Spec:</strong> s.toml" in shared
+    assert b"Program:</strong> the command run<" in shared
     assert b"swordfish" not in shared
     assert b"hunter2" not in shared
     (log,) = cache.rglob("*.log")

@@ -22,6 +22,7 @@ _WIDE_LETTER = 1.5
 _BOLD_LETTER = 1.1
 _NARROW_ENOUGH = re.compile(r"[0-9a-ln-vx-z_.,:;()'/-]")
 _MOST_UNBROKEN_LETTERS = 14  # a longer name may wrap after each of its underscores
+_UNBROKEN_PART = re.compile(r"\s*(?:[^\s_]{0,24}_|[^\s_]{1,24})|\s+")
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,10 @@ def _cell_text(cell: object) -> str:
 
 
 def unbroken_parts(text: str) -> list[str]:
-    """A cell's text, cut after the underscores of any long name, where a page may wrap it."""
+    """A cell's text, cut where a page may wrap it: after an underscore, or after 24 letters."""
     if all(len(word) <= _MOST_UNBROKEN_LETTERS for word in text.split()):
         return [text]
-    return re.split(r"(?<=_)", text)
+    return _UNBROKEN_PART.findall(text)
 
 
 def _longest_word(text: str) -> float:

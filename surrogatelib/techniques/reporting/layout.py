@@ -7,6 +7,7 @@ import itertools
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import AutoLocator, Locator
 from matplotlib.transforms import Bbox
@@ -112,24 +114,22 @@ def name_points(axes: Axes, points: Mapping[str, tuple[float, float]]) -> None:
     """Write each point's name in the nearest free place. Call it once the limits are set."""
     inches = np.array(axes.bbox.size) / axes.figure.dpi
     size = _LEAST_SHARE_AFTER_LAYOUT * _POINTS_PER_INCH * inches
-    frame = Bbox.from_bounds(0, 0, *size)
     to_fractions = (axes.transScale + axes.transLimits).transform
     places = {name: size * to_fractions(point) for name, point in points.items()}
     places = {name: place for name, place in places.items() if np.isfinite(place).all()}
-    taken = [Bbox([place, place]).padded(_MARKER_RADIUS) for place in places.values()]
+    markers = [Bbox([place, place]).padded(_MARKER_RADIUS) for place in places.values()]
+    plot = _Occupancy(Bbox.from_bounds(0, 0, *size), markers)
     for line in axes.lines:
         if line.get_linestyle() != "None":  # such as a bound, which crosses the whole plot
             fractions = (line.get_transform() - axes.transAxes).transform(line.get_xydata())
-            taken.append(
-                Bbox([size * fractions.min(axis=0), size * fractions.max(axis=0)]).padded(2)
-            )
+            plot.lines.append(Path(size * fractions))
 
     for name in sorted(places, key=lambda name: -places[name][1]):
-        boxes = _boxes_near(places[name], *text_size(name, _NAME_FONT_SIZE))
-        box = min(boxes, key=lambda box: (not _is_inside(box, frame), box.count_overlaps(taken)))
-        taken.append(box)
+        box = plot.take_best(
+            places[name], _boxes_near(places[name], *text_size(name, _NAME_FONT_SIZE))
+        )
+        _, nearest_edge = _leader_ends(places[name], box)
         is_on_right = box.x0 > places[name][0]
-        nearest_edge = (box.x0 if is_on_right else box.x1, box.intervaly.mean())
         leader_line = {
             "arrowstyle": "-",
             "color": "#BBBBBB",
@@ -162,5 +162,41 @@ def _boxes_near(point: np.ndarray, width: float, height: float) -> Iterator[Bbox
             yield Bbox.from_bounds(left, y + rise - height / 2, width, height)
 
 
-def _is_inside(box: Bbox, frame: Bbox) -> bool:
-    return frame.contains(box.x0, box.y0) and frame.contains(box.x1, box.y1)
+def _leader_ends(point: np.ndarray, box: Bbox) -> np.ndarray:
+    """The point, and the middle of the nearer side of its name."""
+    side = box.x0 if box.x0 > point[0] else box.x1
+    return np.array([point, [side, box.intervaly.mean()]])
+
+
+@dataclass
+class _Occupancy:
+    """What a plot already holds: the boxes of its markers and names, and its lines."""
+
+    frame: Bbox
+    boxes: list[Bbox]
+    lines: list[Path] = field(default_factory=list)
+
+    def take_best(self, point: np.ndarray, options: Iterator[Bbox]) -> Bbox:
+        """Take the first box with no faults for a point's name, or else the least faulty."""
+        scored = []
+        for box in options:
+            faults = self._faults(point, box)
+            scored.append((faults, box))
+            if not any(faults):
+                break
+        _, best = min(scored, key=lambda pair: pair[0])
+        self.boxes.append(best)
+        self.lines.append(Path(_leader_ends(point, best)))
+        return best
+
+    def _faults(self, point: np.ndarray, box: Bbox) -> tuple[int, ...]:
+        """How many faults of each kind a name would have there, with the worst kind first."""
+        leader = Path(_leader_ends(point, box))
+        others = [other for other in self.boxes if not other.contains(*point)]
+        return (
+            2 - self.frame.count_contains(box.get_points()),
+            box.count_overlaps(self.boxes),
+            sum(leader.intersects_bbox(other, filled=False) for other in others),
+            sum(leader.intersects_path(line, filled=False) for line in self.lines),
+            sum(line.intersects_bbox(box, filled=False) for line in self.lines),
+        )

@@ -198,7 +198,8 @@ def test_the_report_shows_the_verdict_and_agrees_with_its_table(bound, write):
     assert "runs.csv:82" in report
 
     cells = r"<tr><td>([^<]+)</td><td>[\d,]+</td><td>(.+?)%</td><td>(.+?)%</td><td>([\d,]+)</td>"
-    shown = pd.DataFrame(re.findall(cells, report), columns=["name", "error", "limit", "cost"])
+    rows = re.findall(cells, re.sub(r' data-title="[^"]*"', "", report))
+    shown = pd.DataFrame(rows, columns=["name", "error", "limit", "cost"])
     shown = shown.set_index("name").replace(",", "", regex=True).astype(float)
     within = shown[shown.limit <= 100 * bound]
     assert len(shown) == 3

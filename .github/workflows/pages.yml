@@ -17,6 +17,10 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+      - name: Give the launch buttons this repository's address, unless they have one
+        if: ${{ !github.event.repository.private }} # Binder builds only public ones
+        run: |
+          sed -i "s|^  url: \"\"|  url: $GITHUB_SERVER_URL/$GITHUB_REPOSITORY|" _config.yml
       - run: make book
       - uses: actions/upload-pages-artifact@v3
         with:

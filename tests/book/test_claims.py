@@ -1,8 +1,11 @@
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
+from bs4 import BeautifulSoup
+from docutils.nodes import make_id
 
 from surrogatebook.claims.claim import RENDA
 from surrogatebook.claims.rule import (
@@ -15,7 +18,7 @@ from surrogatebook.claims.rule import (
     Verdict,
     judge,
 )
-from surrogatebook.claims.scorecard import CLAIMS, scorecard
+from surrogatebook.claims.scorecard import CLAIMS, scorecard, show_claims
 from surrogatebook.estimates import Estimate, without_interval
 
 BOOK = Path(__file__).parents[2] / "book"
@@ -93,6 +96,30 @@ def test_each_claim_has_one_row_and_a_chapter_that_shows_it(rows):
     assert rows.index.is_unique
     for chapter in set(rows.chapter):
         assert f'show_claims("{chapter}")' in (BOOK / f"{chapter}.md").read_text()
+
+
+def test_each_claim_links_to_a_label_or_a_heading_of_its_chapter():
+    for claim in CLAIMS:
+        text = (BOOK / f"{claim.chapter}.md").read_text()
+        labels = re.findall(r"^\((.+)\)=$", text, re.MULTILINE)
+        headings = re.findall(r"^##+ (.+)$", text, re.MULTILINE)
+        assert claim.anchor in map(make_id, labels + headings), claim.statement
+
+
+def test_a_chapters_verdicts_stand_beside_their_claims_with_no_link_to_break_in_a_notebook(
+    rows, monkeypatch
+):
+    shown = []
+    monkeypatch.setattr("IPython.display.display", shown.append)
+    show_claims("adaptation")
+    table = BeautifulSoup(shown[0].data, "html.parser")
+    assert table.a is None
+    expected = rows[rows.chapter == "adaptation"]
+    for body, (statement, row) in zip(table.select("tbody"), expected.iterrows(), strict=True):
+        claim, verdict = body.tr.select("th, td")
+        assert statement in claim.text
+        assert verdict.text == row.verdict
+        assert row["ours (95% interval)"] in body.text
 
 
 def test_each_claim_has_an_interval_or_a_reason():

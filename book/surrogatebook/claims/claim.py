@@ -34,6 +34,7 @@ class Claim:
         paper: Whose claim it is.
         label: Where the paper makes it, such as "Figure 3".
         chapter: The page that discusses it, without the file's ending.
+        anchor: The label in that page, or the id of its heading, at our figure or table.
         statement: What is measured.
         published: The paper's value, as text.
         expectation: That value as the rule reads it.
@@ -48,6 +49,7 @@ class Claim:
     paper: Paper
     label: str
     chapter: str
+    anchor: str
     statement: str
     published: str
     expectation: Expectation

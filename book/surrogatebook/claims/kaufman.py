@@ -84,6 +84,7 @@ _autotuning_claim = partial(
     paper=KAUFMAN,
     label="Figure 4",
     chapter="autotuning",
+    anchor="sec-autotuning-does-the-model-help",
     differences=(
         "Halide on one CPU thread. The best of five runs of ten seconds, in place of twenty of "
         "five minutes. The model is ours, not GraphSAGE. Tiles are tuned too, and the model ranks "
@@ -96,6 +97,7 @@ _MORE_PROGRAMS = "It would take more than six programs, and twenty runs of each.
 CLAIMS = (
     _cost_model_claim(
         label="Table 2",
+        anchor="sec-cost-model-predicting-a-kernel",
         statement="GraphSAGE's median error, on kernels of 5 µs or more",
         published="13.9%",
         expectation=AtMost(0.139),
@@ -105,6 +107,7 @@ CLAIMS = (
     ),
     _cost_model_claim(
         label="Table 2",
+        anchor="sec-cost-model-predicting-a-kernel",
         statement="The LSTM's error over GraphSAGE's",
         published="1.91×",
         expectation=Ratio(1.91),
@@ -117,6 +120,7 @@ CLAIMS = (
     ),
     _cost_model_claim(
         label="Table 2",
+        anchor="sec-cost-model-predicting-a-kernel",
         statement="The analytical model's error over GraphSAGE's",
         published="1.72×",
         expectation=Ratio(1.72),
@@ -129,6 +133,7 @@ CLAIMS = (
     ),
     _cost_model_claim(
         label="Section 6.1",
+        anchor="unfamiliar-families",
         statement="The analytical model's error over GraphSAGE's, on dissimilar programs",
         published="0.40×",
         expectation=Ratio(0.40),
@@ -137,6 +142,7 @@ CLAIMS = (
     ),
     _cost_model_claim(
         label="Table 3",
+        anchor="sec-cost-model-ranking-tiles",
         statement="On tiles, τ with a rank loss less τ with squared error",
         published="+0.04",
         expectation=Difference(0.04),
@@ -145,6 +151,7 @@ CLAIMS = (
     ),
     _cost_model_claim(
         label="Table 3",
+        anchor="sec-cost-model-ranking-tiles",
         statement="On tiles, GraphSAGE's τ less the analytical model's",
         published="-0.07",
         expectation=Difference(-0.07),

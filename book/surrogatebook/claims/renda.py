@@ -81,6 +81,7 @@ _sweep_claim = partial(
     paper=RENDA,
     label="Figure 2",
     chapter="adaptation",
+    anchor="sec-adaptation-figure-2",
     form="{:.2f}×",
     differences=(
         "An excerpt of BHive (about 22%). BERT has width 32, not 64, and trains for 20 to 60 "
@@ -93,6 +94,7 @@ _version_8_claim = partial(
     paper=RENDA,
     label="Figure 2",
     chapter="adaptation",
+    anchor="on-the-paper-s-own-simulator",
     form="{:.2f}×",
     differences=(
         "An excerpt of BHive (about 22%). BERT trains for 20 to 30 epochs, not 500, on whole "
@@ -105,6 +107,7 @@ CLAIMS = (
         paper=RENDA,
         label="Section 3",
         chapter="llvm-mca",
+        anchor="against-the-hardware",
         statement="llvm-mca 8's error against a Haswell CPU",
         published="25.0%",
         expectation=About(0.25),
@@ -115,6 +118,7 @@ CLAIMS = (
     ),
     _speed_claim(
         label="Section 3",
+        anchor="speed-as-in-appendix-a",
         statement="The chosen BERT's speed-up over llvm-mca",
         published="1.6×",
         expectation=Ratio(1.6),
@@ -123,6 +127,7 @@ CLAIMS = (
     ),
     _accuracy_claim(
         label="Section 3",
+        anchor="against-the-hardware",
         statement="The chosen BERT's error against llvm-mca",
         published="9.1%, within a bound of 10%",
         expectation=Below(0.10),
@@ -132,6 +137,7 @@ CLAIMS = (
     ),
     _accuracy_claim(
         label="Section 3",
+        anchor="against-the-hardware",
         statement="Points of error against the CPU that the chosen BERT adds to llvm-mca's",
         published="2.1 (27.1% against 25.0%)",
         expectation=AtMost(2.1),
@@ -141,6 +147,7 @@ CLAIMS = (
     ),
     _accuracy_claim(
         label="Table 4",
+        anchor="sec-compilation-table-4",
         statement="BERT's error at width 16 over that at 128",
         published="1.21×",
         expectation=Ratio(1.21),
@@ -150,6 +157,7 @@ CLAIMS = (
     ),
     _speed_claim(
         label="Table 4",
+        anchor="sec-compilation-table-4",
         statement="BERT's speed at width 16 over that at 128",
         published="2.22×",
         expectation=Ratio(2.22),
@@ -160,6 +168,7 @@ CLAIMS = (
         paper=RENDA,
         label="Table 4",
         chapter="compilation",
+        anchor="sec-compilation-table-4",
         statement="A stock BERT's error at width 32, the widest that is too narrow for the bound",
         published="10.1%, so width 64 is chosen",
         expectation=Above(0.10),

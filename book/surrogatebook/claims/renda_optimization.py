@@ -27,6 +27,7 @@ _claim = partial(Claim, paper=RENDA, label="Section 5", chapter="optimization")
 
 CLAIMS = (
     _claim(
+        anchor="at-full-size",
         statement="The error of the table learned from a random one, over llvm-mca 8's",
         published="0.95× (23.7% against 25.0%)",
         expectation=Ratio(23.7 / 25.0),
@@ -44,6 +45,7 @@ CLAIMS = (
         ),
     ),
     _claim(
+        anchor="what-is-left-between-us-and-the-paper",
         statement="The error of the table that OpenTuner finds from a random one",
         published="above 100%",
         expectation=Above(1),

@@ -7,6 +7,7 @@ import pandas as pd
 from surrogatebook.claims import kaufman, renda, renda_optimization, weber
 from surrogatebook.claims.claim import Claim
 from surrogatebook.claims.rule import TOLERANCE, Verdict, judge
+from surrogatebook.claims.table import show_verdicts
 
 CLAIMS = (*renda.CLAIMS, *renda_optimization.CLAIMS, *weber.CLAIMS, *kaufman.CLAIMS)
 
@@ -18,11 +19,8 @@ def scorecard(claims: Iterable[Claim] = CLAIMS, tolerance: float = TOLERANCE) ->
 
 def show_claims(chapter: str) -> None:
     """Show a chapter's rows of the scorecard."""
-    from surrogatebook.pages import show_table  # it needs IPython, and the verdicts do not
-
     rows = scorecard(claim for claim in CLAIMS if claim.chapter == chapter)
-    columns = ["published", "ours (95% interval)", "needed", "verdict"]
-    show_table(rows[columns], "The recorded runs' verdicts")
+    show_verdicts(rows, caption="The recorded runs' verdicts", with_links=False)
 
 
 def _row(claim: Claim, tolerance: float) -> dict[str, str]:
@@ -41,6 +39,7 @@ def _row(claim: Claim, tolerance: float) -> dict[str, str]:
         "paper": claim.paper.authors,
         "where": claim.label,
         "chapter": claim.chapter,
+        "link": f"{claim.chapter}.html#{claim.anchor}",
         "published": claim.published,
         "ours (95% interval)": estimate.format(claim.form),
         "interval": interval,

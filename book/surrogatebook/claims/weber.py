@@ -132,6 +132,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 4",
         chapter="compnet",
+        anchor="sec-compnet-data-efficiency",
         statement="Gain in test loss from CompNet, on the corpus",
         published=f"9.50× {_EARLIER_GAINS}",
         expectation=Ratio(9.50),
@@ -141,6 +142,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 4",
         chapter="compnet",
+        anchor="sec-compnet-data-efficiency",
         statement="Gain in test loss from MAML, on the corpus",
         published="1.09×",
         expectation=About(1.09),
@@ -151,6 +153,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 4",
         chapter="compnet",
+        anchor="sec-compnet-data-efficiency",
         statement="Gain in test loss from the pretrained start, on the corpus",
         published="1.08×",
         expectation=About(1.08),
@@ -161,6 +164,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figures 4 and 20",
         chapter="compnet",
+        anchor="sec-compnet-data-efficiency",
         statement="CompNet's gain over the better of MAML and pretrained, on the corpus",
         published="8.7×",
         expectation=Ratio(9.50 / 1.09),
@@ -171,6 +175,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 5",
         chapter="compnet",
+        anchor="sec-compnet-data-efficiency",
         statement="Gain in test loss from CompNet, on Parrot",
         published=f"1.91× {_EARLIER_GAINS}",
         expectation=Ratio(1.91),
@@ -181,6 +186,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 5",
         chapter="compnet",
+        anchor="sec-compnet-data-efficiency",
         statement="Gain in test loss from MAML, on Parrot",
         published="0.93×",
         expectation=About(0.93),
@@ -191,6 +197,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 5",
         chapter="compnet",
+        anchor="sec-compnet-data-efficiency",
         statement="Gain in test loss from the pretrained start, on Parrot",
         published="1.05×",
         expectation=About(1.05),
@@ -201,6 +208,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figures 5 and 21",
         chapter="compnet",
+        anchor="sec-compnet-data-efficiency",
         statement="CompNet's gain over the better of MAML and pretrained, on Parrot",
         published="1.8×",
         expectation=Ratio(1.91 / 1.05),
@@ -211,6 +219,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figures 6, 7, 22 and 23",
         chapter="colours",
+        anchor="the-paper-s-claim",
         statement="CompNet's lead in SSIM over a random start, at its least over the shares",
         published="ahead at every share (1.02× to 1.32× as similar)",
         expectation=Above(0),
@@ -224,6 +233,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figures 24, 25 and 28",
         chapter="training-time",
+        anchor="sec-training-time-over-many-functions",
         statement="Fewer epochs to the target from CompNet, on the corpus",
         published=f"7.28× {_EARLIER_SPEED_UPS}",
         expectation=Ratio(7.28),
@@ -233,6 +243,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figures 26, 27 and 29 to 33",
         chapter="training-time",
+        anchor="sec-training-time-over-many-functions",
         statement="Fewer epochs to the target from CompNet, on Parrot",
         published=f"4.31× {_EARLIER_SPEED_UPS}",
         expectation=Ratio(4.31),
@@ -243,6 +254,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figures 35 to 41",
         chapter="training-time",
+        anchor="sec-training-time-padding-the-inputs",
         statement="Fine-tuning on zero padding over random padding, for the start that gains least",
         published="zeros are best",
         expectation=Above(1),
@@ -252,6 +264,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figures 40 and 41",
         chapter="training-time",
+        anchor="sec-training-time-padding-the-inputs",
         statement="CompNet trained on random padding over one trained on zeros",
         published="1.78×",
         expectation=Ratio(1.78),
@@ -262,6 +275,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 42",
         chapter="training-time",
+        anchor="sec-training-time-a-second-output",
         statement="For CompNet, cloning outputs over the next best way",
         published="1.16×",
         expectation=Ratio(1.16),
@@ -272,6 +286,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 43",
         chapter="training-time",
+        anchor="sec-training-time-a-second-output",
         statement="For MAML, reinitialising outputs over the next best way",
         published="1.07×",
         expectation=Ratio(1.07),
@@ -282,6 +297,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 44",
         chapter="training-time",
+        anchor="sec-training-time-a-second-output",
         statement="For the pretrained start, growing outputs over the next best way",
         published="1.05×",
         expectation=Ratio(1.05),
@@ -293,6 +309,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="Figure 34",
         chapter="good-enough",
+        anchor="sec-good-enough-the-errors",
         statement="CompNet's test loss over the earlier work's, on the worst kernel",
         published="2.0×",
         expectation=AtMost(2.0),
@@ -305,6 +322,7 @@ CLAIMS: tuple[Claim, ...] = (
     _claim(
         label="appendix M",
         chapter="good-enough",
+        anchor="sec-good-enough-the-errors",
         statement="End-to-end error from CompNet, on the worst kernel",
         published="within 10%, like the earlier work's (argued, not measured)",
         expectation=Below(0.10),

@@ -6,7 +6,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from docutils.nodes import document
     from sphinx.application import Sphinx
 
 PUBLIC_PACKAGES = (
@@ -35,7 +34,6 @@ def public_names() -> list[str]:
 def setup(app: "Sphinx") -> dict[str, bool]:
     """Sphinx calls this when it loads the extension."""
     app.connect("autodoc-process-docstring", _link_names)
-    app.connect("doctree-read", _use_dashes)
     return {"parallel_read_safe": True}
 
 
@@ -66,16 +64,3 @@ def _link_names(
         return f":py:obj:`{literal[1]} <{target}>`"
 
     lines[:] = [_LITERAL.sub(link, line) for line in lines]
-
-
-def _use_dashes(_app: "Sphinx", page: "document") -> None:
-    """Put a dash in place of the two hyphens that Sphinx writes after the name of an argument.
-
-    Sphinx could do that for all text, but would then spoil flags such as --seed.
-    """
-    from docutils.nodes import Text, field_body
-
-    for field in page.findall(field_body):
-        for text in list(field.findall(Text)):
-            if text == " -- ":
-                text.parent.replace(text, Text(" – "))

@@ -9,11 +9,12 @@ document.addEventListener("DOMContentLoaded", () => {
 
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.className = "enlarged";
+  dialog.tabIndex = -1;
   dialog.setAttribute("aria-label", "Enlarged picture");
-  dialog.innerHTML = '<button type="button" autofocus>Close</button><img alt="">';
+  dialog.innerHTML = '<button type="button">Close</button><img alt="">';
   const enlarged = dialog.querySelector("img");
   dialog.addEventListener("click", () => dialog.close());
-  // Sphinx would take Escape for itself, to clear the marks that a search leaves.
+  // Sphinx's own shortcuts would swallow Escape.
   dialog.addEventListener("keydown", (event) => event.stopPropagation());
 
   function widthFor(picture) {
@@ -31,6 +32,7 @@ document.addEventListener("DOMContentLoaded", () => {
     enlarged.style.aspectRatio = `auto ${picture.width} / ${picture.height}`;
     picture.focus({ preventScroll: true }); // a dialog gives the focus back as it closes
     dialog.showModal();
+    dialog.focus(); // so that the arrow keys pan
     dialog.scrollTo(
       across * dialog.scrollWidth - dialog.clientWidth / 2,
       down * dialog.scrollHeight - dialog.clientHeight / 2,

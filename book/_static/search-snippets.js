@@ -57,7 +57,7 @@ document.addEventListener("DOMContentLoaded", () => {
       const best = bestOf(inSection.length ? inSection : onPage);
       if (!best) continue;
       const [anchor, text] = best;
-      if (!section) link.hash = anchor;
+      if (!section) link.setAttribute("href", `${page}.html#${anchor}`);
       link.after(snippetOf(text));
     }
   }

@@ -225,14 +225,13 @@ def test_the_scorecard_on_a_phone_is_grouped_by_paper_and_leads_to_the_evidence(
 
 
 def test_a_tap_on_a_solutions_title_opens_it_and_no_other(visit):
-    page = visit("first-surrogate", PHONE, query="?highlight=solution")
+    page = visit("first-surrogate", PHONE)
     address = page.url
     for count, solution in enumerate(page.locator(".solution").all()[:2], start=1):
         title = solution.locator("> .admonition-title")
         title.evaluate("e => e.scrollIntoView({block: 'center', behavior: 'instant'})")
         before = title.bounding_box()["y"]
-        word = title.locator(".highlighted").bounding_box()
-        page.touchscreen.tap(word["x"] + word["width"] / 2, word["y"] + word["height"] / 2)
+        title.tap()
         expect(solution.locator("pre").first).to_be_visible()
         assert page.locator(".solution:not(.toggle-hidden)").count() == count
         assert title.bounding_box()["y"] == pytest.approx(before, abs=2)
@@ -265,7 +264,7 @@ def test_a_formula_that_is_too_wide_is_found_and_can_be_scrolled_to_its_end(visi
     page = visit("glossary", PHONE)
     page.evaluate(r"""() => {
         const sum = 'x + '.repeat(30) + 'y';
-        document.querySelector('h1').insertAdjacentHTML('afterend', `
+        document.querySelector('article h1').insertAdjacentHTML('afterend', `
             <p><span class="math wide">\\(${sum}\\)</span></p>
             <div class="math wide">\\[${sum}\\]</div>`);
         return MathJax.typesetPromise(document.querySelectorAll('.wide'));

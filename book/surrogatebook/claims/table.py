@@ -24,7 +24,7 @@ _TEMPLATE = jinja2.Template(
 <th scope="row" {{ left }}>
 {% if with_links %}<a href="{{ row['link'] }}">{{ statement }}</a>
 {% else %}{{ statement }}
-{% endif %}({{ row['where'] }})
+{% endif %}({{ row['where'] | replace(" ", "\N{NO-BREAK SPACE}", 1) }})
 </th>
 <td {{ left }}><b>{{ row['verdict'] }}</b></td>
 </tr>

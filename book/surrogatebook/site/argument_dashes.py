@@ -17,5 +17,5 @@ def setup(app: Sphinx) -> dict[str, bool]:
 def _use_dashes(_app: Sphinx, page: nodes.document) -> None:
     for field in page.findall(nodes.field_body):
         for text in list(field.findall(nodes.Text)):
-            if text == " -- ":
-                text.parent.replace(text, nodes.Text(" – "))
+            if text.startswith(" -- "):
+                text.parent.replace(text, nodes.Text(text.replace("--", "–", 1)))

@@ -17,6 +17,7 @@ from sphinx.application import Sphinx
 
 _FILE = "search-passages.js"
 _PASSAGES = (nodes.paragraph, nodes.caption, nodes.row, nodes.definition_list_item)
+_HTML_PASSAGES = "p, li, table:not(.claims) tr, table.claims tbody"  # a claim has two rows
 
 
 class _Passage(NamedTuple):
@@ -46,7 +47,7 @@ def _passages(node: nodes.Node, anchor: str) -> Iterator[_Passage]:
     if isinstance(node, _PASSAGES):
         yield _Passage(anchor, " ".join(_text(node).split()))
     elif isinstance(node, nodes.raw):  # what a cell shows as HTML
-        for element in BeautifulSoup(node.astext(), "html.parser").select("p, li, tr"):
+        for element in BeautifulSoup(node.astext(), "html.parser").select(_HTML_PASSAGES):
             yield _Passage(anchor, " ".join(element.get_text(" ").split()))
     else:
         for child in node.children:

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.svm import SVR
 
 import surrogatelib
-from surrogatebook.api_links import public_names
+from surrogatebook.site.api_links import public_names
 from surrogatelib import Box, Candidate, Examples, Retraining, compnet, numeric, tensor, x86
 from surrogatelib.core import mape, take
 from surrogatelib.numeric.models.sklearn_regressor import SklearnRegressor

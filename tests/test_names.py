@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from surrogatebook.api_links import PUBLIC_PACKAGES, public_names
+from surrogatebook.site.api_links import PUBLIC_PACKAGES, public_names
 
 ROOT = Path(__file__).parents[1]
 

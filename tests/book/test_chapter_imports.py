@@ -5,8 +5,8 @@ import pkgutil
 
 import pytest
 
-from surrogatebook.api_links import PUBLIC_PACKAGES, public_names
 from surrogatebook.chapters import code_cells, read_chapters
+from surrogatebook.site.api_links import PUBLIC_PACKAGES, public_names
 from surrogatebook.sources import book_root
 
 ALLOWED = {*PUBLIC_PACKAGES, *public_names(), "surrogatelib.__version__"}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from surrogatebook.api_links import public_names
+from surrogatebook.site.api_links import public_names
 from surrogatelib import __version__
 from surrogatelib.cli import build_parser
 

@@ -24,7 +24,7 @@ from surrogatebook.chapters import teaching_chapters
 from surrogatebook.claims.scorecard import CLAIMS
 from surrogatebook.course.files import READERS
 from surrogatebook.execution import glued_values
-from surrogatebook.recorded_build import recorded_values
+from surrogatebook.recorded_build import recorded_output
 
 pytestmark = pytest.mark.release
 ROOT = Path(__file__).parents[2]
@@ -142,7 +142,7 @@ def check_buttons(page, name):
         firsts = [cell["source"][0].strip() for cell in json.loads(notebook.read_bytes())["cells"]]
         assert [each[4:] for each in firsts if each.startswith("### Exercise")] == titles
         assert ("**Solution.**" in firsts) == (reader == "lecturer")
-    assert ("Slides" in downloads) == any(HTML.glob(f"course/slides/??-{name}.html"))
+    assert downloads["Slides"].endswith(f"-{name}.html")
     assert bool(of_each(page, ".dropdown-launch-buttons a", "e.href")) == HAS_ADDRESS
 
 
@@ -313,9 +313,11 @@ def test_search_finds_a_word_or_a_number_and_quotes_prose(visit, query, name, ma
 def test_the_notebooks_numbers_are_not_behind_the_recorded_results():
     """If this fails, run `python benchmarks/book.py --record`."""
     of_this_run = {"cycles", "first_iteration", "step", "median_length"}
-    for name, values in recorded_values().items():
+    recorded = recorded_output()
+    for name in TAUGHT:
+        values = recorded.values.get(name, {})
         built = glued_values(HTML.with_name("stage") / f"{name}.ipynb")
         assert built.keys() == values.keys()
         if (ROOT / "book" / "results" / name).exists():
-            for key in built.keys() - of_this_run:
+            for key in values.keys() - of_this_run:
                 assert built[key] == pytest.approx(values[key]), f"{name}: {key}"

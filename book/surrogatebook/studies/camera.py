@@ -55,3 +55,8 @@ def develop(
     image = np.clip((image - 0.01 * black) * (1 + 0.15 * gain), 0, 1)
     image = exposure.adjust_gamma(image, 1 - 0.08 * gamma)
     return np.round(255 * image) / 255
+
+
+# An exercise recovers these settings from their picture.
+RIVAL_SETTINGS = (3, 6, 2, 1, 6, 5)
+RIVAL_PICTURE = develop(*RIVAL_SETTINGS)

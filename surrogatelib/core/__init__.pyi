@@ -1,6 +1,7 @@
 from .examples import folds as folds
 from .examples import splits as splits
 from .examples import take as take
+from .io.progress import ProgressBar as ProgressBar
 from .io.progress import progress as progress
 from .io.store import cache_key as cache_key
 from .io.store import cached_array as cached_array

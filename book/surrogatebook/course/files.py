@@ -50,7 +50,7 @@ def course_files(root: Path, profile: str, output: BuildOutput | None) -> dict[s
     for assignment in assignments:
         markdown = PlainMarkdown(
             path=assignment.chapter.path,
-            values=output and output.values.get(assignment.name, {}),
+            values=output.values.get(assignment.name, {}) if output else None,
             link_to=lambda _page: None,
             bibliography=bibliography,
         )
@@ -97,7 +97,7 @@ class _ReadersFolder:
     def _markdown(self, page: str, to_top: str = "") -> PlainMarkdown:
         return PlainMarkdown(
             path=self.book / f"{page}.md",
-            values=self.output and self.output.values.get(page, {}),
+            values=self.output.values.get(page, {}) if self.output else None,
             link_to=lambda other: to_top + self._file_of(other),
             bibliography=self.bibliography,
         )

@@ -103,6 +103,7 @@ def _closing(assignment: Assignment, markdown: PlainMarkdown) -> Iterator[Slide]
 
 def _mathml(latex: str, options: dict[str, Any]) -> str:
     """A formula as MathML, which browsers set by themselves."""
-    latex = latex.replace("{aligned}", "{align*}")  # the converter's name for it
+    # The converter knows these two by other names.
+    latex = latex.replace("{aligned}", "{align*}").replace(r"\arg", r"\operatorname{arg}\,")
     display = "block" if options["display_mode"] else "inline"
     return latex2mathml.converter.convert(latex, display=display)

@@ -40,8 +40,8 @@ if TYPE_CHECKING:
 _COLUMN_NOTES = {
     "limit": "A candidate is surely within the bound if its upper limit is.",
     "operations": (
-        "The cheapest has the fewest operations. Unlike a measured speed, that count is the same "
-        "in every run."
+        "The cost is an estimate from a count of operations, each weighted by its usual time. "
+        "Unlike a measured speed, it is the same in every run."
     ),
 }
 _SENSITIVITY_SAMPLES = 2048  # enough for a picture

@@ -54,7 +54,7 @@ def error_formats(metric: Metric, role: RowRole) -> dict[str, ColumnFormat]:
         f"validation_{metric.name}": ColumnFormat(f"validation {metric.title}", metric.format),
         f"test_{metric.name}": ColumnFormat(error_title(metric, role), metric.format),
         "limit": ColumnFormat("upper limit", metric.format),
-        "operations": ColumnFormat("operations", whole_number),
+        "operations": ColumnFormat("cost", whole_number),
         "kendall_tau": ColumnFormat("Kendall's τ", "{:.3f}".format),
         "drift": ColumnFormat("drift", metric.format),
         "inputs_per_second": ColumnFormat("inputs a second", whole_number),

@@ -7,6 +7,7 @@ citation. All other text is passed on exactly as it was written.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
@@ -89,6 +90,7 @@ def replace_roles(text: str, replacement: Callable[[Role], str]) -> str:
     return "\n".join(lines)
 
 
+@cache  # each link to a page asks for its title
 def title(text: str) -> str:
     """The first heading of a page."""
     tokens = _PARSER.parse(text)

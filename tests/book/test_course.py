@@ -274,9 +274,21 @@ def test_the_syllabus_has_every_chapter_with_its_run_time(course):
     assert sorted(listed) == sorted(path.name for path in (course / "lecturer").glob("*.ipynb"))
 
 
+@pytest.fixture
+def made_once(course, monkeypatch):
+    """The command writes the same files as in `course`, without making them again."""
+    paths = [path for path in course.rglob("*") if path.is_file()]
+    files = {path.relative_to(course).as_posix(): path.read_text() for path in paths}
+    monkeypatch.setattr("surrogatebook.course.files.course_files", lambda *_: files)
+
+
+def test_the_same_course_can_be_written_again(cli, course):
+    assert cli("course", "-o", course).status == 0
+
+
+@pytest.mark.usefixtures("made_once")
 def test_a_students_work_is_never_replaced(cli, tmp_path):
-    assert cli("course", "-o", tmp_path).status == 0
-    assert cli("course", "-o", tmp_path).status == 0
+    assert str(tmp_path / "student" / "README.md") in cli("course", "-o", tmp_path).out
     worked, removed = sorted((tmp_path / "student").glob("*.ipynb"))[-2:]
     worked.write_text("mine")
     removed.unlink()
@@ -287,6 +299,7 @@ def test_a_students_work_is_never_replaced(cli, tmp_path):
     assert not removed.exists()
 
 
+@pytest.mark.usefixtures("made_once")
 def test_a_file_in_the_way_is_named_before_anything_is_written(cli, tmp_path):
     (tmp_path / "lecturer").write_text("")
     result = cli("course", "-o", tmp_path)

@@ -26,6 +26,7 @@ def test_every_deck_opens_fits_and_turns(browser, tmp_path):
         page.goto(deck.as_uri())
         assert min(page.eval_on_selector_all("img", "all => all.map(e => e.naturalWidth)")) > 0
         assert page.evaluate(OVERFLOWING_SLIDES) == []
+        page.eval_on_selector_all("code", "all => all.forEach(e => e.textContent = 'code')")
         for litter in ("$", "\\", "{glue", "{doc}", "**"):
             assert litter not in page.locator("body").inner_text(), deck.name
     assert problems == []

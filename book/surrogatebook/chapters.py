@@ -46,7 +46,7 @@ class Chapter:
     @property
     def title(self) -> str:
         """The page's first heading."""
-        return myst.title(self.notebook.cells[0].source)
+        return next(myst.headings(self.notebook.cells[0].source)).text
 
     @property
     def settings(self) -> dict[str, Any]:

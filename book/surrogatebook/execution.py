@@ -62,15 +62,16 @@ def output_of(executed_notebooks: Iterable[Path]) -> BuildOutput:
     """The numbers and the figures in these executed chapters."""
     output = BuildOutput(values={}, figures={})
     for path in executed_notebooks:
-        output.values[path.stem] = glued_values(path)
-        output.figures[path.stem] = _captioned_figures(path)
+        executed = nbformat.read(path, as_version=4)
+        output.values[path.stem] = glued_values(executed)
+        output.figures[path.stem] = _captioned_figures(executed)
     return output
 
 
-def glued_values(executed: Path) -> dict[str, Any]:
+def glued_values(executed: NotebookNode) -> dict[str, Any]:
     """What an executed chapter has glued into its text, by name."""
     values = {}
-    for cell in code_cells(nbformat.read(executed, as_version=4)):
+    for cell in code_cells(executed):
         for output in cell.outputs:
             literal = output.get("data", {}).get(_GLUED_TEXT)
             if literal:
@@ -81,9 +82,9 @@ def glued_values(executed: Path) -> dict[str, Any]:
     return values
 
 
-def _captioned_figures(executed: Path) -> dict[int, bytes]:
+def _captioned_figures(executed: NotebookNode) -> dict[int, bytes]:
     """The image that each captioned cell drew, as WebP, which takes a fraction of a PNG's room."""
-    captioned = filter(caption_of, code_cells(nbformat.read(executed, as_version=4)))
+    captioned = filter(caption_of, code_cells(executed))
     figures = {}
     for number, cell in enumerate(captioned, start=1):
         for output in cell.outputs:

@@ -7,7 +7,6 @@ citation. All other text is passed on exactly as it was written.
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
@@ -55,6 +54,14 @@ class Comment:
     text: str
 
 
+@dataclass(frozen=True)
+class Heading:
+    """A heading, and the label of any link target `(label)=` just above it."""
+
+    text: str
+    label: str
+
+
 def split_directives(text: str) -> Iterator[str | Directive | Comment]:
     """Each directive and comment in turn, and the prose between them without its link targets."""
     lines = text.split("\n")
@@ -90,18 +97,14 @@ def replace_roles(text: str, replacement: Callable[[Role], str]) -> str:
     return "\n".join(lines)
 
 
-@cache  # each link to a page asks for its title
-def title(text: str) -> str:
-    """The first heading of a page."""
+def headings(text: str) -> Iterator[Heading]:
+    """A page's headings in turn. The first is its title."""
     tokens = _PARSER.parse(text)
-    opening = next(index for index, token in enumerate(tokens) if token.type == "heading_open")
-    return tokens[opening + 1].content
-
-
-def labelled_heading(text: str, label: str) -> str | None:
-    """The heading under the link target `(label)=`, if the page has that target."""
-    _, target, rest = text.partition(f"\n({label})=\n")
-    return title(rest) if target else None
+    label = ""
+    for index, token in enumerate(tokens):
+        if token.type == "heading_open":
+            yield Heading(tokens[index + 1].content, label)
+        label = token.content if token.type == "myst_target" else ""
 
 
 def _as_directive(token: Token) -> Directive | None:

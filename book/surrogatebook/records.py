@@ -73,15 +73,20 @@ class Record:
         return f"with cached work from commit {' and '.join(cache['commits'])}"
 
     @property
+    def tools(self) -> str:
+        """Each tool with its version, which may itself begin with the tool's name."""
+        versions = self.run["versions"].items()
+        return ", ".join(f"{name} {text.removeprefix(f'{name} ')}" for name, text in versions)
+
+    @property
     def description(self) -> str:
         """How it was made, in a few sentences."""
         run = self.run
-        tools = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
         return (
             f"Recorded on {run['date']} by “{run['command']}” at commit {run['commit']}, with seed "
             f"{run['seed']}, in {run['wall_seconds'] / 60:.1f} minutes on {run['hardware']}, "
             f"{self.cache_use}. "
-            f"Data: {run['dataset']} Tools: {tools}."
+            f"Data: {run['dataset']} Tools: {self.tools}."
         )
 
 

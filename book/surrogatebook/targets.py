@@ -39,7 +39,8 @@ class Target:
 
 def at_most(statement: str, limit: float, form: str) -> Target:
     """A target whose figure must be within a limit."""
-    return Target(statement, f"{form.format(limit)} or less", lambda value: value <= limit, form)
+    rule = f"{form.format(limit)} or less" if limit else "none"
+    return Target(statement, rule, lambda value: value <= limit, form)
 
 
 def at_least(statement: str, limit: float, form: str) -> Target:

@@ -8,6 +8,8 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
+from surrogatelib.cli.messages import DONE
+
 
 def add_commands(commands: argparse._SubParsersAction) -> None:
     """Add this group to the parser."""
@@ -25,7 +27,7 @@ def _fetch(options: argparse.Namespace) -> int:
     fetch = _fetcher(options.name)
     folder = fetch(options.mirror) if options.mirror else fetch()
     print(folder)
-    return 0
+    return DONE
 
 
 def _fetcher(name: str) -> Callable[..., Path]:

@@ -30,4 +30,11 @@ def test_a_directive_that_is_shown_as_code_is_no_directive():
 
 
 def test_the_title_is_no_comment_in_the_front_matter_or_the_code():
-    assert myst.title("---\n# yaml\n---\n```python\n# python\n```\n\n# The title\n") == "The title"
+    page = "---\n# yaml\n---\n```python\n# python\n```\n\n# The title\n"
+    assert next(myst.headings(page)).text == "The title"
+
+
+def test_a_label_belongs_to_the_heading_just_under_it():
+    page = "(a)=\n# One\n\n(b)=\nSome prose.\n\n## Two\n\n(c)=\n\n## Three\n"
+    found = [(heading.text, heading.label) for heading in myst.headings(page)]
+    assert found == [("One", "a"), ("Two", ""), ("Three", "c")]

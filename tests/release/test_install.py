@@ -4,8 +4,8 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -26,31 +26,46 @@ reveal_type(x86.load_model())
 reveal_type(mape(np.ones(2), np.ones(2)))
 surrogatelib.compiel
 """
+# Reading these would take mypy most of a minute, and none of the types above comes from them.
+MYPY_SETTINGS = """
+[mypy]
+[mypy-torch.*,onnx.*,onnxscript.*,matplotlib.*,numba.*]
+follow_imports = skip
+follow_imports_for_stubs = True
+"""
 
 
 def run(*command, **options):
     return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_predicts_straight_after_installation(source, tmp_path):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, ROOT)
+    return next(folder.glob("*.whl"))
+
+
+def test_a_git_url_installs_the_same_files_as_the_wheel(wheel, tmp_path):
+    """It fails while a new file is not yet committed."""
+    options = ["--quiet", "--no-deps", "--no-compile", "--target", tmp_path]
+    run(sys.executable, "-m", "pip", "install", *options, f"git+{ROOT.as_uri()}")
+    installed = {path.relative_to(tmp_path) for path in tmp_path.rglob("*") if path.is_file()}
+    with zipfile.ZipFile(wheel) as archive:
+        assert set(map(Path, archive.namelist())) <= installed
+    assert Path("bin/surrogatelib") in installed
+
+
+def test_predicts_straight_after_installation(wheel, tmp_path):
     # A link, as `python -m venv` makes: conda's torch finds MKL from where the interpreter lies.
     venv.create(tmp_path / "env", with_pip=True, symlinks=True)
     python = tmp_path / "env" / "bin" / "python"
-    if source == "wheel":
-        run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
-        # Every dependency comes from the wheel's own list. Only torch is held to the locked
-        # release, so that a build without CUDA's gigabytes is used if pip knows of one.
-        pin = re.search(r"^torch==.*", (ROOT / "requirements.lock").read_text(), re.MULTILINE)[0]
-        (tmp_path / "torch.txt").write_text(pin)
-        options = ["--quiet", "--no-compile", "--constraint", tmp_path / "torch.txt"]
-        run(python, "-m", "pip", "install", *options, *tmp_path.glob("*.whl"))
-    else:
-        # The same list again would only be slow, so this one borrows our packages. A folder named
-        # in a .pth file does not have its own .pth files read, so the checkout stays out of sight.
-        run(python, "-m", "pip", "install", "--quiet", "--no-deps", f"git+{ROOT.as_uri()}")
-        packages = next(tmp_path.glob("env/lib/python*/site-packages"))
-        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    # Every dependency comes from the wheel's own list. Only torch is held to the locked release,
+    # so that a build without CUDA's gigabytes is used if pip knows of one.
+    pin = re.search(r"^torch==.*", (ROOT / "requirements.lock").read_text(), re.MULTILINE)[0]
+    (tmp_path / "torch.txt").write_text(pin)
+    options = ["--quiet", "--no-compile", "--constraint", tmp_path / "torch.txt"]
+    run(python, "-m", "pip", "install", *options, wheel)
 
     away = {"cwd": tmp_path, "env": {"HOME": str(tmp_path), "PATH": os.devnull}}
     for cpu in ("haswell", "skylake", "ivybridge", "znver4"):
@@ -79,13 +94,13 @@ print(x86.__file__, len(x86.load_blocks().blocks), len(scorecard()))
     assert Path(file).is_relative_to(tmp_path)
     assert int(blocks) >= 40_000
     assert int(claims) > 0
-    if source == "wheel":
-        check_types_from_outside(python, tmp_path)
+    check_types_from_outside(python, tmp_path)
 
 
 def check_types_from_outside(python, folder):
     """mypy, in a user's own folder, knows the type of what the installed package gives."""
     (folder / "user.py").write_text(USERS_PROGRAM)
+    (folder / "mypy.ini").write_text(MYPY_SETTINGS)
     command = [sys.executable, "-m", "mypy", "--python-executable", python, "user.py"]
     mypy = subprocess.run(command, cwd=folder, env={}, capture_output=True, text=True)
     revealed = re.findall(r'Revealed type is "(?:\w+\.)*(\w+)"', mypy.stdout)

@@ -14,6 +14,7 @@ from pathlib import Path
 from urllib.parse import urlparse
 from urllib.request import url2pathname
 
+import nbformat
 import numpy as np
 import pytest
 import yaml
@@ -316,7 +317,7 @@ def test_the_notebooks_numbers_are_not_behind_the_recorded_results():
     recorded = recorded_output()
     for name in TAUGHT:
         values = recorded.values.get(name, {})
-        built = glued_values(HTML.with_name("stage") / f"{name}.ipynb")
+        built = glued_values(nbformat.read(HTML.with_name("stage") / f"{name}.ipynb", 4))
         assert built.keys() == values.keys()
         if (ROOT / "book" / "results" / name).exists():
             for key in values.keys() - of_this_run:

@@ -1,15 +1,16 @@
 """The files of the course, and how they are written without replacing anyone's work."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import nbformat
 
-from surrogatebook.chapters import read_chapter
+from surrogatebook.chapters import Chapter, read_chapter
 from surrogatebook.course.assignments import Assignment, read_assignments
-from surrogatebook.course.citations import Bibliography, read_bibliography
+from surrogatebook.course.citations import read_bibliography
+from surrogatebook.course.destinations import read_destinations
 from surrogatebook.course.notebooks import NotebookMaker, page_notebook
 from surrogatebook.course.plain_markdown import PlainMarkdown
 from surrogatebook.course.slides import deck
@@ -41,32 +42,49 @@ def course_files(root: Path, profile: str, output: BuildOutput | None) -> dict[s
     assignments = read_assignments(root)
     if not assignments:
         return {}
-    bibliography = read_bibliography(root)
+    pages = _Pages(root, output)
     files = {}
     for reader in READERS:
-        folder = _ReadersFolder(root / "book", assignments, bibliography, output)
-        for name, text in folder.files(reader, profile).items():
+        for name, text in _ReadersFolder(pages, assignments).files(reader, profile).items():
             files[f"{reader}/{name}"] = text
     for assignment in assignments:
-        markdown = PlainMarkdown(
-            path=assignment.chapter.path,
-            values=output.values.get(assignment.name, {}) if output else None,
-            link_to=lambda _page: None,
-            bibliography=bibliography,
-        )
+        markdown = pages.markdown(assignment.name, link_to=lambda _page: None)
         figures = output.figures.get(assignment.name, {}) if output else {}
         files[f"slides/{assignment.file_stem}.html"] = deck(assignment, markdown, figures)
     return files
+
+
+class _Pages:
+    """The book's pages by name, with what it takes to translate them. Each is read once."""
+
+    def __init__(self, root: Path, output: BuildOutput | None) -> None:
+        self._book = root / "book"
+        self._output = output
+        self._bibliography = read_bibliography(root)
+        self._destinations = read_destinations(self._book)
+        self._sources: dict[str, Chapter] = {}
+
+    def source(self, page: str) -> Chapter:
+        if page not in self._sources:
+            self._sources[page] = read_chapter(self._book / f"{page}.md")
+        return self._sources[page]
+
+    def markdown(self, page: str, link_to: Callable[[str], str | None]) -> PlainMarkdown:
+        return PlainMarkdown(
+            path=self._book / f"{page}.md",
+            values=self._output.values.get(page, {}) if self._output else None,
+            link_to=link_to,
+            destinations=self._destinations,
+            bibliography=self._bibliography,
+        )
 
 
 @dataclass
 class _ReadersFolder:
     """A reader's notebooks and README, and in `pages/` every other page that a link leads to."""
 
-    book: Path
+    pages: _Pages
     assignments: list[Assignment]
-    bibliography: Bibliography
-    output: BuildOutput | None
     _linked_pages: list[str] = field(default_factory=list, init=False)
 
     def files(self, reader: str, profile: str) -> dict[str, str]:
@@ -81,8 +99,7 @@ class _ReadersFolder:
             files[self._file_of(assignment.name)] = nbformat.writes(maker.make()) + "\n"
         files["README.md"] = "\n\n".join(map(self._prose, _README_PAGES[reader])) + "\n"
         for page in self._linked_pages:  # the list grows, as these pages link to others
-            source = read_chapter(self.book / f"{page}.md")
-            notebook = page_notebook(source, self._markdown(page, to_top="../"))
+            notebook = page_notebook(self.pages.source(page), self._markdown(page, to_top="../"))
             files[self._file_of(page)] = nbformat.writes(notebook) + "\n"
         return files
 
@@ -95,15 +112,10 @@ class _ReadersFolder:
         return f"pages/{page}.ipynb"
 
     def _markdown(self, page: str, to_top: str = "") -> PlainMarkdown:
-        return PlainMarkdown(
-            path=self.book / f"{page}.md",
-            values=self.output.values.get(page, {}) if self.output else None,
-            link_to=lambda other: to_top + self._file_of(other),
-            bibliography=self.bibliography,
-        )
+        return self.pages.markdown(page, link_to=lambda other: to_top + self._file_of(other))
 
     def _prose(self, page: str) -> str:
-        cells = read_chapter(self.book / f"{page}.md").notebook.cells
+        cells = self.pages.source(page).notebook.cells
         prose = "\n\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
         return self._markdown(page).translate(prose)
 

@@ -1,6 +1,5 @@
 """The book's MyST as plain Markdown, which reads cleanly in Jupyter."""
 
-import base64
 import mimetypes
 import re
 from collections.abc import Callable, Mapping
@@ -11,9 +10,10 @@ from typing import Any
 from pybtex.database import Entry
 
 from surrogatebook import myst
-from surrogatebook.chapters import read_page
 from surrogatebook.course import citations
+from surrogatebook.course.destinations import Destination, Destinations
 from surrogatelib.core.errors import UserError
+from surrogatelib.techniques.reporting.style import image_url
 
 
 @dataclass(kw_only=True)
@@ -24,6 +24,7 @@ class PlainMarkdown:
         path: The page's source.
         values: The page's glued values, by name. With None, each is left blank.
         link_to: Gives the address of a page, by its name. With None, the page is only named.
+        destinations: The pages and sections that may be linked to.
         bibliography: The works that may be cited.
         cited_keys: The works that have been cited so far.
     """
@@ -31,6 +32,7 @@ class PlainMarkdown:
     path: Path
     values: Mapping[str, Any] | None
     link_to: Callable[[str], str | None]
+    destinations: Destinations
     bibliography: citations.Bibliography
     cited_keys: set[str] = field(default_factory=set)
 
@@ -70,9 +72,9 @@ class PlainMarkdown:
         if role.name == "glue:text":
             return self._glued_value(role.content)
         if role.name == "doc":
-            return self._page_link(role.content)
+            return self._link(role.content, self.destinations.pages, "no page has the name")
         if role.name == "ref":
-            return self._section_link(role.content)
+            return self._link(role.content, self.destinations.sections, "no heading has the label")
         if role.name == "cite:t":
             return citations.textual(self._cite(role.content))
         if role.name == "cite:p":
@@ -90,21 +92,15 @@ class PlainMarkdown:
             )
         return format(self.values[name], format_spec)
 
-    def _page_link(self, content: str) -> str:
-        """The content is `page` or `some words <page>`."""
-        words, _, page = content.removesuffix(">").rpartition(" <")
-        title = myst.title(read_page(self.path.with_name(f"{page}.md")))
-        if address := self.link_to(page):
-            return f"[{words or title}]({address})"
-        return words or f"“{title}”"
-
-    def _section_link(self, content: str) -> str:
-        """A link to the page that has a label. The content is `label` or `some words <label>`."""
-        words, _, label = content.removesuffix(">").rpartition(" <")
-        for path in sorted(self.path.parent.glob("*.md")):
-            if heading := myst.labelled_heading(read_page(path), label):
-                return self._page_link(f"{words or heading} <{path.stem}>")
-        raise UserError(f"{self.path}: no heading has the label {label!r}")
+    def _link(self, content: str, known: Mapping[str, Destination], if_unknown: str) -> str:
+        """A link to a destination's page. The content is `name` or `some words <name>`."""
+        words, _, name = content.removesuffix(">").rpartition(" <")
+        if name not in known:
+            raise UserError(f"{self.path}: {if_unknown} {name!r}")
+        destination = known[name]
+        if address := self.link_to(destination.page):
+            return f"[{words or destination.heading}]({address})"
+        return words or f"“{destination.heading}”"
 
     def _cite(self, content: str) -> list[Entry]:
         keys = content.split(",")
@@ -116,11 +112,6 @@ def _documented_names(rst: str) -> str:
     """Where the book shows docstrings, a notebook says how to ask for them."""
     names = re.findall(r"^\.\. (?:auto\w+|py:data):: ([\w.]+)", rst, re.MULTILINE)
     return "See `help` on " + ", ".join(f"`{name}`" for name in names) + "."
-
-
-def image_url(image: bytes, media_type: str) -> str:
-    """An address that holds an image."""
-    return f"data:{media_type};base64,{base64.b64encode(image).decode()}"
 
 
 def as_caption(text: str) -> str:

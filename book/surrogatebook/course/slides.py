@@ -17,7 +17,8 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from surrogatebook import myst
 from surrogatebook.chapters import caption_of
 from surrogatebook.course.assignments import Assignment
-from surrogatebook.course.plain_markdown import PlainMarkdown, image_url
+from surrogatebook.course.plain_markdown import PlainMarkdown
+from surrogatelib.techniques.reporting.style import image_url
 
 _SLIDE_COMMENT = re.compile(r"slide: (?P<title>.+)\n(?P<body>(?s:.*))")
 _HEADING = re.compile(r"^#+ (.+)$", re.MULTILINE)

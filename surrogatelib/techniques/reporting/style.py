@@ -87,4 +87,9 @@ def data_url(figure: "Figure", **options: Any) -> str:
     """A figure as an address that holds its PNG image. The options are those of `savefig`."""
     image = io.BytesIO()
     figure.savefig(image, format="png", **options)
-    return f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return image_url(image.getvalue(), "image/png")
+
+
+def image_url(image: bytes, media_type: str) -> str:
+    """An address that holds an image."""
+    return f"data:{media_type};base64,{base64.b64encode(image).decode()}"

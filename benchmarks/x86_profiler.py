@@ -1,7 +1,7 @@
 """The profiler's accuracy, reach, noise and speed: `python benchmarks/x86_profiler.py [--record]`.
 
 It runs the commands `x86 measure` and `x86 adapt --host` as a user would, with an empty cache. It
-takes about five minutes, and wants an idle machine. The chapter "Your own CPU" shows the result.
+takes about ten minutes, and wants an idle machine. The chapter "Your own CPU" shows the result.
 """
 
 import argparse

@@ -196,7 +196,7 @@ class _Occupancy:
         return (
             2 - self.frame.count_contains(box.get_points()),
             box.count_overlaps(self.boxes),
+            sum(line.intersects_bbox(box, filled=False) for line in self.lines),
             sum(leader.intersects_bbox(other, filled=False) for other in others),
             sum(leader.intersects_path(line, filled=False) for line in self.lines),
-            sum(line.intersects_bbox(box, filled=False) for line in self.lines),
         )

@@ -1,7 +1,6 @@
 """Write requirements.lock, which pins each package to the version in this environment.
 
-Run it with the Python of an environment in which the tests pass. `make env` then installs the same
-versions.
+Run it with the Python of `.venv/`, and then run the tests. `make env` installs the same versions.
 """
 
 from importlib import metadata

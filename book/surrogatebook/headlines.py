@@ -137,8 +137,9 @@ def predicting_the_cpu() -> Headline:
             for labels in (100, 1000, errors.columns.max())
         },
         remark=(
-            "These are means of three seeds. The shipped adapted surrogate is not one of them: it "
-            f"also starts from llvm-mca's table. It has {near_twins.mape['adapted']:.1%}, or "
+            "These are means of three seeds. Our network reads llvm-mca's table even from scratch, "
+            "so pretraining adds little to it. The shipped adapted surrogate was trained apart "
+            f"from these. It has {near_twins.mape['adapted']:.1%}, or "
             f"{near_twins.new_mape['adapted']:.1%} on blocks with no near twin, where llvm-mca has "
             f"{near_twins.new_mape['llvm-mca']:.1%}. One run of a wider BERT, copied from llvm-mca "
             f"8 as in the paper, reached {wider_bert.iloc[-1]:.1%} on {wider_bert.index[-1]:,} "

@@ -93,7 +93,7 @@ assert 2 * half == size, "too much, or too little"
 ```
 """
 BIBLIOGRAPHY = """
-@misc{pair, author = {Aa, X and Bb, Y}, title = {On {Two}}, year = {2002}}
+@misc{pair, author = {Aa, X and van Bb, Y}, title = {On {Two}}, year = {2002}}
 @misc{trio, author = {Cc, X and Dd, Y and Ee, Z}, title = {On Three}, year = {2003},
       doi = {10.1/a}}
 """
@@ -128,7 +128,7 @@ def test_myst_becomes_plain_markdown(tmp_path):
     student, _ = notebooks(tmp_path)
     opening, _, figure, caption, _, exercise, references = sources(student, "markdown")
     assert opening.startswith(
-        "# Halves\n\nAa and Bb (2002) saw 50% (Aa and Bb, 2002; Cc et al., 2003), in "
+        "# Halves\n\nAa and van Bb (2002) saw 50% (Aa and van Bb, 2002; Cc et al., 2003), in "
         "[Halves](01-one.ipynb) and [Notes](pages/notes.ipynb).\nA `{name}` stays."
     )
     picture = base64.b64encode(b"<svg/>").decode()
@@ -136,7 +136,7 @@ def test_myst_becomes_plain_markdown(tmp_path):
     assert exercise == "### Exercise 1 (Quick check)\n\nHalve it."
     assert caption == "> A drawn half."
     assert references.splitlines()[-2:] == [
-        "- Aa and Bb (2002). On Two",
+        "- Aa and van Bb (2002). On Two",
         "- Cc et al. (2003). On Three. [doi:10.1/a](<https://doi.org/10.1/a>)",
     ]
     assert "slide" not in "".join(sources(student, "markdown"))

@@ -40,7 +40,8 @@ def reference(work: Entry) -> str:
 
 
 def _authors(work: Entry) -> str:
-    surnames = [" ".join(person.last_names) for person in work.persons["author"]]
+    # The "van der" of a surname is in `prelast_names`.
+    surnames = [" ".join(each.prelast_names + each.last_names) for each in work.persons["author"]]
     if len(surnames) > 2:
         return f"{surnames[0]} et al."
     return " and ".join(surnames)

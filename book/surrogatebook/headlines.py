@@ -281,7 +281,7 @@ def tensor_models() -> Headline:
     by_heading["Ten models"] = np.exp(np.log(ratios).mean())
     return Headline(
         title="Running a PyTorch model",
-        introduction="Time over ONNX Runtime's, on one thread of a Zen 4, after 60 s of tuning.",
+        introduction="Time over ONNX Runtime's, on one thread of a Zen 5, after 60 s of tuning.",
         columns={
             heading: Column(_renamed(values, names), "{:.2f}".format)
             for heading, values in by_heading.items()

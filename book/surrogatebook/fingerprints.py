@@ -10,7 +10,7 @@ _PACKAGES = ("surrogatelib", "book/surrogatebook")
 # These only show or store results, and cannot change a measured value.
 _PRESENTATION = ("surrogatelib/techniques/reporting", "book/surrogatebook")
 _EXPERIMENTS = ("book/surrogatebook/studies", "book/surrogatebook/estimates.py")
-_NOT_DATA = (".py", ".pyi", ".pyc", ".nbc", ".nbi", ".typed")  # numba caches in .nbc and .nbi
+_NOT_RUN = (".pyi", ".typed")
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -67,14 +67,15 @@ class CodeSnapshot:
         packages = {path.parent for path in imported & self._fingerprints.keys()}
         used = {}
         for path, digest in sorted(self._fingerprints.items()):
-            is_data = path.suffix not in _NOT_DATA and _package_of(path) in packages
+            is_data = path.suffix != ".py" and _package_of(path) in packages
             is_run = path == self._source or self._is_under(path, self._commands_of)
             if path in imported or is_data or is_run:
                 used[path.relative_to(self._root).as_posix()] = digest
         return used
 
     def _shapes_results(self, path: Path) -> bool:
-        if path.suffix != ".py" and path.suffix in _NOT_DATA:
+        # Python, Numba and our kernels all keep compiled code there, which no other checkout has.
+        if "__pycache__" in path.parts or path.suffix in _NOT_RUN:
             return False
         return self._is_under(path, _EXPERIMENTS) or not self._is_under(path, _PRESENTATION)
 

@@ -24,6 +24,7 @@ size = 3
 ```
 """
 FILES = {
+    "surrogatelib/domain/__pycache__/model.kernel": "1",
     "book/study.md": CHAPTER,
     "surrogatelib/domain/__init__.py": "",
     "surrogatelib/domain/model.py": MODEL,
@@ -67,6 +68,7 @@ def edit(path, old, new):
         ("surrogatelib/domain/model.py", "Its rate.", "The learning rate.", False),
         ("surrogatelib/domain/unused.py", "1", "2", False),
         ("surrogatelib/domain/data/weights.csv", "1", "2", True),
+        ("surrogatelib/domain/__pycache__/model.kernel", "1", "2", False),
         ("surrogatelib/cli/main.py", "1", "2", True),
         ("book/study.md", "size = 3", "size = 4", True),
         ("book/study.md", "Some prose.", "Better prose.", False),

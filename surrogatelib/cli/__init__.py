@@ -34,7 +34,9 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="surrogatelib",
         description="Learned stand-ins for programs.",
-        epilog="Exit status: 0 done, 1 a bound or a goal was not met, 2 bad input or a missing tool.",
+        epilog=(
+            "Exit status: 0 done, 1 a bound or a goal was not met, 2 bad input or a missing tool."
+        ),
     )
     parser.add_argument("--version", action="version", version=f"surrogatelib {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

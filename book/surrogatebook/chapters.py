@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ class Chapter:
         """The file's name without its ending."""
         return self.path.stem
 
-    @property
+    @cached_property
     def title(self) -> str:
         """The page's first heading."""
         return next(myst.headings(self.notebook.cells[0].source)).text

@@ -159,8 +159,8 @@ class Optimum(Result):
         if self.standard_error is not None:
             sentences = [
                 f"The program is noisy. Of {self.evaluations:,} runs, the {extreme} mean seems to "
-                f"be at {assignments(self.inputs)}. Further runs there gave a mean "
-                f"{self.output} of {self.value:.4g}, with a standard error of "
+                f"be at {assignments(self.inputs)}. Some of those runs were kept back to repeat "
+                f"it, and gave a mean {self.output} of {self.value:.4g}, with a standard error of "
                 f"{self.standard_error:.2g}. Other inputs may have a {better} mean."
             ]
         elif self.is_exhaustive:

@@ -77,14 +77,8 @@ def fit_curves(
             assert budget is not None
             advance.show_stage("drawing the posterior")
             experiment.budget = budget
-            covariance = fitted.uncertainty.covariance
             posterior = draw_posterior(
-                experiment,
-                fitted.values,
-                covariance,
-                count=samples,
-                redundancy=fitted.redundancy,
-                seed=seed,
+                experiment, fitted, count=samples, redundancy=fitted.redundancy, seed=seed
             )
             result = result.with_posterior(posterior)
         elif samples:
@@ -153,9 +147,7 @@ def add_posterior(
         experiment.budget = runs_left - least_settings(space, samples) * runs_per_setting
         fitted = calibrate(experiment, seed)
         experiment.budget = runs_left
-        posterior = draw_posterior(
-            experiment, fitted.values, fitted.uncertainty.covariance, count=samples, seed=seed
-        )
+        posterior = draw_posterior(experiment, fitted, count=samples, seed=seed)
     return result.with_posterior(replace(posterior, runs=experiment.spent))
 
 

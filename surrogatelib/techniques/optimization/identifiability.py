@@ -6,6 +6,10 @@ noise. The covariance of the parameters is then the inverse of JᵀJ / s² + I. 
 units of its range, so the identity I is a prior whose standard deviation is the whole range.
 
 A parameter's 95% interval is Student's t times its standard error to each side, within its range.
+
+J comes from finite differences, which are right only to a few parts in a thousand. If the noise is
+very small, their error would pass for information about parameters that cannot be told apart. The
+standard errors of such parameters therefore leave out what J is too coarse to show.
 """
 
 from dataclasses import dataclass, field, replace
@@ -33,8 +37,13 @@ _LEAST_NOISE = 0.001  # even a perfect fit is taken to have this much noise
 # These are shares of a parameter's range. A span is the length of a finite difference.
 _SPAN = 0.03
 _SPAN_IF_FLAT = 0.3
+_SPAN_IF_BENT = 0.001
 _LOOSE_STANDARD_ERROR = 0.1  # a parameter with a larger standard error is poorly determined
 _LIMIT_TOLERANCE = 1e-9
+
+# A difference's bend is how far its one-sided slopes are from its central ones, as a share of them.
+_NEGLIGIBLE_BEND = 0.05  # the central slopes are then right to about 0.2%
+_LARGEST_SMOOTH_BEND = 0.25  # a step, or a program's own noise, gives about 1
 
 # A parameter is also poorly determined if the others can mimic all but this share of its effect.
 _LEAST_OWN_EFFECT = 0.01
@@ -96,14 +105,15 @@ class Identifiability:
             degrees_of_freedom: Those of the noise's estimate.
             widening: A further factor for the intervals.
         """
-        eigenvalues, directions = np.linalg.eigh(information)
-        # Adding 1 is the prior. Rounding could make an eigenvalue negative, which `inv` would keep.
-        covariance = directions / (eigenvalues.clip(0) + 1) @ directions.T
+        covariance = _covariance(information)
         errors = np.sqrt(np.diag(covariance))
-        reach = widening * student.ppf(0.975, max(degrees_of_freedom, 1)) * errors * space.width
-        low, high = (Setting(space, space.nearest(values + side * reach)) for side in (-1, 1))
         correlations = (covariance / np.outer(errors, errors)).round(2) + 0.0  # without any -0.0
         groups = _unidentified_groups(information, covariance, space.movable, on_limit)
+        cautious_errors = np.sqrt(np.diag(_covariance(_resolved(information))))
+        for group in groups:
+            errors[group] = cautious_errors[group]
+        reach = widening * student.ppf(0.975, max(degrees_of_freedom, 1)) * errors * space.width
+        low, high = (Setting(space, space.nearest(values + side * reach)) for side in (-1, 1))
         names = np.array(space.names, object)
         return cls(
             standard_errors=dict(zip(space.names, errors.tolist(), strict=True)),
@@ -157,6 +167,24 @@ class Identifiability:
             text = f"{name} is at an end of its range; a wider range may fit better."
             warnings.append(Notice("on-limit", text))
         return warnings
+
+
+def _covariance(information: np.ndarray) -> np.ndarray:
+    eigenvalues, directions = np.linalg.eigh(information)
+    # Adding 1 is the prior. Rounding could make an eigenvalue negative, which `inv` would keep.
+    return np.asarray(directions / (eigenvalues.clip(0) + 1) @ directions.T)
+
+
+def _resolved(information: np.ndarray) -> np.ndarray:
+    """The information, less that in directions where the parameters' effects all but cancel."""
+    effects = np.sqrt(np.diag(information) + 1)
+    scale = np.outer(effects, effects)
+    eigenvalues, directions = np.linalg.eigh(information / scale)
+    # A step along a direction has a net effect of the root of its eigenvalue. Each component of the
+    # direction is the effect that one parameter's part of that step would have alone.
+    largest_parts = abs(directions).max(axis=0)
+    cancels = eigenvalues < (_LEAST_OWN_EFFECT * largest_parts) ** 2
+    return np.asarray(scale * (directions * np.where(cancels, 0, eigenvalues) @ directions.T))
 
 
 def _within_ranges(
@@ -233,12 +261,27 @@ def identifiability(trials: Trials, values: np.ndarray) -> Identifiability:
 
 
 def _central_jacobian(objective: Objective, centre: EvaluatedPoint) -> np.ndarray:
-    movable = objective.space.movable
-    jacobian = estimate_jacobian(objective, centre, _SPAN, movable, central=True)
+    space = objective.space
+    jacobian, bends = _slopes_and_bends(objective, centre, _SPAN, space.movable)
+    is_flat = space.movable & ~jacobian.any(0)
+    # In a wide range, a smooth program may bend within the span. A shorter one is then truer.
+    is_bent = (bends > _NEGLIGIBLE_BEND) & ~space.integer
+    shorter, shorter_bends = _slopes_and_bends(objective, centre, _SPAN_IF_BENT, is_bent)
+    is_truer = shorter_bends < np.minimum(bends, _LARGEST_SMOOTH_BEND)
+    jacobian = np.where(is_truer, shorter, jacobian)
     # A piecewise constant program may be flat only nearby, so a parameter that showed no effect is
     # tried again with a wider span.
-    is_flat = movable & ~jacobian.any(0)
     return jacobian + estimate_jacobian(objective, centre, _SPAN_IF_FLAT, is_flat, central=True)
+
+
+def _slopes_and_bends(
+    objective: Objective, centre: EvaluatedPoint, span: float, free: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Central differences, and each parameter's bend, which is NaN if it showed no effect."""
+    central = estimate_jacobian(objective, centre, span, free, central=True)
+    one_sided = estimate_jacobian(objective, centre, span, free)  # from the same runs
+    sizes = np.where(central.any(0), np.linalg.norm(central, axis=0), np.nan)
+    return central, np.linalg.norm(one_sided - central, axis=0) / sizes
 
 
 def _is_on_limit(objective: Objective, centre: EvaluatedPoint) -> np.ndarray:

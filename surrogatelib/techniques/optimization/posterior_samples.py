@@ -33,7 +33,8 @@ class Posterior:
 
     Fields:
         samples: A row for each sample, and a column for each parameter.
-        independent_samples: How many independent samples those are worth.
+        independent_samples: How many independent samples those are worth. It is 0 if they may
+            cover only a part of the posterior.
         runs: How many runs of the program it took, beyond those of the fit.
         checked_settings: On how many fresh samples the real program checked the surrogate.
         disagreement: The root mean square error of the surrogate's log-likelihood on those.
@@ -68,7 +69,7 @@ class Posterior:
                 "The posterior's surrogate disagrees with the program, so its samples are unsure."
             )
         elif self.independent_samples < min(_FEWEST_INDEPENDENT_SAMPLES, len(self.samples)):
-            text = "The posterior's chain did not settle, so its samples are unsure."
+            text = "The chain may not have covered the whole posterior, so its samples are unsure."
         else:
             return []
         advice = (

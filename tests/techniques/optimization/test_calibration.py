@@ -174,12 +174,43 @@ def test_rounding_never_leads_to_where_the_program_fails():
     assert fit(fragile, space=SPACE | {"rate": (0.1, 1)}).parameters["rate"] <= 0.6568
 
 
-def test_a_chain_that_cannot_follow_a_thin_ridge_gives_no_narrow_interval():
+def test_samples_that_cannot_follow_a_thin_ridge_give_no_narrow_interval():
     space = {"height": (0.5, 9), "gain": (0.5, 2)}
     table = measure(noise=0.0001)
     result = fit(lambda height, gain: decay(height * gain, 0.7), table, space, samples=500)
     low, high = result.intervals["height"]
-    assert low < 2 and high > 5
+    assert low < 2 and high > 5  # every height from 1.5 to 6 has a gain that fits
+
+
+def test_a_posterior_may_be_far_narrower_than_the_jacobian_says():
+    def flat_at_zero(height, shift):
+        return {"t": T, "volts": formula(T, height, 0.7) + shift**3}
+
+    table = measure()
+    # The misses have no offset, so the best shift is 0, where it has no slope.
+    table["volts"] -= np.polyfit(formula(T, 1, 0.7), table["volts"], 1)[1]
+    result = fit(flat_at_zero, table, {"height": (0.5, 9), "shift": (-1, 1)}, samples=500)
+    assert result.met
+    assert result.intervals["shift"] == pytest.approx((-0.27, 0.27), abs=0.06)
+
+
+@pytest.mark.parametrize("along", ["t", None])
+@pytest.mark.parametrize("noise", [0, 0.0001])
+def test_clean_measurements_do_not_separate_parameters_that_only_add(along, noise):
+    def on_a_row(t, height, slow, fast):
+        return formula(t, height, slow + fast)
+
+    def on_a_curve(height, slow, fast):
+        return decay(height, slow + fast)
+
+    program = on_a_curve if along else on_a_row
+    table = {"t": T, "volts" if along else "on_a_row": measure(noise=noise)["volts"]}
+    space = {"height": (1, 9), "slow": (0, 0.3), "fast": (0, 10)}
+    result = fit(program, table, space, along=along, metric="nrmse")
+    low, high = result.intervals["fast"]
+    assert result.unidentified == [("slow", "fast")]
+    assert 0 <= low <= 0.4 and 0.7 <= high < 2  # every rate from 0.4 to 0.7 has a partner that fits
+    assert result.intervals["height"] == pytest.approx((3, 3), abs=0.01)
 
 
 def test_parameters_that_trade_off_are_named():

@@ -9,6 +9,7 @@ runs teach a surrogate of them, and the chain runs on that:
 3. Sample the surrogate's posterior with emcee (Foreman-Mackey et al., 2013).
 4. Run the program on some of those samples. If its log-likelihoods agree with the surrogate's,
    stop. If not, these runs are just where the surrogate must improve, so add them and go back to 2.
+5. Check that the samples have not stopped short on a ridge (`reach`).
 
 The prior is uniform over each range, or over its logarithm if it has that scale. The noise is
 normal, with an unknown size for each output, which is integrated out under Jeffreys's prior. The
@@ -26,7 +27,9 @@ from scipy.stats import norm
 from surrogatelib.core.errors import UserError
 from surrogatelib.core.spaces.boxes import sobol
 from surrogatelib.core.spaces.parameters import ParameterSpace, Setting
+from surrogatelib.techniques.optimization.calibration.fit import FittedCurves
 from surrogatelib.techniques.optimization.calibration.points import Experiment
+from surrogatelib.techniques.optimization.calibration.reach import may_stop_short
 from surrogatelib.techniques.optimization.posterior_samples import MOST_DISAGREEMENT, Posterior
 
 DEFAULT_SETTINGS = 500  # for the fit and the posterior together
@@ -119,7 +122,10 @@ class _Likelihood:
         self._points = np.empty((0, frame.size))
         self._residuals = np.empty((0, len(experiment.points)))
 
-    def _of_residuals(self, by_output: list[np.ndarray]) -> np.ndarray:
+    def _of_residuals(self, residuals: np.ndarray) -> np.ndarray:
+        return self._of_outputs([residuals[:, mask] for mask in self._masks])
+
+    def _of_outputs(self, by_output: list[np.ndarray]) -> np.ndarray:
         """With the noise integrated out, n residuals give -n/2 times the log of their squares."""
         total = 0
         for mask, residuals in zip(self._masks, by_output, strict=True):
@@ -133,13 +139,13 @@ class _Likelihood:
         residuals = self._experiment.residuals(self._frame.settings(points))
         self._points = np.vstack([self._points, points])
         self._residuals = np.vstack([self._residuals, residuals])
-        return self._of_residuals([residuals[:, mask] for mask in self._masks])
+        return self._of_residuals(residuals)
 
     def surrogate(self) -> LogDensity:
         """The log-posterior, as far as the runs so far show it."""
         points, first = np.unique(self._points, axis=0, return_index=True)
         residuals = self._residuals[first]
-        real = self._of_residuals([residuals[:, mask] for mask in self._masks])
+        real = self._of_residuals(residuals)
         has_failed = np.isnan(real)
         best_first = np.argsort(-real)[: (~has_failed).sum()]
         quadratic_terms = math.comb(self._frame.size + 2, 2)
@@ -158,7 +164,7 @@ class _Likelihood:
         tree = KDTree(points)
 
         def log_density(queries: np.ndarray) -> np.ndarray:
-            values = self._of_residuals(np.split(interpolate(queries), ends, axis=1))
+            values = self._of_outputs(np.split(interpolate(queries), ends, axis=1))
             is_allowed = self._frame.is_inside(queries) & ~has_failed[tree.query(queries)[1]]
             return np.where(is_allowed, values, -np.inf)
 
@@ -166,15 +172,14 @@ class _Likelihood:
 
     def best_points(self, count: int) -> np.ndarray:
         """The runs of the greatest likelihood, repeated if there are too few."""
-        real = self._of_residuals([self._residuals[:, mask] for mask in self._masks])
+        real = self._of_residuals(self._residuals)
         best_first = np.argsort(-real)[: max(self._frame.size + 2, np.isfinite(real).sum() // 3)]
         return self._points[np.resize(best_first, count)]
 
 
 def draw_posterior(
     experiment: Experiment,
-    centre: np.ndarray,
-    covariance: np.ndarray,
+    fitted: FittedCurves,
     *,
     count: int,
     redundancy: float = 1,
@@ -184,8 +189,7 @@ def draw_posterior(
 
     Args:
         experiment: The program and the measurements, whose `noise` has been estimated.
-        centre: The fitted parameters.
-        covariance: Their Laplace approximation, in units of the ranges.
+        fitted: The fitted parameters, with their Laplace approximation.
         count: How many samples to return.
         redundancy: How many points carry the information of one. It tempers the likelihood.
         seed: Fixes the runs and the chain.
@@ -194,7 +198,7 @@ def draw_posterior(
 
     spent_before = experiment.spent
     random = np.random.default_rng(seed)
-    frame = _Whitening(experiment.space, centre, covariance)
+    frame = _Whitening(experiment.space, fitted.values, fitted.uncertainty.covariance)
     likelihood = _Likelihood(experiment, frame, redundancy)
     size = _round_size(frame.size)
     likelihood.run(frame.normal_sample(size, _WIDENING, seed))
@@ -213,9 +217,14 @@ def draw_posterior(
     if disagreement <= MOST_DISAGREEMENT:
         chain.lengthen()
     settings = frame.settings(chain.draw(count, random))
+    independent_samples = min(count, chain.independent_samples)
+    if independent_samples and disagreement <= MOST_DISAGREEMENT:
+        visited = frame.settings(chain.draw(_WANTED_INDEPENDENT_SAMPLES, random))
+        if may_stop_short(experiment, fitted, visited, redundancy):
+            independent_samples = 0
     return Posterior(
         samples=pd.DataFrame([dict(Setting(frame.space, values)) for values in settings]),
-        independent_samples=min(count, chain.independent_samples),
+        independent_samples=independent_samples,
         runs=experiment.spent - spent_before,
         checked_settings=len(checked),
         disagreement=disagreement,

@@ -82,6 +82,18 @@ def solve(experiment: Experiment, start: np.ndarray, earlier: Solution | None = 
     return solution
 
 
+def solve_holding(experiment: Experiment, start: np.ndarray, held: int) -> Solution:
+    """Search downhill with one parameter, and every integer, held where it starts."""
+    space = experiment.space
+    free = space.movable & ~space.integer
+    free[held] = False
+    solution = Solution(start, np.zeros((len(experiment.points), len(space))), [])
+    with suppress(OutOfRuns):
+        _descend(experiment, solution, start, free)
+        solution.is_finished = True
+    return solution
+
+
 def _descend(
     experiment: Experiment, solution: Solution, start: np.ndarray, free: np.ndarray
 ) -> None:

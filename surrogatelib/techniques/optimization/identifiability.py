@@ -7,9 +7,9 @@ units of its range, so the identity I is a prior whose standard deviation is the
 
 A parameter's 95% interval is Student's t times its standard error to each side, within its range.
 
-J comes from finite differences, which are right only to a few parts in a thousand. If the noise is
-very small, their error would pass for information about parameters that cannot be told apart. The
-standard errors of such parameters therefore leave out what J is too coarse to show.
+Parameters that cannot be told apart lie on a ridge, which may be curved, and J shows only its
+tangent. So if the measurements do not bound one of them, its standard error is the prior's, and its
+interval is its whole range.
 """
 
 from dataclasses import dataclass, field, replace
@@ -29,6 +29,9 @@ from surrogatelib.techniques.optimization.least_squares.objective import (
     Objective,
     OutOfRuns,
 )
+from surrogatelib.techniques.optimization.least_squares.weak_directions import (
+    without_false_effects,
+)
 from surrogatelib.techniques.optimization.trials import Trials
 
 _MOST_ROWS = 60  # the check runs a sample of the training rows, to bound its cost
@@ -37,13 +40,8 @@ _LEAST_NOISE = 0.001  # even a perfect fit is taken to have this much noise
 # These are shares of a parameter's range. A span is the length of a finite difference.
 _SPAN = 0.03
 _SPAN_IF_FLAT = 0.3
-_SPAN_IF_BENT = 0.001
 _LOOSE_STANDARD_ERROR = 0.1  # a parameter with a larger standard error is poorly determined
 _LIMIT_TOLERANCE = 1e-9
-
-# A difference's bend is how far its one-sided slopes are from its central ones, as a share of them.
-_NEGLIGIBLE_BEND = 0.05  # the central slopes are then right to about 0.2%
-_LARGEST_SMOOTH_BEND = 0.25  # a step, or a program's own noise, gives about 1
 
 # A parameter is also poorly determined if the others can mimic all but this share of its effect.
 _LEAST_OWN_EFFECT = 0.01
@@ -51,6 +49,10 @@ _LEAST_OWN_EFFECT = 0.01
 _TRADE_OFF_RATIO = 2
 # Two parameters that trade off are reported in one group if their correlation exceeds this.
 _LEAST_CORRELATION = 0.3
+# The measurements do not bound a parameter if a prior this much wider gives it a standard error
+# that is that much larger.
+_WIDER_PRIOR = 10
+_LARGER_ERROR = 2
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Identifiability:
         on_limit: The parameters that ended on an end of their range.
         intervals: Each parameter's 95% interval, in its own units.
         correlations: The correlation of each parameter's error with each other's.
-        covariance: That of the errors, in units of the ranges.
+        covariance: That of the Laplace approximation, in units of the ranges.
         fitted_rows: The rows that the check ran, which the test of goodness of fit can use too.
     """
 
@@ -85,11 +87,11 @@ class Identifiability:
     fitted_rows: FittedRows | None = None
 
     @classmethod
-    def of_information(
+    def of_jacobian(
         cls,
         space: ParameterSpace,
         values: np.ndarray,
-        information: np.ndarray,
+        jacobian: np.ndarray,
         *,
         on_limit: np.ndarray,
         degrees_of_freedom: float,
@@ -100,18 +102,19 @@ class Identifiability:
         Args:
             space: The parameters.
             values: Their fitted values.
-            information: The matrix, in units of the ranges.
+            jacobian: J / s, in units of the ranges.
             on_limit: A mask of the parameters that an end of their range may have held back.
             degrees_of_freedom: Those of the noise's estimate.
             widening: A further factor for the intervals.
         """
-        covariance = _covariance(information)
+        covariance = _covariance(jacobian)
         errors = np.sqrt(np.diag(covariance))
         correlations = (covariance / np.outer(errors, errors)).round(2) + 0.0  # without any -0.0
-        groups = _unidentified_groups(information, covariance, space.movable, on_limit)
-        cautious_errors = np.sqrt(np.diag(_covariance(_resolved(information))))
+        groups = _unidentified_groups(jacobian, covariance, space.movable, on_limit)
+        with_a_wider_prior = np.sqrt(np.diag(_covariance(jacobian, _WIDER_PRIOR)))
+        is_unbounded = with_a_wider_prior > _LARGER_ERROR * errors
         for group in groups:
-            errors[group] = cautious_errors[group]
+            errors[group & is_unbounded] = 1
         reach = widening * student.ppf(0.975, max(degrees_of_freedom, 1)) * errors * space.width
         low, high = (Setting(space, space.nearest(values + side * reach)) for side in (-1, 1))
         names = np.array(space.names, object)
@@ -169,22 +172,11 @@ class Identifiability:
         return warnings
 
 
-def _covariance(information: np.ndarray) -> np.ndarray:
-    eigenvalues, directions = np.linalg.eigh(information)
-    # Adding 1 is the prior. Rounding could make an eigenvalue negative, which `inv` would keep.
-    return np.asarray(directions / (eigenvalues.clip(0) + 1) @ directions.T)
-
-
-def _resolved(information: np.ndarray) -> np.ndarray:
-    """The information, less that in directions where the parameters' effects all but cancel."""
-    effects = np.sqrt(np.diag(information) + 1)
-    scale = np.outer(effects, effects)
-    eigenvalues, directions = np.linalg.eigh(information / scale)
-    # A step along a direction has a net effect of the root of its eigenvalue. Each component of the
-    # direction is the effect that one parameter's part of that step would have alone.
-    largest_parts = abs(directions).max(axis=0)
-    cancels = eigenvalues < (_LEAST_OWN_EFFECT * largest_parts) ** 2
-    return np.asarray(scale * (directions * np.where(cancels, 0, eigenvalues) @ directions.T))
+def _covariance(jacobian: np.ndarray, prior_deviation: float = 1) -> np.ndarray:
+    """By a singular value decomposition, since JᵀJ may be so large that its rounding hides I."""
+    prior = np.eye(jacobian.shape[1]) / prior_deviation
+    _, sizes, directions = np.linalg.svd(np.vstack([jacobian, prior]), full_matrices=False)
+    return np.asarray(directions.T / sizes**2 @ directions)
 
 
 def _within_ranges(
@@ -214,8 +206,8 @@ def _unidentified_warning(group: tuple[str, ...]) -> Notice:
 def evaluations_for_identifiability(n_parameters: int, n_rows: int) -> int:
     """The most evaluations that the check costs.
 
-    Each sampled row is run at the fitted values, and then for up to two central differences of each
-    parameter. A central difference takes two runs.
+    Each sampled row is run at the fitted values, and then for up to two central differences for
+    each parameter: its own, and a wider one or one along a weak direction. Each takes two runs.
     """
     return (1 + 4 * n_parameters) * min(n_rows, _MOST_ROWS)
 
@@ -242,16 +234,16 @@ def identifiability(trials: Trials, values: np.ndarray) -> Identifiability:
     residuals = np.nan_to_num(centre.residuals)
     noise = max(np.sqrt(np.mean(residuals**2)), _LEAST_NOISE)
     # The Fisher information is scaled up from the sample to all the training rows.
-    information = jacobian.T @ jacobian * (n_rows / len(rows)) / noise**2
+    weight = np.sqrt(n_rows / len(rows)) / noise
     count = trials.training.labels.size
     degrees_of_freedom = max(count - len(space), 1)
     # The fit has shrunk the residuals. And with normal noise, least absolute errors scatter more
     # than least squares do, by the square root of π / 2.
     inefficiency = np.pi / 2 if trials.metric.scale is None else 1
-    estimates = Identifiability.of_information(
+    estimates = Identifiability.of_jacobian(
         space,
         values,
-        information,
+        weight * jacobian,
         on_limit=_is_on_limit(objective, centre) & jacobian.any(0),
         degrees_of_freedom=degrees_of_freedom,
         widening=np.sqrt(inefficiency * count / degrees_of_freedom),
@@ -262,26 +254,18 @@ def identifiability(trials: Trials, values: np.ndarray) -> Identifiability:
 
 def _central_jacobian(objective: Objective, centre: EvaluatedPoint) -> np.ndarray:
     space = objective.space
-    jacobian, bends = _slopes_and_bends(objective, centre, _SPAN, space.movable)
-    is_flat = space.movable & ~jacobian.any(0)
-    # In a wide range, a smooth program may bend within the span. A shorter one is then truer.
-    is_bent = (bends > _NEGLIGIBLE_BEND) & ~space.integer
-    shorter, shorter_bends = _slopes_and_bends(objective, centre, _SPAN_IF_BENT, is_bent)
-    is_truer = shorter_bends < np.minimum(bends, _LARGEST_SMOOTH_BEND)
-    jacobian = np.where(is_truer, shorter, jacobian)
+
+    def residuals(settings: np.ndarray) -> np.ndarray:
+        points = objective.evaluate_all(list(settings))
+        # A row that fails at the fitted values has no slopes in any direction.
+        return np.where(np.isnan(centre.residuals), 0, [point.residuals for point in points])
+
+    jacobian = estimate_jacobian(objective, centre, _SPAN, space.movable, central=True)
+    jacobian = without_false_effects(jacobian, residuals, space, centre.values, _SPAN * space.width)
     # A piecewise constant program may be flat only nearby, so a parameter that showed no effect is
     # tried again with a wider span.
+    is_flat = space.movable & ~jacobian.any(0)
     return jacobian + estimate_jacobian(objective, centre, _SPAN_IF_FLAT, is_flat, central=True)
-
-
-def _slopes_and_bends(
-    objective: Objective, centre: EvaluatedPoint, span: float, free: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Central differences, and each parameter's bend, which is NaN if it showed no effect."""
-    central = estimate_jacobian(objective, centre, span, free, central=True)
-    one_sided = estimate_jacobian(objective, centre, span, free)  # from the same runs
-    sizes = np.where(central.any(0), np.linalg.norm(central, axis=0), np.nan)
-    return central, np.linalg.norm(one_sided - central, axis=0) / sizes
 
 
 def _is_on_limit(objective: Objective, centre: EvaluatedPoint) -> np.ndarray:
@@ -296,12 +280,12 @@ def _is_on_limit(objective: Objective, centre: EvaluatedPoint) -> np.ndarray:
 
 
 def _unidentified_groups(
-    information: np.ndarray, covariance: np.ndarray, movable: np.ndarray, on_limit: np.ndarray
+    jacobian: np.ndarray, covariance: np.ndarray, movable: np.ndarray, on_limit: np.ndarray
 ) -> list[np.ndarray]:
     """A mask for each group of poorly determined parameters that are correlated with each other."""
     standard_errors = np.sqrt(np.diag(covariance))
     # These are the standard errors that the parameters would each have if the others were known.
-    if_others_were_known = 1 / np.sqrt(np.diag(information) + 1)
+    if_others_were_known = 1 / np.sqrt(np.sum(jacobian**2, axis=0) + 1)
     is_wide = standard_errors > _LOOSE_STANDARD_ERROR
     is_mimicked = if_others_were_known < _LEAST_OWN_EFFECT * standard_errors
     is_loose = movable & (is_wide | is_mimicked)

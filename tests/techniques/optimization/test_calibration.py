@@ -194,23 +194,13 @@ def test_a_posterior_may_be_far_narrower_than_the_jacobian_says():
     assert result.intervals["shift"] == pytest.approx((-0.27, 0.27), abs=0.06)
 
 
-@pytest.mark.parametrize("along", ["t", None])
-@pytest.mark.parametrize("noise", [0, 0.0001])
-def test_clean_measurements_do_not_separate_parameters_that_only_add(along, noise):
-    def on_a_row(t, height, slow, fast):
-        return formula(t, height, slow + fast)
-
-    def on_a_curve(height, slow, fast):
-        return decay(height, slow + fast)
-
-    program = on_a_curve if along else on_a_row
-    table = {"t": T, "volts" if along else "on_a_row": measure(noise=noise)["volts"]}
-    space = {"height": (1, 9), "slow": (0, 0.3), "fast": (0, 10)}
-    result = fit(program, table, space, along=along, metric="nrmse")
-    low, high = result.intervals["fast"]
-    assert result.unidentified == [("slow", "fast")]
-    assert 0 <= low <= 0.4 and 0.7 <= high < 2  # every rate from 0.4 to 0.7 has a partner that fits
-    assert result.intervals["height"] == pytest.approx((3, 3), abs=0.01)
+def test_a_ridge_whose_ends_have_little_volume_gets_its_exact_posterior():
+    space = dict.fromkeys("abcd", (0, 3))
+    result = fit(lambda a, b, c, d: decay(a + b + c + d, 0.7), None, space, samples=1000)
+    assert result.met
+    assert result.intervals["a"] == pytest.approx(
+        stats.beta(1, 3, scale=3).interval(0.95), abs=0.25
+    )
 
 
 def test_parameters_that_trade_off_are_named():

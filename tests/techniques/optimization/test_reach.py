@@ -49,16 +49,16 @@ def along_the_ridge(first, last):
 
 @pytest.mark.parametrize(
     ("first", "last", "is_short"),
-    [(3, 3.2, True), (1.5, 4, True), (2.5, 6, True), (1.5, 6, False)],
+    [(3, 3.2, True), (1.5, 2.5, True), (4.5, 6, True), (1.5, 6, False)],
 )
-def test_only_samples_of_the_whole_ridge_pass(first, last, is_short):
+def test_samples_of_a_short_stretch_of_a_ridge_do_not_pass(first, last, is_short):
     assert may_stop_short(*fitted_to(ridge), along_the_ridge(first, last)) == is_short
 
 
 def test_samples_that_no_runs_are_left_to_check_do_not_pass():
     experiment, fitted = fitted_to(ridge)
     experiment.budget = experiment.spent
-    assert may_stop_short(experiment, fitted, along_the_ridge(1.5, 6))
+    assert may_stop_short(experiment, fitted, along_the_ridge(3, 3.2))
 
 
 def test_samples_that_agree_with_the_jacobian_cost_no_runs():

@@ -6,7 +6,7 @@
 3. If the misses do not look like noise, this may be only a local minimum. Start again elsewhere,
    until two searches agree.
 4. Give each parameter an interval, by the Laplace approximation of `identifiability`. It takes the
-   search's last Jacobian, and so costs no runs.
+   search's last Jacobian, and so costs no runs, unless that is blurred or has `weak_directions`.
 
 Every point is fitted, and none is held out: the points of one curve are too closely related to test
 one another. The residuals are the check.
@@ -28,9 +28,18 @@ from surrogatelib.techniques.optimization.calibration.residuals import (
     reasons_to_distrust,
     spikes,
 )
-from surrogatelib.techniques.optimization.calibration.solver import Solution, solve, sum_of_squares
+from surrogatelib.techniques.optimization.calibration.solver import (
+    Solution,
+    difference_spans,
+    lengthen_coarse_differences,
+    solve,
+    sum_of_squares,
+)
 from surrogatelib.techniques.optimization.identifiability import Identifiability
 from surrogatelib.techniques.optimization.least_squares.objective import OutOfRuns
+from surrogatelib.techniques.optimization.least_squares.weak_directions import (
+    without_false_effects,
+)
 
 MOST_PARAMETERS = 30
 _DEFAULT_SETTINGS_PER_PARAMETER = 100
@@ -203,15 +212,19 @@ def _reasons_to_distrust(experiment: Experiment, solution: Solution) -> list[Not
 
 def _uncertainty(experiment: Experiment, solution: Solution, redundancy: float) -> Identifiability:
     space = experiment.space
-    jacobian = solution.jacobian(experiment)
+    lengthen_coarse_differences(experiment, solution)
+    spans = abs(difference_spans(experiment, solution.values))
+    jacobian = without_false_effects(
+        solution.jacobian(experiment), experiment.residuals, space, solution.values, spans
+    )
     distance_to_end = np.minimum(solution.values - space.low, space.high - solution.values)
     # In a very wide range, a parameter may be near an end and yet many standard errors from it.
     own_errors = 1 / np.maximum(np.linalg.norm(jacobian, axis=0), 1)
     is_at_end = distance_to_end <= np.minimum(_LIMIT_TOLERANCE, own_errors) * space.width
-    return Identifiability.of_information(
+    return Identifiability.of_jacobian(
         space,
         solution.values,
-        jacobian.T @ jacobian / redundancy,
+        jacobian / math.sqrt(redundancy),
         on_limit=is_at_end & space.movable & jacobian.any(axis=0),
         degrees_of_freedom=(len(experiment.points) - space.movable.sum()) / redundancy,
     )

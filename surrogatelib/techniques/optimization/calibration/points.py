@@ -101,7 +101,7 @@ class Experiment:
     def __post_init__(self) -> None:
         self.runs_per_setting = self.points.run_count
         self.noise = self.points.scales(self.metric)  # what each point's miss is divided by
-        self.span_factors = np.ones(len(self.space))  # by which `solver` has shortened differences
+        self.span_factors = np.ones(len(self.space))  # by which `solver` has scaled differences
         self._kept = np.arange(len(self.points))
 
     @property

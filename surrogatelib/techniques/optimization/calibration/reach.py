@@ -4,9 +4,9 @@ Parameters that trade off make a ridge in the posterior. If it is thin and curve
 cover only a short stretch of it: the chain cannot follow it, or the surrogate wrongly ends it. Runs
 on the samples do not show that, since the surrogate is right wherever they are.
 
-So this check looks where they are not. It holds one parameter a little past an end of its interval,
-and fits the others. If that fits as well as the best setting does, the interval is too narrow. It
-spends runs only on settings that the Laplace approximation finds plausible, which is usually none.
+So this check looks where they are not. It holds one parameter well past an end of its interval, and
+fits the others. If that fits as well as the best setting does, the samples are not trusted. It
+tries only values within two standard errors of the fit, so it usually runs nothing.
 """
 
 from collections.abc import Iterator
@@ -18,10 +18,10 @@ from surrogatelib.techniques.optimization.calibration.fit import FittedCurves
 from surrogatelib.techniques.optimization.calibration.points import Experiment
 from surrogatelib.techniques.optimization.calibration.solver import solve_holding, sum_of_squares
 
-# How far past an end of the 95% interval the check looks, as a share of the interval's width.
-_OVERSHOOT = 0.25
-# A normal posterior's log-likelihood is 4.3 below its peak there, and that of a ridge is level.
-_LEAST_DROP = 1
+# How far past an end of the 95% interval the check looks, in widths of the interval. Nearer in, a
+# ridge among many parameters may fit well, and yet rightly have too little volume to be sampled.
+_OVERSHOOT = 1.5
+_LEAST_DROP = 2  # in the log-likelihood; a normal posterior's falls by 30, and a ridge's is level
 _PLAUSIBLE_STANDARD_ERRORS = 2
 
 
@@ -55,7 +55,7 @@ def may_stop_short(
 def _disputed_values(
     space: ParameterSpace, fitted: FittedCurves, samples: np.ndarray
 ) -> Iterator[tuple[int, float]]:
-    """Each parameter and value that the samples rule out, but that the Jacobian does not."""
+    """Each parameter and value that the samples rule out, but that the standard errors do not."""
     errors = space.width * [fitted.uncertainty.standard_errors[name] for name in space.names]
     least = np.maximum(fitted.values - _PLAUSIBLE_STANDARD_ERRORS * errors, space.low)
     greatest = np.minimum(fitted.values + _PLAUSIBLE_STANDARD_ERRORS * errors, space.high)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares, lsq_linear
 
-from surrogatelib.core.spaces.parameters import ParameterSpace
+from surrogatelib.techniques.measurements import last_digit
 from surrogatelib.techniques.optimization.calibration.points import Experiment
 from surrogatelib.techniques.optimization.least_squares.objective import OutOfRuns
 
@@ -24,6 +24,12 @@ _STRETCH_IF_FLAT = 30
 _LARGEST_CHANGE = 0.05
 _SHORTENING = 30
 _MOST_SHORTENINGS = 4
+# It is too short if it moves the curves by only a few of the last digit that the program prints. It
+# is then lengthened to move them by this many, but to no more than this share of the range.
+_ENOUGH_LAST_DIGITS = 30
+_LONGEST_SPAN = 0.05
+_LEAST_LENGTHENING = 2
+_MOST_READ_NUMBERS = 500  # of each output, to find its last digit
 # The search ends once a step gains less than this share of the sum of squares, or is this short.
 _LEAST_GAIN = 1e-4
 _SHORTEST_STEP = 1e-7
@@ -139,7 +145,7 @@ def _slopes(experiment: Experiment, values: np.ndarray, free: np.ndarray) -> np.
     """Forward differences, of shape (n_points, n_free). A failed or flat one is tried again."""
     space = experiment.space
     indices = np.flatnonzero(free)
-    spans = (_spans(space, values) * experiment.span_factors)[indices]
+    spans = difference_spans(experiment, values)[indices]
     slopes = _differences(experiment, values, indices, spans)
     # A curve that is far from the measurements may be far larger than they are.
     scales = experiment.points.scales(experiment.metric)
@@ -162,12 +168,44 @@ def _slopes(experiment: Experiment, values: np.ndarray, free: np.ndarray) -> np.
     return np.nan_to_num(slopes)
 
 
-def _spans(space: ParameterSpace, values: np.ndarray) -> np.ndarray:
+def lengthen_coarse_differences(experiment: Experiment, solution: Solution) -> None:
+    """Measure again any slopes that the program's few printed digits blur, if runs are left.
+
+    A search gets by with blurred slopes, but an interval would take the blur for information.
+    """
+    space = experiment.space
+    shares = abs(difference_spans(experiment, solution.values)) / space.width
+    changes = np.linalg.norm(solution.slopes, axis=0) * shares
+    enough = _ENOUGH_LAST_DIGITS * _rounding(experiment, solution.values)
+    with np.errstate(all="ignore"):
+        factors = np.minimum(enough / changes, _LONGEST_SPAN / shares)
+    coarse = np.flatnonzero((factors > _LEAST_LENGTHENING) & (changes > 0) & ~space.integer)
+    if not 0 < len(coarse) <= experiment.settings_left:
+        return
+    experiment.span_factors[coarse] *= factors[coarse]
+    spans = difference_spans(experiment, solution.values)[coarse]
+    slopes = _differences(experiment, solution.values, coarse, spans)
+    solution.slopes[:, coarse] = np.where(np.isnan(slopes), solution.slopes[:, coarse], slopes)
+
+
+def _rounding(experiment: Experiment, values: np.ndarray) -> float:
+    """The length of a vector that has the last printed digit of each of the program's numbers."""
+    [outputs] = experiment.outputs(values[None])
+    squares = 0.0
+    for mask in experiment.points.of_each_output().values():
+        stride = 1 + mask.sum() // _MOST_READ_NUMBERS
+        squares += mask.sum() * np.mean(last_digit(outputs[mask][::stride]) ** 2)
+    return float(np.sqrt(squares))
+
+
+def difference_spans(experiment: Experiment, values: np.ndarray) -> np.ndarray:
     """The length of each parameter's difference. It points towards the middle of the range."""
+    space = experiment.space
     is_log = np.isin(space.names, list(space.logs))
     sizes = np.where(is_log, 1, np.maximum(abs(values), _LEAST_SIZE * space.width))
     spans = _SPAN * np.minimum(sizes, space.width)
     spans = np.where(space.integer, np.ceil(spans), spans)
+    spans *= experiment.span_factors
     return np.where(values > (space.low + space.high) / 2, -spans, spans)
 
 

@@ -43,6 +43,11 @@ _SPAN_IF_FLAT = 0.3
 _LOOSE_STANDARD_ERROR = 0.1  # a parameter with a larger standard error is poorly determined
 _LIMIT_TOLERANCE = 1e-9
 
+# A difference's bend is how far its one-sided slopes are from its central ones, as a share of them.
+_NEGLIGIBLE_BEND = 0.05  # the central slopes are then right to about 0.2%
+_WANTED_BEND = 0.003
+_LARGEST_SMOOTH_BEND = 0.25  # a step, or a program's own noise, gives about 1
+
 # A parameter is also poorly determined if the others can mimic all but this share of its effect.
 _LEAST_OWN_EFFECT = 0.01
 # It trades off against the others if not knowing them multiplies its standard error by this much.
@@ -207,7 +212,7 @@ def evaluations_for_identifiability(n_parameters: int, n_rows: int) -> int:
     """The most evaluations that the check costs.
 
     Each sampled row is run at the fitted values, and then for up to two central differences for
-    each parameter: its own, and a wider one or one along a weak direction. Each takes two runs.
+    each parameter. A central difference takes two runs. Weak directions get what that leaves.
     """
     return (1 + 4 * n_parameters) * min(n_rows, _MOST_ROWS)
 
@@ -260,12 +265,33 @@ def _central_jacobian(objective: Objective, centre: EvaluatedPoint) -> np.ndarra
         # A row that fails at the fitted values has no slopes in any direction.
         return np.where(np.isnan(centre.residuals), 0, [point.residuals for point in points])
 
-    jacobian = estimate_jacobian(objective, centre, _SPAN, space.movable, central=True)
-    jacobian = without_false_effects(jacobian, residuals, space, centre.values, _SPAN * space.width)
+    spans = np.full(len(space), _SPAN)
+    jacobian, bends = _slopes_and_bends(objective, centre, spans, space.movable)
+
+    # In a wide range, a smooth program may bend within the span. A shorter one is then truer.
+    is_bent = (bends > _NEGLIGIBLE_BEND) & ~space.integer
+    short_spans = spans * _WANTED_BEND / np.where(is_bent, bends, _WANTED_BEND)
+    shorter, shorter_bends = _slopes_and_bends(objective, centre, short_spans, is_bent)
+    is_truer = shorter_bends < np.minimum(bends, _LARGEST_SMOOTH_BEND)
+    jacobian = np.where(is_truer, shorter, jacobian)
+    spans = np.where(is_truer, short_spans, spans)
+
     # A piecewise constant program may be flat only nearby, so a parameter that showed no effect is
     # tried again with a wider span.
     is_flat = space.movable & ~jacobian.any(0)
-    return jacobian + estimate_jacobian(objective, centre, _SPAN_IF_FLAT, is_flat, central=True)
+    wider = estimate_jacobian(objective, centre, _SPAN_IF_FLAT, is_flat, central=True)
+    checked = without_false_effects(jacobian, residuals, space, centre.values, spans * space.width)
+    return checked + wider
+
+
+def _slopes_and_bends(
+    objective: Objective, centre: EvaluatedPoint, spans: np.ndarray, free: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Central differences, and each parameter's bend, which is NaN if it showed no effect."""
+    central = estimate_jacobian(objective, centre, spans, free, central=True)
+    one_sided = estimate_jacobian(objective, centre, spans, free)  # from the same runs
+    sizes = np.linalg.norm(central, axis=0)
+    return central, np.linalg.norm(one_sided - central, axis=0) / np.where(sizes, sizes, np.nan)
 
 
 def _is_on_limit(objective: Objective, centre: EvaluatedPoint) -> np.ndarray:

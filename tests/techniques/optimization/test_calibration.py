@@ -157,6 +157,19 @@ def test_a_very_wide_range_gives_the_same_fit(high):
     assert result.intervals["rate"] == pytest.approx(fit().intervals["rate"], abs=0.002)
 
 
+def test_a_constant_output_changes_no_interval():
+    space = SPACE | {"rate": {"low": 0, "high": 100, "default": 1}}
+    flag = {"flag": 0 * T}
+    result = fit(lambda height, rate: decay(height, rate) | flag, measure() | flag, space)
+    assert result.intervals["rate"] == pytest.approx(fit().intervals["rate"], abs=0.002)
+
+
+def test_a_parameter_whose_effect_has_all_but_vanished_is_named():
+    table = {"t": T, "volts": 3.0 * (T == 0)}
+    result = fit(table=table, space={"height": (0, 10), "rate": (0, 8000)})
+    assert result.unidentified == [("rate",)]
+
+
 def test_a_single_number_beside_a_curve_counts_once():
     result = fit(
         lambda height, rate: decay(height, rate) | {"peak": height},

@@ -78,3 +78,17 @@ def test_a_parameter_with_a_small_part_in_a_ridge_is_no_surer_than_that_allows(i
     result, _ = fit(leaking, (0.3, 0.4, 1), space, noise=0.00001, is_curve=is_curve)
     low, high = result.intervals["c"]
     assert low <= 0.991 and high >= 1.012  # as `b` goes from 0.7 to 0
+
+
+def test_a_wide_range_gives_the_interval_of_a_narrow_one(is_curve):
+    def decay(t, a, b, c):
+        return a * np.exp(-b * t) + c
+
+    narrow = {"a": (2, 4), "b": (0.1, 0.3), "c": (0, 2)}
+    wide = {"a": (0, 100), "b": (0, 10), "c": (-20, 40)}
+    results = [
+        fit(decay, (3, 0.2, 1), space, noise=0.001, is_curve=is_curve)[0]
+        for space in (narrow, wide)
+    ]
+    narrow_width, wide_width = (np.ptp(result.intervals["b"]) for result in results)
+    assert wide_width == pytest.approx(narrow_width, rel=0.15)

@@ -6,7 +6,8 @@
 3. If the misses do not look like noise, this may be only a local minimum. Start again elsewhere,
    until two searches agree.
 4. Give each parameter an interval, by the Laplace approximation of `identifiability`. It takes the
-   search's last Jacobian, and so costs no runs, unless that is blurred or has `weak_directions`.
+   search's last Jacobian. That costs more runs only if the program prints few digits, or if the
+   effects of some parameters nearly cancel (`weak_directions`).
 
 Every point is fitted, and none is held out: the points of one curve are too closely related to test
 one another. The residuals are the check.

@@ -25,7 +25,8 @@ _LARGEST_CHANGE = 0.05
 _SHORTENING = 30
 _MOST_SHORTENINGS = 4
 # It is too short if it moves the curves by only a few of the last digit that the program prints. It
-# is then lengthened to move them by this many, but to no more than this share of the range.
+# is then lengthened to move them by this many, but no more than a flat one, nor past this share of
+# the range.
 _ENOUGH_LAST_DIGITS = 30
 _LONGEST_SPAN = 0.05
 _LEAST_LENGTHENING = 2
@@ -175,11 +176,14 @@ def lengthen_coarse_differences(experiment: Experiment, solution: Solution) -> N
     """
     space = experiment.space
     shares = abs(difference_spans(experiment, solution.values)) / space.width
-    changes = np.linalg.norm(solution.slopes, axis=0) * shares
-    enough = _ENOUGH_LAST_DIGITS * _rounding(experiment, solution.values)
+    # Each point counts as much as it does in the fit, and only if the parameter moves it.
+    changes = solution.jacobian(experiment) * shares
+    digits = _last_digits(experiment, solution.values) / experiment.noise
+    blurs = np.sqrt(digits**2 @ (changes != 0))
     with np.errstate(all="ignore"):
-        factors = np.minimum(enough / changes, _LONGEST_SPAN / shares)
-    coarse = np.flatnonzero((factors > _LEAST_LENGTHENING) & (changes > 0) & ~space.integer)
+        wanted = _ENOUGH_LAST_DIGITS * blurs / np.linalg.norm(changes, axis=0)
+    factors = np.minimum(wanted, np.minimum(_STRETCH_IF_FLAT, _LONGEST_SPAN / shares))
+    coarse = np.flatnonzero((factors > _LEAST_LENGTHENING) & ~space.integer)
     if not 0 < len(coarse) <= experiment.settings_left:
         return
     experiment.span_factors[coarse] *= factors[coarse]
@@ -188,14 +192,14 @@ def lengthen_coarse_differences(experiment: Experiment, solution: Solution) -> N
     solution.slopes[:, coarse] = np.where(np.isnan(slopes), solution.slopes[:, coarse], slopes)
 
 
-def _rounding(experiment: Experiment, values: np.ndarray) -> float:
-    """The length of a vector that has the last printed digit of each of the program's numbers."""
+def _last_digits(experiment: Experiment, values: np.ndarray) -> np.ndarray:
+    """For each point, what the last digit that the program prints of its output is worth."""
     [outputs] = experiment.outputs(values[None])
-    squares = 0.0
+    digits = np.empty(len(outputs))
     for mask in experiment.points.of_each_output().values():
         stride = 1 + mask.sum() // _MOST_READ_NUMBERS
-        squares += mask.sum() * np.mean(last_digit(outputs[mask][::stride]) ** 2)
-    return float(np.sqrt(squares))
+        digits[mask] = np.median(last_digit(outputs[mask][::stride]))
+    return digits
 
 
 def difference_spans(experiment: Experiment, values: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ def check_jacobian_size(stage: str, n_parameters: int) -> None:
 def estimate_jacobian(
     objective: Objective,
     centre: EvaluatedPoint,
-    span: float,
+    span: float | np.ndarray,
     free: np.ndarray,
     *,
     central: bool = False,
@@ -40,7 +40,8 @@ def estimate_jacobian(
     Args:
         objective: Runs the program, and gives the residuals.
         centre: Where to take the differences.
-        span: The length of a difference, as a share of the range. An integer's is at least 1.
+        span: The length of a difference as a share of the range, for all parameters or for each.
+            An integer's is at least 1.
         free: Which parameters to move, as a mask of shape (n_parameters,).
         central: Whether to move to both sides of the centre. Otherwise the difference is one-sided,
             towards the middle of the range.

@@ -16,6 +16,8 @@ import numpy as np
 from surrogatelib.core.spaces.parameters import ParameterSpace
 from surrogatelib.techniques.optimization.least_squares.objective import OutOfRuns
 
+_NO_EFFECT = 1e-12  # on the residuals, over a parameter's whole range
+
 # These are net effects, as shares of the effects that the parameters' moves would have alone.
 _WEAK = 0.1
 _WEAK_ENOUGH_TO_DOUBT = 0.01  # one this weak is dropped if it cannot be checked
@@ -42,10 +44,11 @@ def without_false_effects(
         values: Where the Jacobian was taken.
         spans: The length of each parameter's finite difference. No move here is longer.
     """
-    is_checked = jacobian.any(axis=0) & ~space.integer
+    lengths = np.linalg.norm(jacobian, axis=0)
+    is_checked = (lengths > _NO_EFFECT) & ~space.integer
     if not is_checked.any():
         return jacobian
-    own_effects = np.linalg.norm(jacobian[:, is_checked], axis=0)
+    own_effects = lengths[is_checked]
     scaled = jacobian[:, is_checked] / own_effects
     shapes, sizes, directions = np.linalg.svd(scaled, full_matrices=False)
     # The effect of each direction, as so much of each shape. The runs replace the weak ones' rows.
